@@ -1,0 +1,1 @@
+"""The vocabulary, the DuckDB schema and all SQL."""

@@ -1,0 +1,58 @@
+"""The database file and its companions."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, never a part."""
+    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class StoreFiles:
+    database: Path
+
+    @classmethod
+    def at(cls, path: Path) -> "StoreFiles":
+        # Two names for one database must lead to the same locks.
+        return cls(Path(os.path.realpath(path.expanduser())))
+
+    def beside(self, suffix: str) -> Path:
+        return self.database.with_name(f"{self.database.name}.{suffix}")
+
+    @property
+    def outlook(self) -> Path:
+        return self.beside("outlook")
+
+    @property
+    def demo(self) -> "StoreFiles":
+        return StoreFiles(self.database.with_name(f"{self.database.stem}.demo.duckdb"))
+
+    def exists(self) -> bool:
+        return self.database.is_file() and self.database.stat().st_size > 0
+
+    def replace_token(self) -> None:
+        replace_file(self.beside("token"), secrets.token_hex(16).encode())
+
+    def fingerprint(self) -> str:
+        """Changes whenever the stored data may have.
+
+        The token catches our own commits, which can stay in the write-ahead log and leave the file's times alone.
+        The file's size and time catch a restored backup or an edit from a shell.
+        """
+        try:
+            token = self.beside("token").read_bytes().hex()
+        except OSError:
+            token = ""
+        if not self.exists():
+            return token
+        stat = self.database.stat()
+        return f"{token}:{stat.st_size}:{stat.st_mtime_ns}"

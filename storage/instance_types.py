@@ -1,0 +1,90 @@
+"""Instance type names, and the words by which users select them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from storage.problems import Notice, did_you_mean
+
+EVERY_TYPE = "*"
+
+# For stores without specs. Counts differ by size, so they stay unknown there.
+_FAMILIES_BY_ACCELERATOR = {
+    "A100": ("p4d", "p4de"),
+    "A10G": ("g5",),
+    "B200": ("p6-b200",),
+    "B300": ("p6-b300",),
+    "Gaudi HL-205": ("dl1",),
+    "GB200": ("p6e-gb200",),
+    "H100": ("p5",),
+    "H200": ("p5e", "p5en"),
+    "Inferentia": ("inf1",),
+    "Inferentia2": ("inf2",),
+    "K520": ("g2",),
+    "K80": ("p2",),
+    "L4": ("g6", "g6f", "gr6", "gr6f"),
+    "L40S": ("g6e",),
+    "M60": ("g3", "g3s"),
+    "Radeon Pro V520": ("g4ad",),
+    "T4": ("g4dn",),
+    "T4g": ("g5g",),
+    "Trainium": ("trn1", "trn1n"),
+    "Trainium2": ("trn2", "trn2u"),
+    "V100": ("p3", "p3dn"),
+}
+_ACCELERATOR_BY_FAMILY = {family: name for name, group in _FAMILIES_BY_ACCELERATOR.items() for family in group}
+_ACCELERATOR_SERIES = re.compile(r"(p|g|gr|trn|inf|dl)\d")
+
+# Instance type to the name of its accelerator, where it has one and that is known.
+Accelerators = Mapping[str, str | None]
+
+
+def family(instance_type: str) -> str:
+    return instance_type.partition(".")[0]
+
+
+def by_family(instance_types: Iterable[str]) -> dict[str, str | None]:
+    return {name: _ACCELERATOR_BY_FAMILY.get(family(name)) for name in instance_types}
+
+
+def _accelerator_word(name: str | None) -> str:
+    return (name or "").lower().replace(" ", "-")
+
+
+def matching_types(pattern: str, known: Accelerators) -> list[str]:
+    """A pattern is a type, a family, an accelerator or a glob, in lower case."""
+    # "t4g" is both a family and the accelerator of g5g. The family is what people mean.
+    by_name = [name for name in known if pattern == family(name) or fnmatchcase(name, pattern)]
+    wanted = _accelerator_word(pattern)
+    return sorted(by_name or (name for name, chip in known.items() if chip and _accelerator_word(chip) == wanted))
+
+
+def select_types(patterns: Sequence[str], known: Accelerators) -> list[str]:
+    """The types that any pattern matches. Without patterns, every accelerator type."""
+    if patterns:
+        return sorted({name for pattern in patterns for name in matching_types(pattern, known)})
+    return sorted(name for name, chip in known.items() if chip or _ACCELERATOR_SERIES.match(name))
+
+
+def normalise_patterns(words: Iterable[str]) -> tuple[tuple[str, ...], list[Notice]]:
+    patterns = []
+    notices = []
+    for word in words:
+        pattern = word.strip().lower()
+        if pattern.startswith("ml."):
+            pattern = pattern.removeprefix("ml.")
+            message = f"{word} is a SageMaker name. These are EC2's prices for {pattern}; SageMaker charges more."
+            notices.append(Notice("sagemaker_name", message))
+        patterns.append(pattern)
+    return tuple(dict.fromkeys(patterns)), notices
+
+
+def type_words(known: Accelerators) -> set[str]:
+    """Every word that is known to select something, stored or not."""
+    chips = {*known.values(), *_FAMILIES_BY_ACCELERATOR} - {None}
+    return {*known, *map(family, known), *_ACCELERATOR_BY_FAMILY, *map(_accelerator_word, chips)}
+
+
+def suggest_type(pattern: str, known: Accelerators) -> str:
+    words = type_words(known)
+    return "" if pattern in words else did_you_mean(pattern, words)

@@ -1,0 +1,74 @@
+"""The schema, as the migrations that build it. A released migration is never edited: append a new one."""
+
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyConnection
+
+MIGRATIONS: Sequence[str] = (
+    """
+    CREATE TABLE spotcast_schema (version INTEGER NOT NULL);
+    INSERT INTO spotcast_schema VALUES (0);
+
+    -- Known by zone_id, else by zone_name within one account, else by region alone.
+    CREATE TABLE pools (
+        pool_id INTEGER NOT NULL,
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        zone_id TEXT, zone_name TEXT, account TEXT NOT NULL
+    );
+    CREATE TABLE loads (
+        load_id INTEGER NOT NULL, source TEXT NOT NULL, origin TEXT, account TEXT NOT NULL,
+        keeps_repeats BOOLEAN, complete BOOLEAN NOT NULL, started_at BIGINT NOT NULL
+    );
+    -- No primary key: its index would be many times the size of the data.
+    CREATE TABLE records (
+        pool_id INTEGER NOT NULL, time BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL, load_id INTEGER NOT NULL
+    );
+    CREATE TABLE coverage (
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        account TEXT NOT NULL, since BIGINT NOT NULL, until BIGINT NOT NULL, repeats_since BIGINT, source TEXT NOT NULL
+    );
+    CREATE TABLE on_demand_prices (
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        time BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL
+    );
+    CREATE TABLE zones (
+        provider TEXT NOT NULL, region TEXT NOT NULL, name TEXT NOT NULL, zone_id TEXT NOT NULL, kind TEXT,
+        account TEXT NOT NULL
+    );
+    CREATE TABLE specs (
+        provider TEXT NOT NULL, instance_type TEXT NOT NULL, vcpus BIGINT, memory_mib BIGINT,
+        accelerator TEXT, accelerator_count DOUBLE, accelerator_memory_mib BIGINT, network_gbps DOUBLE, efa BOOLEAN
+    );
+    CREATE TABLE offerings (provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL);
+    CREATE TABLE enabled_regions (provider TEXT NOT NULL, region TEXT NOT NULL);
+    CREATE TABLE attempts (
+        provider TEXT NOT NULL, region TEXT NOT NULL, part TEXT NOT NULL, subject TEXT NOT NULL,
+        attempted_at BIGINT NOT NULL, succeeded_at BIGINT, error TEXT
+    );
+
+    CREATE VIEW complete_records AS
+        SELECT * FROM records WHERE load_id NOT IN (SELECT load_id FROM loads WHERE NOT complete);
+    -- For people with a duckdb shell.
+    CREATE VIEW spot_prices AS
+        SELECT provider, region, zone_id, zone_name, instance_type, product, to_timestamp(time) AS time, usd_per_hour
+        FROM (SELECT pool_id, time, max(usd_per_hour) AS usd_per_hour FROM complete_records GROUP BY ALL)
+        JOIN pools USING (pool_id);
+    """,
+)
+
+
+def stored_version(connection: DuckDBPyConnection) -> int | None:
+    """0 for a database with no tables, and None for some other program's."""
+    tables = {name for (name,) in connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()}
+    if "spotcast_schema" not in tables:
+        return None if tables else 0
+    return int(connection.execute("SELECT max(version) FROM spotcast_schema").fetchall()[0][0])
+
+
+def migrate(connection: DuckDBPyConnection, version: int) -> None:
+    """All steps share one transaction, so a failure leaves the file as the older release wrote it."""
+    connection.begin()
+    for step in MIGRATIONS[version:]:
+        connection.execute(step)
+    connection.execute("UPDATE spotcast_schema SET version = ?", [len(MIGRATIONS)])
+    connection.commit()

@@ -1,0 +1,162 @@
+"""The store's operations, each as one short turn at the database."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from storage import reading, writing
+from storage.database import Database
+from storage.files import StoreFiles
+from storage.frames import OWN_ACCOUNT, RECORDS, Attempt, Catalogue, Snapshot, Source, Window
+from storage.times import HOUR
+
+_END_OF_TIME = 2**62
+# About a second's work, which is how long an import keeps the daemon waiting.
+_IMPORT_BATCH_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class PriceFile:
+    """The checked contents of one file."""
+
+    name: str
+    account: str
+    records: pl.DataFrame
+    coverage: pl.DataFrame
+    on_demand: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """What a collector needs to know, to fetch only what is missing."""
+
+    pools: pl.DataFrame
+    coverage: pl.DataFrame
+    zones: pl.DataFrame
+    specs: pl.DataFrame
+    offerings: pl.DataFrame
+    sold_in: pl.DataFrame
+    attempts: pl.DataFrame
+    regions: list[str]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    regions: pl.DataFrame
+    attempts: pl.DataFrame
+    simulated: bool
+
+
+class Store:
+    def __init__(self, files: StoreFiles, patience: float = 30) -> None:
+        self.database = Database(files, patience)
+
+    def add_collected(
+        self,
+        source: Source,
+        now: int,
+        windows: Sequence[Window] = (),
+        catalogues: Sequence[Catalogue] = (),
+        attempts: Sequence[Attempt] = (),
+    ) -> dict[str, int]:
+        """Stores records and the coverage that they complete in one transaction. Returns new records per region."""
+        added = {}
+        with self.database.write() as connection:
+            for catalogue in catalogues:
+                if catalogue.zones is not None:
+                    writing.name_zones(connection, catalogue.zones, OWN_ACCOUNT)
+                if catalogue.specs is not None:
+                    writing.replace_specs(connection, catalogue.provider, catalogue.region, catalogue.specs)
+                if catalogue.on_demand is not None:
+                    writing.add_current_on_demand(connection, catalogue.on_demand, now)
+            if windows:
+                load_id = writing.begin_load(connection, source, None, OWN_ACCOUNT, now)
+                records = pl.concat([window.records for window in windows])
+                since = min(window.since for window in windows)
+                if writing.add_records(connection, records, load_id, OWN_ACCOUNT, since):
+                    added = reading.records_per_region(connection, load_id)
+                writing.name_zones_of(connection, records, OWN_ACCOUNT)
+                writing.cover_windows(connection, windows, source)
+                writing.complete_load(connection, load_id, keeps_repeats=True)
+            if attempts:
+                writing.note_attempts(connection, attempts)
+        return added
+
+    def set_enabled_regions(self, provider: str, regions: Sequence[str]) -> None:
+        with self.database.write() as connection:
+            writing.replace_enabled_regions(connection, provider, regions)
+
+    def add_file(self, file: PriceFile, now: int, progress: Callable[[int, int], None] | None = None) -> int:
+        """Stores a file in many turns, none of which shows until the last. Returns the number of new records."""
+        added = done = 0
+        # With one import at a time, an incomplete load is one that was killed.
+        with self.database.exclusive("import", patience=HOUR):
+            with self.database.write() as connection:
+                writing.drop_incomplete_loads(connection)
+                load_id = writing.begin_load(connection, "import", file.name, file.account, now)
+            for batch in file.records.select(RECORDS.names()).sort("time").iter_slices(_IMPORT_BATCH_ROWS):
+                with self.database.write() as connection:
+                    added += writing.add_records(connection, batch, load_id, file.account)
+                done += batch.height
+                if progress:
+                    progress(done, file.records.height)
+            with self.database.write() as connection:
+                writing.name_zones_of(connection, file.records, file.account)
+                writing.add_on_demand(connection, file.on_demand)
+                writing.add_coverage(connection, file.coverage, "import")
+                writing.complete_load(connection, load_id, file.coverage["repeats_since"].is_not_null().any())
+        return added
+
+    def holdings(self) -> Holdings:
+        with self.database.read() as connection:
+            return Holdings(
+                reading.pools(connection),
+                reading.coverage(connection),
+                reading.own_zones(connection),
+                reading.specs(connection),
+                reading.offerings(connection),
+                reading.sold_in(connection),
+                reading.attempts(connection),
+                reading.enabled_regions(connection),
+            )
+
+    def inventory(self) -> Inventory:
+        with self.database.read() as connection:
+            totals = reading.region_totals(connection)
+            return Inventory(totals, reading.attempts(connection), reading.is_simulated(connection))
+
+    def newest_record_time(self) -> int | None:
+        with self.database.read() as connection:
+            return reading.newest_record_time(connection, _END_OF_TIME)
+
+    def records(self, pool_ids: Sequence[int], since: int, until: int) -> pl.DataFrame:
+        with self.database.read() as connection:
+            return reading.records(connection, since, until, pool_ids)
+
+    def snapshot(self, span: int, as_of: int | None = None) -> Snapshot:
+        """The newest `span` seconds of records, as they stood at `as_of`, and every pool's last record before them."""
+        until = _END_OF_TIME if as_of is None else as_of
+        with self.database.read() as connection:
+            newest = reading.newest_record_time(connection, until) or 0
+            coverage = reading.coverage_by_type(connection)
+            return Snapshot(
+                pools=reading.pools(connection),
+                records=reading.records(connection, newest - span, newest),
+                coverage=coverage if as_of is None else _known_at(coverage, newest),
+                on_demand=reading.on_demand(connection, until),
+                specs=reading.specs(connection),
+                offerings=reading.offerings(connection),
+                attempts=reading.attempts(connection),
+                regions=reading.enabled_regions(connection),
+                simulated=reading.is_simulated(connection),
+                fingerprint=self.database.files.fingerprint(),
+            )
+
+
+def _known_at(coverage: pl.DataFrame, newest_record: int) -> pl.DataFrame:
+    """Cut at the newest record, not at the as-of time: that coverage goes on is itself news from the future."""
+    return coverage.filter(pl.col("since") <= newest_record).with_columns(
+        pl.col("until").clip(upper_bound=newest_record),
+        pl.when(pl.col("repeats_since") <= newest_record).then("repeats_since"),
+    )

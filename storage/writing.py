@@ -1,0 +1,205 @@
+"""The statements that add to the store. Each runs inside its caller's transaction, and can be repeated."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from storage.frames import COVERAGE, MARKET, OWN_ACCOUNT, Attempt, Source, Window, pool_account
+from storage.problems import BadInput
+from storage.reading import fetch
+from storage.times import DAY
+
+_MARKET = ", ".join(MARKET)
+_SAME_POOL = " AND ".join(
+    f"pools.{key} IS NOT DISTINCT FROM batch.{key}" for key in [*MARKET, "zone_id", "zone_name", "account"]
+)
+
+
+def _with(connection: DuckDBPyConnection, **frames: pl.DataFrame) -> DuckDBPyConnection:
+    for name, frame in frames.items():
+        connection.register(name, frame.to_arrow())
+    return connection
+
+
+def _value(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> int:
+    return int(connection.execute(sql, parameters).fetchall()[0][0])
+
+
+def begin_load(connection: DuckDBPyConnection, source: Source, origin: str | None, account: str, now: int) -> int:
+    if _value(connection, "SELECT count(*) FROM loads WHERE (source = 'demo') <> ?", [source == "demo"]):
+        raise BadInput("Real and simulated prices can't share a database. Choose another --db.")
+    load_id = _value(connection, "SELECT coalesce(max(load_id), 0) + 1 FROM loads")
+    connection.execute("INSERT INTO loads VALUES (?, ?, ?, ?, NULL, false, ?)", [load_id, source, origin, account, now])
+    return load_id
+
+
+def complete_load(connection: DuckDBPyConnection, load_id: int, keeps_repeats: bool) -> None:
+    connection.execute(
+        "UPDATE loads SET complete = true, keeps_repeats = ? WHERE load_id = ?", [keeps_repeats, load_id]
+    )
+
+
+def drop_incomplete_loads(connection: DuckDBPyConnection) -> None:
+    if _value(connection, "SELECT count(*) FROM loads WHERE NOT complete"):
+        connection.execute("DELETE FROM records WHERE load_id IN (SELECT load_id FROM loads WHERE NOT complete)")
+        connection.execute("DELETE FROM loads WHERE NOT complete")
+
+
+def add_records(
+    connection: DuckDBPyConnection, records: pl.DataFrame, load_id: int, account: str, since: int | None = None
+) -> int:
+    """Appends the records that are not stored yet, and counts them. `since` is where the bulk of them begins."""
+    if records.is_empty():
+        return 0
+    batch = records.select(
+        *MARKET,
+        pool_account(account),
+        "time",
+        "usd_per_hour",
+        zone_id="availability_zone_id",
+        zone_name=pl.when(pl.col("availability_zone_id").is_null()).then("availability_zone"),
+    )
+    _with(connection, batch=batch).execute(f"""
+        INSERT INTO pools BY NAME
+        SELECT (SELECT coalesce(max(pool_id), 0) FROM pools)
+                   + row_number() OVER (ORDER BY {_MARKET}, zone_id, zone_name) AS pool_id, *
+        FROM (SELECT DISTINCT {_MARKET}, zone_id, zone_name, account FROM batch) batch
+        WHERE NOT EXISTS (SELECT 1 FROM pools WHERE {_SAME_POOL})
+    """)
+    # Each pool's price at the start of a window comes with an old time, months old for a withdrawn pool.
+    # Looking those times up one by one keeps the search for duplicates to the window itself.
+    times = batch["time"]
+    recent = times.min() if since is None else since - 2 * DAY
+    old_times = times.filter(times < recent).unique().to_list()
+    known = "SELECT pool_id, time, usd_per_hour FROM records WHERE load_id NOT IN (SELECT load_id FROM unfinished)"
+    known_old = f"UNION ALL {known} AND time IN ({', '.join(map(str, old_times))})" if old_times else ""
+    return _value(
+        connection,
+        f"""
+        INSERT INTO records
+        WITH unfinished AS (SELECT load_id FROM loads WHERE NOT complete AND load_id <> $load)
+        SELECT *, $load FROM (
+            SELECT pool_id, time, usd_per_hour::DECIMAL(12, 6) FROM batch JOIN pools ON {_SAME_POOL}
+            EXCEPT ({known} AND time BETWEEN $first AND $last {known_old})
+        ) ORDER BY time, pool_id
+        """,
+        {"load": load_id, "first": recent, "last": times.max()},
+    )
+
+
+def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame, source: Source) -> None:
+    _with(connection, batch=coverage.select(COVERAGE.names())).execute(
+        "INSERT INTO coverage SELECT *, ? FROM batch EXCEPT SELECT * FROM coverage", [source]
+    )
+
+
+def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], source: Source) -> None:
+    """Joins the windows to the intervals that they touch, so that the table stays small."""
+    rows = [
+        (window.provider, window.region, name, window.product, "", window.since, window.until, 0)
+        for window in windows
+        for name in window.instance_types
+    ]
+    add_coverage(connection, pl.DataFrame(rows, COVERAGE, orient="row"), source)
+    touched = f"source = ? AND ({_MARKET}) IN (SELECT ({_MARKET}) FROM batch)"
+    joined = fetch(
+        connection,
+        f"""
+        WITH reach AS (
+            SELECT *, max(until) OVER (
+                PARTITION BY {_MARKET} ORDER BY since, until ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            ) AS reached
+            FROM coverage WHERE {touched}
+        ), runs AS (
+            SELECT *, count(*) FILTER (since > reached) OVER (PARTITION BY {_MARKET} ORDER BY since, until) AS run
+            FROM reach
+        )
+        SELECT {_MARKET}, account, min(since) AS since, max(until) AS until, 0 AS repeats_since
+        FROM runs GROUP BY {_MARKET}, account, run
+        """,
+        [source],
+    )
+    connection.execute(f"DELETE FROM coverage WHERE {touched}", [source])
+    add_coverage(connection, joined, source)
+
+
+def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
+    _with(connection, batch=prices).execute(f"""
+        INSERT INTO on_demand_prices
+        SELECT {_MARKET}, time, usd_per_hour::DECIMAL(12, 6) FROM batch EXCEPT SELECT * FROM on_demand_prices
+    """)
+
+
+def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame, now: int) -> None:
+    """Dated as listed. Where a stored price would still hide the listed one, it is dated now as well."""
+    add_on_demand(connection, prices)
+    connection.execute(
+        f"""
+        INSERT INTO on_demand_prices
+        SELECT {_MARKET}, ?, usd_per_hour FROM (
+            SELECT {_MARKET}, usd_per_hour::DECIMAL(12, 6) AS usd_per_hour FROM batch
+            EXCEPT SELECT {_MARKET}, arg_max(usd_per_hour, (time, usd_per_hour)) FROM on_demand_prices GROUP BY ALL
+        )
+        """,
+        [now],
+    )
+
+
+def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str) -> None:
+    """Our own names follow the credentials in use. Names from files are only ever added to."""
+    _with(connection, batch=zones)
+    if account == OWN_ACCOUNT:
+        connection.execute(
+            """
+            DELETE FROM zones USING batch
+            WHERE account = ? AND (zones.provider, zones.zone_id) = (batch.provider, batch.zone_id)
+              AND (zones.name <> batch.name OR (batch.kind IS NOT NULL AND zones.kind IS DISTINCT FROM batch.kind))
+            """,
+            [account],
+        )
+    connection.execute(
+        """
+        INSERT INTO zones SELECT DISTINCT provider, region, name, zone_id, kind, $1 FROM batch
+        ANTI JOIN (SELECT * FROM zones WHERE account = $1) USING (provider, zone_id, name)
+        """,
+        [account],
+    )
+
+
+def name_zones_of(connection: DuckDBPyConnection, records: pl.DataFrame, account: str) -> None:
+    pairs = records.select("provider", "region", name="availability_zone", zone_id="availability_zone_id")
+    name_zones(connection, pairs.drop_nulls().unique().with_columns(kind=pl.lit(None, pl.String)), account)
+
+
+def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, specs: pl.DataFrame) -> None:
+    _with(connection, batch=specs.unique("instance_type")).execute("""
+        DELETE FROM specs WHERE (provider, instance_type) IN (
+            SELECT (provider, instance_type) FROM (SELECT * FROM batch EXCEPT SELECT * FROM specs)
+        );
+        INSERT INTO specs SELECT * FROM batch EXCEPT SELECT * FROM specs;
+    """)
+    connection.execute("DELETE FROM offerings WHERE provider = ? AND region = ?", [provider, region])
+    connection.execute("INSERT INTO offerings SELECT provider, ?, instance_type FROM batch", [region])
+
+
+def replace_enabled_regions(connection: DuckDBPyConnection, provider: str, regions: Sequence[str]) -> None:
+    connection.execute("DELETE FROM enabled_regions WHERE provider = ?", [provider])
+    connection.execute("INSERT INTO enabled_regions SELECT ?, unnest(?::TEXT[])", [provider, list(regions)])
+
+
+def note_attempts(connection: DuckDBPyConnection, attempts: Sequence[Attempt]) -> None:
+    batch = pl.DataFrame(map(asdict, attempts), schema_overrides={"error": pl.String})
+    # A failure is forgotten once any later try at its part works, even for another subject.
+    _with(connection, batch=batch).execute("""
+        UPDATE attempts SET error = NULL
+        WHERE error IS NOT NULL AND (provider, region, part) IN (SELECT (provider, region, part) FROM batch);
+        MERGE INTO attempts USING batch USING (provider, region, part, subject)
+        WHEN MATCHED THEN UPDATE SET
+            attempted_at = time, error = batch.error, succeeded_at = if(batch.error IS NULL, time, succeeded_at)
+        WHEN NOT MATCHED THEN INSERT VALUES (
+            batch.provider, batch.region, batch.part, batch.subject,
+            time, if(batch.error IS NULL, time, NULL), batch.error
+        );
+    """)
