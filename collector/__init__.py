@@ -1,0 +1,1 @@
+"""Turns AWS, files and the simulated market into records."""

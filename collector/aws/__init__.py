@@ -1,0 +1,1 @@
+"""Spot prices and their catalogue, through boto3."""

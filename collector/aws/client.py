@@ -1,0 +1,106 @@
+"""boto3 clients whose every call ends in time, and fails with an explanation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import boto3
+import botocore.session
+from botocore import xform_name
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import parse_timestamp
+
+from collector.aws.failures import CallFailed, NoCredentials, explain
+from collector.parallel import with_deadline
+from storage.problems import BadInput
+
+Reply = dict[str, Any]
+
+# It prices every commercial region.
+_PRICING_REGION = "us-east-1"
+_ATTEMPTS = 5
+_CONNECT_SECONDS = 5
+
+
+def _parse_time(value: Any) -> datetime:
+    """botocore's general parser takes most of the time that a page of history needs."""
+    try:
+        parsed = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        parsed = parse_timestamp(value)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Client:
+    boto: Any
+    service: str
+    timeout: float
+
+    def call(self, action: str, **parameters: object) -> Reply:
+        method = getattr(self.boto, xform_name(action))
+        try:
+            return with_deadline(lambda: dict(method(**parameters)), self.timeout)
+        except Exception as error:
+            raise explain(error, f"{self.service}:{action}", self.timeout) from error
+
+    def items(self, action: str, key: str, **parameters: object) -> Iterator[Any]:
+        """Every page's items. An empty page does not end a listing; only an empty or missing token does."""
+        tokens: set[str] = set()
+        while True:
+            reply = self.call(action, **parameters)
+            if key not in reply:
+                raise CallFailed(f"unexpected reply to {action}, with no {key}. Check AWS_ENDPOINT_URL and any proxy")
+            yield from reply[key]
+            token = reply.get("NextToken")
+            if not token:
+                return
+            if token in tokens:
+                raise CallFailed("AWS repeated a page token. The next run fetches what is missing")
+            tokens.add(token)
+            parameters["NextToken"] = token
+
+
+class Aws:
+    """Clients can be shared among threads, but must be built on one."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        try:
+            self._core = botocore.session.get_session()
+            self._session = boto3.Session(botocore_session=self._core)
+            credentials = self._session.get_credentials()
+            if credentials is None:
+                raise NoCredentials("No AWS credentials were found. Set AWS_PROFILE, or run `aws configure`.")
+            with_deadline(credentials.get_frozen_credentials, timeout)
+        except (BotoCoreError, ClientError, TimeoutError) as error:
+            cause = str(error).rstrip(". \n") or "fetching them timed out"
+            raise NoCredentials(f"The AWS credentials can't be used: {cause}. Check AWS_PROFILE, or log in.") from error
+        self._core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
+
+    @property
+    def home_region(self) -> str | None:
+        return self._session.region_name or None
+
+    def type_names(self) -> list[str]:
+        """The types that this botocore has heard of, for accounts that may not describe them."""
+        return list(self._core.get_service_model("ec2").shape_for("InstanceType").enum)
+
+    def ec2(self, region: str) -> Client:
+        return self._client("ec2", region)
+
+    def pricing(self) -> Client:
+        return self._client("pricing", _PRICING_REGION)
+
+    def _client(self, service: str, region: str) -> Client:
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+            connect_timeout=min(_CONNECT_SECONDS, self._timeout),
+            read_timeout=self._timeout / 2,
+        )
+        try:
+            return Client(self._session.client(service, region_name=region, config=config), service, self._timeout)
+        except (BotoCoreError, ValueError) as error:
+            raise BadInput(f"Can't address {service} in {region}: {error}. Check the AWS settings.") from error

@@ -1,0 +1,59 @@
+"""Turns what boto3 raises into a cause and a way out."""
+
+from botocore.exceptions import ClientError, ConnectionError, HTTPClientError, ReadTimeoutError
+
+from storage.problems import SpotcastError
+from storage.times import spell_duration
+
+_THROTTLED = "AWS is throttling this account. The next run fetches what is missing"
+_DENIED = "permission denied. Allow {permission} in the IAM policy"
+_EXPIRED = "the credentials have expired, or this machine's clock is off. Renew them, or set the clock"
+_REJECTED = "AWS rejected the credentials. Check AWS_PROFILE or the keys"
+_CAUSES = {
+    "RequestLimitExceeded": _THROTTLED,
+    "Throttling": _THROTTLED,
+    "ThrottlingException": _THROTTLED,
+    "UnauthorizedOperation": _DENIED,
+    "AccessDenied": _DENIED,
+    "AccessDeniedException": _DENIED,
+    "AuthFailure": "the region is not enabled, or the credentials are wrong. Enable it, or use --exclude-region",
+    "OptInRequired": "the account is not signed up for this region. Enable it, or use --exclude-region",
+    "RequestExpired": _EXPIRED,
+    "ExpiredToken": _EXPIRED,
+    "ExpiredTokenException": _EXPIRED,
+    "InvalidClientTokenId": _REJECTED,
+    "UnrecognizedClientException": _REJECTED,
+    "SignatureDoesNotMatch": _REJECTED,
+}
+_LONGEST_QUOTE = 200
+
+
+class NoCredentials(SpotcastError):
+    pass
+
+
+class CallFailed(Exception):
+    def __init__(self, message: str, code: str = "", unreachable: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.unreachable = unreachable
+
+    @property
+    def denied(self) -> bool:
+        return _CAUSES.get(self.code) == _DENIED
+
+
+def explain(error: Exception, permission: str, timeout: float) -> CallFailed:
+    # AWS's own words are left out where we know the code: a denial quotes the caller's account and role.
+    if isinstance(error, ClientError):
+        details = error.response.get("Error", {})
+        code = str(details.get("Code", ""))
+        quoted = f"AWS answered: {str(details.get('Message', ''))[:_LONGEST_QUOTE]}"
+        cause = _CAUSES[code].format(permission=permission) if code in _CAUSES else quoted
+        return CallFailed(f"{cause} ({code})", code)
+    if isinstance(error, TimeoutError | ReadTimeoutError):
+        message = f"timed out with no answer in {spell_duration(timeout)}. The next run fetches what is missing"
+        return CallFailed(message, unreachable=True)
+    if isinstance(error, ConnectionError | HTTPClientError):
+        return CallFailed(f"can't be reached. Check the network ({error})", unreachable=True)
+    return CallFailed(f"unexpected reply ({type(error).__name__}: {str(error)[:_LONGEST_QUOTE]})")

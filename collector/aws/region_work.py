@@ -1,0 +1,113 @@
+"""Everything that is fetched from one region, as a stream of things to store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from collector.aws.catalogue import fetch_specs, fetch_zones
+from collector.aws.client import Client
+from collector.aws.failures import CallFailed
+from collector.aws.spot_prices import SpotPrices
+from collector.plan import plan_listings
+from collector.report import Request
+from storage.frames import SPOT_PRICES, Attempt, Catalogue, Window
+from storage.instance_types import EVERY_TYPE, by_family, select_types
+from storage.limits import is_glob
+from storage.places import AWS
+from storage.problems import Notice
+from storage.store import Holdings
+from storage.times import DAY
+
+ZONES = "zones"
+SPECS = "instance specs"
+CATALOGUE_LIFETIME = DAY
+
+
+@dataclass(frozen=True)
+class Advance:
+    region: str
+    share: float  # of that region's work
+
+
+Event = Window | Catalogue | Attempt | Notice | Advance
+
+
+def recently_fetched(attempts: pl.DataFrame, part: str, now: int) -> set[tuple[str, str]]:
+    """The regions and subjects for which `part` needs no refresh."""
+    recent = attempts.filter(pl.col("succeeded_at").is_between(now - CATALOGUE_LIFETIME, now), provider=AWS, part=part)
+    return set(recent.select("region", "subject").iter_rows())
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, CallFailed) else f"unexpected reply ({type(error).__name__}: {error})"
+
+
+class RegionWork:
+    def __init__(
+        self, ec2: Client, region: str, request: Request, held: Holdings, type_names: Sequence[str], now: int
+    ) -> None:
+        self._ec2, self._region, self._request, self._held, self._now = ec2, region, request, held, now
+        self._type_names = type_names
+        self._here = (pl.col("provider") == AWS) & (pl.col("region") == region)
+        self._zones = held.zones.filter(self._here)
+        self._specs = held.specs.join(held.offerings.filter(self._here), ["provider", "instance_type"], "semi")
+
+    def events(self) -> Iterator[Event]:
+        yield from self._catalogue()
+        try:
+            yield from self._prices()
+        except Exception as error:  # whatever a region sends costs only that region
+            yield Attempt(AWS, self._region, SPOT_PRICES, self._now, cause_of(error))
+        else:
+            yield Attempt(AWS, self._region, SPOT_PRICES, self._now)
+
+    def _catalogue(self) -> Iterator[Event]:
+        # These only add columns, so they get less patience than prices.
+        ec2 = replace(self._ec2, timeout=self._ec2.timeout / 2)
+
+        def zones() -> Catalogue:
+            self._zones = fetch_zones(ec2, self._region)
+            return Catalogue(AWS, self._region, zones=self._zones)
+
+        def specs() -> Catalogue:
+            self._specs = fetch_specs(ec2)
+            return Catalogue(AWS, self._region, specs=self._specs)
+
+        parts: dict[str, Callable[[], Catalogue]] = {ZONES: zones, SPECS: specs}
+        for part, fetch in parts.items():
+            if (self._region, "") in recently_fetched(self._held.attempts, part, self._now):
+                continue
+            try:
+                yield fetch()
+            except Exception as error:
+                yield Attempt(AWS, self._region, part, self._now, cause_of(error))
+                if isinstance(error, CallFailed) and error.unreachable:
+                    return
+            else:
+                yield Attempt(AWS, self._region, part, self._now)
+
+    def _instance_types(self) -> list[str]:
+        patterns = self._request.patterns
+        if EVERY_TYPE in patterns:
+            return [EVERY_TYPE]
+        # A stored type is asked for even when it is no longer offered: only silence shows that it was withdrawn.
+        names = set(self._held.pools.filter(self._here)["instance_type"])
+        names.update(pattern for pattern in patterns if "." in pattern and not is_glob(pattern))
+        if self._specs.is_empty():
+            names.update(self._type_names)
+        known = by_family(names) | dict(self._specs.select("instance_type", "accelerator").iter_rows())
+        return select_types(patterns, known)
+
+    def _prices(self) -> Iterator[Event]:
+        product = self._request.product
+        covered = self._held.coverage.filter(self._here, source="aws", product=product)
+        listings = plan_listings(covered, self._instance_types(), self._now - self._request.since, self._now)
+        zone_ids = dict(self._zones.select("name", "zone_id").iter_rows())
+        prices = SpotPrices(self._ec2, self._region, product, zone_ids, self._now)
+        for listing in listings:
+            yield prices.fetch(listing)
+            yield Advance(self._region, 1 / len(listings))
+        if prices.unusable_records:
+            message = f"{self._region}: left out {prices.unusable_records:,} records with no usable price."
+            yield Notice("unusable_records", message)
