@@ -1,0 +1,1 @@
+"""Turns an outlook into Prometheus metrics."""

@@ -1,0 +1,102 @@
+"""The Prometheus metrics. Their names and labels are a public contract: see docs/metrics.md."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from forecast.outlook import Outlook
+from forecast.paths import prices_at
+from forecast.ranking import Ranking, rank_windows
+from forecast.selection import Scope, current_pools
+from forecast.windows import Job
+from storage.frames import MARKET, POOL_FIELDS, SPOT_PRICES
+from storage.problems import NoAnswer
+from storage.times import DAY
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_TYPE = POOL_FIELDS[:3]
+_REGION = ["provider", "region"]
+_FORECAST_POOLS = 3
+_HORIZONS = {"1d": DAY, "3d": 3 * DAY, "7d": 7 * DAY}
+
+# Failed collections since the daemon started, by provider and region.
+ErrorCounts = Mapping[tuple[str, str], int]
+
+
+@dataclass(frozen=True)
+class _Families:
+    families: Sequence[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts, now: int) -> bytes:
+    families = list(_health(outlook, scope, errors))
+    if outlook is not None:
+        try:
+            pools = current_pools(outlook, scope, now).pools
+        except NoAnswer:
+            pass  # a type with no fresh price has no series
+        else:
+            families += [*_advice(rank_windows(pools, job, now), now), *_prices(pools)]
+    return generate_latest(_Families(families))
+
+
+def _gauge(name: str, meaning: str, rows: pl.DataFrame, labels: Sequence[str], value: str | pl.Expr) -> Metric:
+    """An unknown value has no series, and an unknown label is empty."""
+    family = GaugeMetricFamily(f"spotcast_{name}", meaning, labels=labels)
+    # Two accounts' files can each hold a zone of one name, and Prometheus refuses a repeated series.
+    samples = rows.with_columns(value=value).drop_nulls("value").unique(labels, keep="first", maintain_order=True)
+    for *texts, number in samples.select(pl.col(labels).fill_null(""), "value").iter_rows():
+        family.add_metric(texts, number)
+    return family
+
+
+def _advice(rankings: Sequence[Ranking], now: int) -> Iterator[Metric]:
+    placements = pl.concat(ranking.start_now.head(_FORECAST_POOLS) for ranking in rankings)
+    placement = placements.filter(rank=1)
+    window = pl.concat(ranking.windows.head(1) for ranking in rankings)
+    yield _gauge("best_placement_info", "The pool to start in now.", placement, POOL_FIELDS, pl.lit(1))
+    yield _gauge("best_placement_usd_per_hour", "Its current price.", placement, _TYPE, "current_usd_per_hour")
+    yield _gauge("best_window_info", "The best pool for the configured job.", window, POOL_FIELDS, pl.lit(1))
+    yield _gauge("best_window_usd_per_hour", "One node's expected mean price for it.", window, _TYPE, "usd_per_hour")
+    yield _gauge("best_window_start_timestamp_seconds", "When to start it.", window, _TYPE, "start")
+
+    pools = placements.with_columns(usd_per_hour="current_usd_per_hour")
+    band = prices_at(pools, now + np.array(list(_HORIZONS.values())))
+    forecasts = pl.concat(
+        pools.with_columns(horizon=pl.lit(horizon), bound=pl.lit(bound), usd=pl.Series(prices[:, n], nan_to_null=True))
+        for n, horizon in enumerate(_HORIZONS)
+        for bound, prices in band._asdict().items()
+    )
+    meaning = "The median forecast and its 80% band, for each type's three best pools."
+    yield _gauge("forecast_usd_per_hour", meaning, forecasts, [*POOL_FIELDS, "horizon", "bound"], "usd")
+
+
+def _prices(pools: pl.DataFrame) -> Iterator[Metric]:
+    yield _gauge("price_usd_per_hour", "The current spot price.", pools, POOL_FIELDS, "usd_per_hour")
+    meaning = "The chance of a rise of 10% or more within 72 hours."
+    yield _gauge("spike_probability", meaning, pools, POOL_FIELDS, "spike_probability")
+    yield _gauge("on_demand_usd_per_hour", "The on-demand list price.", pools, MARKET, "on_demand_usd_per_hour")
+
+
+def _health(outlook: Outlook | None, scope: Scope, errors: ErrorCounts) -> Iterator[Metric]:
+    counts = dict(errors)
+    if outlook is not None:
+        attempts = outlook.attempts.filter(part=SPOT_PRICES)
+        attempts = attempts.filter(pl.Series(map(scope.limits.allows_region, attempts["region"]), dtype=pl.Boolean))
+        counts = dict.fromkeys(attempts.select(_REGION).iter_rows(), 0) | counts
+        meaning = "When the region's spot prices were last collected in full."
+        yield _gauge("collect_last_success_timestamp_seconds", meaning, attempts, _REGION, "succeeded_at")
+        yield GaugeMetricFamily("spotcast_outlook_timestamp_seconds", "When the models were fitted.", outlook.built_at)
+        yield GaugeMetricFamily("spotcast_simulated", "1 if these prices are simulated.", int(outlook.simulated))
+    failures = CounterMetricFamily("spotcast_collect_errors", "Collections that failed in the region.", labels=_REGION)
+    for place, count in sorted(counts.items()):
+        failures.add_metric(place, count)
+    yield failures

@@ -1,0 +1,51 @@
+"""The outlook: all that a query needs to know about the store, with a forecast for each live pool."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from forecast.liveness import current_state
+from storage.frames import MARKET, Snapshot
+from storage.instance_types import by_family
+
+
+@dataclass(frozen=True)
+class Outlook:
+    # Snapshot's pool columns, `current_state`'s, `on_demand_usd_per_hour`, `accelerator` and `accelerator_count`.
+    # Once fitted, `paths.FORECAST_COLUMNS` too.
+    pools: pl.DataFrame
+    coverage: pl.DataFrame
+    offerings: pl.DataFrame
+    attempts: pl.DataFrame
+    regions: list[str]
+    simulated: bool
+    fingerprint: str
+    built_at: int
+
+
+def describe(snapshot: Snapshot, now: int) -> Outlook:
+    """An outlook without forecasts."""
+    on_demand = snapshot.on_demand.unique(MARKET, keep="last").select(*MARKET, on_demand_usd_per_hour="usd_per_hour")
+    specs = snapshot.specs.select("provider", "instance_type", "accelerator", "accelerator_count")
+    pools = (
+        current_state(snapshot.pools, snapshot.records, snapshot.coverage)
+        .join(on_demand, MARKET, "left", maintain_order="left")
+        .join(specs, ["provider", "instance_type"], "left", maintain_order="left")
+    )
+    families = by_family(pools["instance_type"].unique())
+    usual = pl.col("instance_type").replace_strict(families, default=None, return_dtype=pl.String)
+    pools = pools.with_columns(
+        pl.col("accelerator").fill_null(usual),
+        # Local Zones have on-demand prices of their own, above the region's.
+        pl.when(~pl.col("is_edge")).then("on_demand_usd_per_hour"),
+    )
+    return Outlook(
+        pools,
+        snapshot.coverage,
+        snapshot.offerings,
+        snapshot.attempts,
+        snapshot.regions,
+        snapshot.simulated,
+        snapshot.fingerprint,
+        now,
+    )

@@ -1,0 +1,82 @@
+"""Reads the stored forecasts: from knots to a price at any time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from forecast.series import Floats, Ints
+from storage.frames import POOL_FIELDS
+from storage.problems import Notice, some_of
+from storage.times import HOUR
+
+# Hours after a pool was last checked. Its log change in price is linear between them, and flat beyond.
+KNOTS = np.array([0, 6, 12, 24, 48, 72, 120, 168, 240, 336])
+REACH = int(KNOTS[-1]) * HOUR
+
+_AT_KNOTS = pl.Array(pl.Float64, len(KNOTS))
+FORECAST_COLUMNS = pl.Schema(
+    {
+        "low": _AT_KNOTS,
+        "median": _AT_KNOTS,
+        "high": _AT_KNOTS,
+        "spike_probability": pl.Float64(),
+        "thin": pl.Boolean(),
+    }
+)
+
+
+class Band(NamedTuple):
+    """The 10th, 50th and 90th percentiles. The outer two are NaN where history can't tell."""
+
+    low: Floats
+    median: Floats
+    high: Floats
+
+
+def prices_at(pools: pl.DataFrame, times: Ints) -> Band:
+    """A row per pool and a column per time."""
+    ahead = (times - pools["price_checked_at"].to_numpy()[:, None]) / HOUR
+    position = np.interp(ahead, KNOTS, np.arange(len(KNOTS)))
+    before = np.minimum(position.astype(np.int64), len(KNOTS) - 2)
+    along = position - before
+    current = pools["usd_per_hour"].to_numpy()[:, None]
+
+    def path(column: str) -> Floats:
+        knots = pools[column].to_numpy()
+        start, end = (np.take_along_axis(knots, before + n, axis=1) for n in (0, 1))
+        return np.asarray(np.round(current * np.exp(start + along * (end - start)), 6))
+
+    return Band(*map(path, Band._fields))
+
+
+def whole_hours(after: int, until: int) -> Ints:
+    return np.arange(after - after % HOUR + HOUR, until + 1, HOUR)
+
+
+def predict(pools: pl.DataFrame, now: int, horizon: int) -> pl.DataFrame:
+    times = whole_hours(now, now + horizon)
+    band = prices_at(pools, times)
+    return pools.select(POOL_FIELDS)[np.repeat(np.arange(pools.height), len(times))].with_columns(
+        time=np.tile(times, pools.height),
+        usd_per_hour=band.median.ravel(),
+        low_usd_per_hour=pl.Series(band.low.ravel(), nan_to_null=True),
+        high_usd_per_hour=pl.Series(band.high.ravel(), nan_to_null=True),
+    )
+
+
+def caveats(pools: pl.DataFrame, now: int, until: int) -> list[Notice]:
+    """What to know about these pools' forecasts up to `until`."""
+    notices = []
+    thin = pools.filter("thin")
+    if not thin.is_empty():
+        unknown = " Some have too little for a range." if np.isnan(thin["high"].to_numpy()).any() else ""
+        message = (
+            f"{thin.height} of {pools.height} pools ({some_of(thin['instance_type'], 3)}) have little history, "
+            f"so their forecast is the last price.{unknown}"
+        )
+        notices.append(Notice("thin_history", message))
+    if until - now > REACH:
+        message = "Forecasts reach 14 days. Beyond that the price and its range are held flat, which understates risk."
+        notices.append(Notice("beyond_horizon", message))
+    return notices

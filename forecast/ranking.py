@@ -1,0 +1,130 @@
+"""Where and when to run. The command line and the metrics both rank through `rank_windows`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from forecast.series import Flags, Floats, Ints
+from forecast.windows import Job, Windows, price_windows
+from storage.frames import POOL_FIELDS
+
+WORTH_WAITING = 0.01
+MOST_OF_THE_SAVING = 0.8
+TIE = 0.001
+SAME_AS_ON_DEMAND = 0.05
+_ROUNDING = 1e-9
+
+WINDOW_FIELDS = [
+    "rank",
+    "advice",
+    *POOL_FIELDS,
+    "start",
+    "end",
+    "nodes",
+    "accelerator_count",
+    "usd_per_hour",
+    "cost_usd",
+    "cost_low_usd",
+    "cost_high_usd",
+    "start_now_cost_usd",
+    "on_demand_cost_usd",
+    "spike_probability",
+    "price_checked_at",
+]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One instance type's pools. The frames hold the pools' own columns as well as WINDOW_FIELDS."""
+
+    instance_type: str
+    windows: pl.DataFrame  # those that meet the job's limits, best first
+    start_now: pl.DataFrame  # the same, for a job that can't wait
+    near_miss: pl.DataFrame  # one row, where `windows` is empty
+    on_demand: pl.DataFrame  # one row for the cheapest allowed region, where any price is known
+    pools_compared: int
+    regions_compared: int
+
+
+def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
+    return [_rank_type(group, job, now) for group in pools.partition_by("instance_type")]
+
+
+def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
+    pools = pools.with_columns(on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours)
+    on_demand = pools.drop_nulls("on_demand_cost_usd").sort("on_demand_cost_usd", "region").head(1)
+    windows = price_windows(pools, job, now)
+    saving = 1 - windows.cost / np.maximum(windows.cost[:, :1], _ROUNDING)
+    saving[:, 0] = 0
+    sensible = saving >= WORTH_WAITING - _ROUNDING
+    sensible[:, 0] = True
+    excess = np.where(sensible, _excess(windows, job), np.inf)
+    fits = excess <= 1 + _ROUNDING
+
+    def rows(which: Ints, starts: Ints) -> pl.DataFrame:
+        return _rows(pools, windows, job, which, starts[which], on_demand["on_demand_cost_usd"].first())
+
+    def ranked(eligible: Flags, starts: Ints) -> pl.DataFrame:
+        return rows(_in_order(windows.cost[np.arange(pools.height), starts], eligible), starts)
+
+    closest = np.unravel_index(excess.argmin(), excess.shape)[0]
+    near_miss = np.array([] if fits.any() else [closest], np.int64)
+    return Ranking(
+        pools["instance_type"][0],
+        ranked(np.asarray(fits.any(axis=1)), _choose_starts(windows.cost, saving, fits)),
+        ranked(fits[:, 0], np.zeros(pools.height, np.int64)),
+        rows(near_miss, excess.argmin(axis=1)),
+        on_demand,
+        pools.height,
+        pools["region"].n_unique(),
+    )
+
+
+def _excess(windows: Windows, job: Job) -> Floats:
+    """How far each window goes toward the tighter of the job's limits: over 1 breaks it."""
+    high = np.where(np.isnan(windows.high), windows.cost, windows.high)
+    return np.maximum(windows.peak / (job.max_price or np.inf), high / (job.budget or np.inf))
+
+
+def _choose_starts(cost: Floats, saving: Floats, fits: Flags) -> Ints:
+    best_saving = np.where(fits, saving, 0).max(axis=1, keepdims=True)
+    starts = (fits & (saving >= MOST_OF_THE_SAVING * best_saving - _ROUNDING)).argmax(axis=1)
+    if fits[:, 0].any():
+        # Waiting here is no saving if another pool offers that price today. Such a wait must not come first.
+        against_today = cost[np.arange(len(cost)), starts] / max(cost[fits[:, 0], 0].min(), _ROUNDING)
+        pointless = (against_today > 1 - WORTH_WAITING + _ROUNDING) & (against_today <= 1 + TIE + _ROUNDING)
+        starts[pointless & fits[:, 0]] = 0
+    return np.asarray(starts)
+
+
+def _in_order(cost: Floats, eligible: Flags) -> Ints:
+    """Cheapest first. Pools within TIE of the cheapest one left keep their order, which is by region and zone."""
+    left = np.flatnonzero(eligible)
+    order: list[int] = []
+    while len(left):
+        tied = cost[left] <= cost[left].min() * (1 + TIE + _ROUNDING)
+        order += left[tied].tolist()
+        left = left[~tied]
+    return np.array(order, np.int64)
+
+
+def _rows(
+    pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: Ints, on_demand_cost: object
+) -> pl.DataFrame:
+    rows = pools[which].with_columns(
+        rank=np.arange(1, len(which) + 1),
+        start=windows.starts[starts],
+        end=windows.starts[starts] + job.duration,
+        nodes=pl.lit(job.nodes, pl.Int64),
+        current_usd_per_hour="usd_per_hour",
+        usd_per_hour=windows.cost[which, starts] / job.node_hours,
+        peak_usd_per_hour=windows.peak[which, starts],
+        cost_usd=windows.cost[which, starts],
+        cost_low_usd=pl.Series(windows.low[which, starts], nan_to_null=True),
+        cost_high_usd=pl.Series(windows.high[which, starts], nan_to_null=True),
+        start_now_cost_usd=windows.cost[which, 0],
+    )
+    saves_nothing = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.lit(on_demand_cost, pl.Float64)
+    timing = pl.when(pl.col("start") > int(windows.starts[0])).then(pl.lit("wait")).otherwise(pl.lit("start_now"))
+    return rows.with_columns(advice=pl.when(saves_nothing).then(pl.lit("on_demand")).otherwise(timing))

@@ -1,0 +1,143 @@
+"""Which pools a query is about, and why others were left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forecast.outlook import Outlook
+from storage.frames import SILENCE_LIMIT, SPOT_PRICES
+from storage.instance_types import matching_types, suggest_type
+from storage.limits import Limits, is_glob
+from storage.places import REGIONS
+from storage.problems import NoAnswer, Notice, did_you_mean, plural, some_of
+from storage.products import LINUX
+from storage.times import iso, spell_duration
+
+DEFAULT_MAX_AGE = SILENCE_LIMIT
+# Past this many types, one notice lists them, instead of one notice each.
+_MOST_NOTICES = 3
+
+
+@dataclass(frozen=True)
+class Scope:
+    patterns: tuple[str, ...] = ()  # none means every stored type
+    limits: Limits = field(default_factory=Limits)
+    product: str = LINUX
+    max_age: int = DEFAULT_MAX_AGE
+
+
+@dataclass(frozen=True)
+class Selection:
+    pools: pl.DataFrame
+    notices: list[Notice]
+
+    def narrowed(self, pools: pl.DataFrame, notices: list[Notice]) -> "Selection":
+        """Raises NoAnswer where nothing is left."""
+        if pools.is_empty():
+            raise NoAnswer.from_notices(self.notices + notices)
+        return Selection(pools, self.notices + notices)
+
+
+def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
+    """The pools of the right types in the right places, however old their prices are."""
+    if outlook.pools.is_empty():
+        raise NoAnswer("no_prices", "No prices are stored yet.")
+    selection = _of_types(outlook.pools, scope)
+    typed = selection.pools
+    place = ["region", "availability_zone", "availability_zone_id", "is_edge"]
+    places = typed.select(place).unique()
+    places = places.filter([scope.limits.allows_zone(*row) for row in places.iter_rows()])
+    allowed = typed.join(places, place, "semi", nulls_equal=True, maintain_order="left")
+    notices = list(_unknown_places(outlook, scope.limits))
+    for name, pools in _lost_types(typed, allowed):
+        offered = pools.filter(~pl.col("withdrawn"))
+        where = f"Prices are stored for {some_of(offered['region'], 12)}" if offered.height else "It was withdrawn"
+        if offered.height and offered["is_edge"].all():
+            where += ", in Local Zones only (see --local-zones)"
+        notices.append(Notice("no_allowed_pool", f"No pool of {name} is in the regions and zones allowed. {where}."))
+    return selection.narrowed(allowed, notices)
+
+
+def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
+    """The allowed pools that are still offered, and were checked recently enough."""
+    selection = allowed_pools(outlook, scope)
+    allowed = selection.pools
+    offered = allowed.filter(~pl.col("withdrawn"))
+    fresh = offered.filter(pl.col("price_checked_at") >= now - scope.max_age)
+    notices = list(_failed_regions(outlook, scope.limits))
+    for name, pools in _lost_types(allowed, offered):
+        last = iso(pools.select(pl.col("last_record_at").max()).item())
+        notices.append(Notice("withdrawn", f"Every allowed pool of {name} was withdrawn. The last price is of {last}."))
+    stale = offered.join(fresh, "pool_id", "anti")
+    if not stale.is_empty():
+        notices.append(_stale(stale, now, scope.max_age, nothing_left=fresh.is_empty()))
+    oldest = fresh.select(pl.col("price_checked_at").min()).item()
+    if oldest is not None and now - oldest > DEFAULT_MAX_AGE:
+        message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
+        notices.append(Notice("old_prices", message))
+    return selection.narrowed(fresh, notices)
+
+
+def _of_types(pools: pl.DataFrame, scope: Scope) -> Selection:
+    priced = pools.filter(product=scope.product)
+    if priced.is_empty():
+        message = f"No {scope.product} prices are stored, only {some_of(pools['product'])}. Choose with --product."
+        raise NoAnswer("no_prices", message)
+    known = dict(priced.select("instance_type", "accelerator").unique().iter_rows())
+    matches = {pattern: matching_types(pattern, known) for pattern in scope.patterns or ("*",)}
+    notices = [
+        Notice("unknown_type", f"No prices are stored for {pattern!r}.{suggest_type(pattern, known)}")
+        for pattern, names in matches.items()
+        if not names
+    ]
+    wanted = [name for names in matches.values() for name in names]
+    return Selection(priced, []).narrowed(priced.filter(pl.col("instance_type").is_in(wanted)), notices)
+
+
+def _lost_types(before: pl.DataFrame, after: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+    lost = before.join(after, "instance_type", "anti", maintain_order="left")
+    if lost["instance_type"].n_unique() > _MOST_NOTICES:
+        return [(some_of(lost["instance_type"]), lost)]
+    return [(pools["instance_type"][0], pools) for pools in lost.partition_by("instance_type")]
+
+
+def _unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
+    """A misspelt --exclude-region would otherwise exclude nothing, in silence."""
+    regions = {*REGIONS, *outlook.pools["region"].unique()}
+    zones = {*outlook.pools["availability_zone"].unique(), *outlook.pools["availability_zone_id"].unique()} - {None}
+    for layer in limits.layers:
+        for kind, names, known in (
+            ("region", layer.regions + layer.excluded_regions, regions),
+            ("zone", layer.zones, zones),
+        ):
+            for name in names:
+                if name not in known and not is_glob(name):
+                    yield Notice(f"unknown_{kind}", f"No {kind} {name!r} is known.{did_you_mean(name, known)}")
+
+
+def _failed_regions(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
+    failed = outlook.attempts.filter(pl.col("error").is_not_null(), part=SPOT_PRICES)
+    regions = [region for region in failed["region"] if limits.allows_region(region)]
+    if regions:
+        message = (
+            f"The last collection failed in {some_of(regions)}, so prices there may be old or missing. "
+            "`forecast status` says why."
+        )
+        yield Notice("collection_failed", message)
+
+
+def _stale(stale: pl.DataFrame, now: int, max_age: int, nothing_left: bool) -> Notice:
+    newest = stale.select(pl.col("price_checked_at").max()).item()
+    types, limit = some_of(stale["instance_type"], 3), spell_duration(max_age)
+    if nothing_left:
+        message = (
+            f"The newest prices for {types} are {spell_duration(now - newest)} old (checked {iso(newest)}), "
+            f"and --max-age is {limit}. Add `--as-of {iso(newest)}` for the answer as it stood then."
+        )
+    else:
+        message = (
+            f"Left out {plural(stale.height, 'pool')} of {types} in {some_of(stale['region'])}, "
+            f"not checked in the last {limit}. See --max-age."
+        )
+    return Notice("stale_prices", message)
