@@ -1,0 +1,1 @@
+"""The application: settings, the service, the command line and the daemon."""

@@ -1,0 +1,3 @@
+from spotcast.cli.main import main
+
+main()

@@ -1,0 +1,81 @@
+"""A ranking, put into plain sentences."""
+
+from datetime import tzinfo
+from typing import Any
+
+from forecast.ranking import Ranking
+from forecast.windows import Job
+from spotcast.display import dollar_range, dollars, moment, percent
+from storage.places import zone_label
+from storage.problems import Notice
+from storage.times import HOUR, spell_duration
+
+Row = dict[str, Any]
+
+
+def place(row: Row) -> str:
+    return zone_label(row["region"], row["availability_zone"], row["availability_zone_id"])
+
+
+def _cost(row: Row) -> str:
+    low, high, on_demand = row["cost_low_usd"], row["cost_high_usd"], row["on_demand_cost_usd"]
+    words = f"{dollars(row['cost_usd'])} expected ({'range unknown' if low is None else dollar_range(low, high)})"
+    return words if on_demand is None else f"{words}, {percent(1 - row['cost_usd'] / on_demand)} below on-demand"
+
+
+def advise(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
+    best = ranking.windows.row(0, named=True)
+    if best["advice"] == "on_demand":
+        on_demand = ranking.on_demand.row(0, named=True)
+        return (
+            f"Use on-demand in {on_demand['region']}: {dollars(on_demand['on_demand_cost_usd'])}. The best spot pool, "
+            f"{place(best)}, would cost {dollars(best['cost_usd'])} and can be interrupted."
+        )
+    if best["advice"] == "wait":
+        return _advise_waiting(ranking, job, now, zone)
+    opening = f"Start now in {place(best)}: {_cost(best)}."
+    if job.latest_start(now) < now - now % HOUR + HOUR:
+        return opening if job.deadline is None else f"{opening} The deadline leaves no room to wait."
+    if best["thin"]:
+        return f"{opening} There is too little history to tell whether waiting would save anything."
+    return f"{opening} Waiting saves nothing measurable."
+
+
+def _advise_waiting(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
+    best = ranking.windows.row(0, named=True)
+    opening = f"Wait {spell_duration(best['start'] - now)}, and start on {moment(best['start'], zone)} in {place(best)}"
+    if job.deadline is None:
+        slack = f"{spell_duration(now + job.within - best['start'])} of slack before the latest start"
+    else:
+        slack = f"{spell_duration(job.deadline - best['end'])} of slack before the deadline"
+    if ranking.start_now.is_empty():
+        return f"{opening}: {_cost(best)}. That leaves {slack}. No pool meets your limits now."
+    today = ranking.start_now.row(0, named=True)
+    saving = today["cost_usd"] - best["cost_usd"]
+    return (
+        f"{opening}: {_cost(best)}. That saves {dollars(saving)} ({saving / today['cost_usd']:.1%}) and leaves "
+        f"{slack}. To start now, use {place(today)}: {dollars(today['cost_usd'])}."
+    )
+
+
+def near_miss(ranking: Ranking, job: Job) -> Notice:
+    closest = ranking.near_miss.row(0, named=True)
+    limits, figures = [], []
+    if job.max_price:
+        limits.append(f"--max-price {job.max_price:g}")
+        figures.append(f"${closest['peak_usd_per_hour']:,.4f} an hour")
+    if job.budget:
+        limits.append(f"--budget {job.budget:.10g}")
+        figures.append(f"up to ${closest['cost_high_usd'] or closest['cost_usd']:,.2f} in all")
+    when = " if you wait" if closest["advice"] == "wait" else ""
+    on_demand = "The on-demand price is unknown."
+    for row in ranking.on_demand.iter_rows(named=True):
+        on_demand = (
+            f"On-demand costs ${row['on_demand_usd_per_hour']:,.2f} an hour in {row['region']}, "
+            f"{dollars(row['on_demand_cost_usd'])} in all."
+        )
+    return Notice(
+        "over_limit",
+        f"No pool of {ranking.instance_type} meets {' and '.join(limits)}. The closest is {place(closest)}, "
+        f"at {' and '.join(figures)}{when}. {on_demand}",
+    )

@@ -1,0 +1,25 @@
+"""What every command produces, whatever the format."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from forecast.ranking import Ranking
+from storage.problems import Notice
+
+SIMULATED = Notice("simulated", "These prices are simulated. Don't base a decision on them.")
+
+
+@dataclass(frozen=True)
+class Answer:
+    as_of: int
+    simulated: bool
+    rows: pl.DataFrame
+    notices: list[Notice] = field(default_factory=list)
+    rankings: list[Ranking] = field(default_factory=list)  # for the sentences of `best-window`
+    exit_status: int = 0
+    error: Notice | None = None  # why there is no answer, or only part of one
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return list(dict.fromkeys([*([SIMULATED] if self.simulated else []), *self.notices]))

@@ -1,0 +1,53 @@
+"""The entry point, which turns every failure into a message and an exit status."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import click
+
+from spotcast.cli import data_commands, query_commands
+from spotcast.cli.terminal import complain
+from storage.problems import SpotcastError
+
+_INTERRUPTED = 130
+
+
+@click.group(
+    commands=[*query_commands.COMMANDS, *data_commands.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="spotcast", message="spotcast %(version)s")
+def forecast() -> None:
+    """Where and when to run on EC2 spot.
+
+    \b
+      forecast best-window p4d          with AWS credentials
+      forecast best-window p4d --demo   without
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return int(forecast.main(list(arguments), "forecast", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return _INTERRUPTED
+    except Exception as error:
+        if "--debug" in arguments:
+            import traceback
+
+            traceback.print_exc()
+        if isinstance(error, SpotcastError):
+            complain("Error", str(error))
+            return error.exit_status
+        complain("Error", f"Unexpected {type(error).__name__}: {error}. Add --debug to see where.")
+        return 1
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

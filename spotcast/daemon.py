@@ -1,0 +1,167 @@
+"""`forecast serve`: collects on a schedule, refits, and publishes."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from waitress.server import create_server
+
+from collector.report import Request
+from exporter import metrics
+from forecast import outlook_file
+from forecast.outlook import Outlook
+from forecast.selection import Scope
+from forecast.windows import Job
+from spotcast import web
+from spotcast.display import printable
+from spotcast.refit_child import Refitter
+from spotcast.service import Service
+from spotcast.settings import Settings
+from storage import times
+from storage.frames import SPOT_PRICES
+from storage.places import AWS
+from storage.problems import BadInput, SpotcastError, plural
+
+log = logging.getLogger("spotcast")
+
+# Between collections prices age, "now" moves on, and an import may arrive.
+_REPUBLISH_SECONDS = 60
+
+
+class Daemon:
+    def __init__(self, service: Service, scope: Scope, job: Job, offline: bool = False) -> None:
+        self._service, self._scope, self._job, self._offline = service, scope, job, offline
+        self.refitter = Refitter(service.files)
+        self._errors: Counter[tuple[str, str]] = Counter()
+        self._busy = threading.RLock()
+        # Whatever was published last is better than nothing while the first collection runs.
+        self._outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
+        self.published = self._render()
+
+    def cycle(self) -> None:
+        with self._busy:
+            if self._outlook is None:
+                self.republish()
+            if not self._offline:
+                with _logged("Collecting"):
+                    self._collect()
+            self._refit()
+            self.published = self._render()
+
+    def republish(self) -> None:
+        if self._busy.acquire(blocking=False):
+            try:
+                self._refit()
+            finally:
+                self._busy.release()
+        self.published = self._render()
+
+    def _collect(self) -> None:
+        scope = self._scope
+        try:
+            report = self._service.collect(Request(scope.patterns, scope.limits, scope.product))
+        except Exception:
+            self._errors.update((AWS, region) for region in self._known_regions())
+            raise
+        self._errors.update({(result.provider, result.region): int(bool(result.error)) for result in report.regions})
+        for notice in report.notices:
+            log.warning("%s", printable(notice.message))
+        log.info(
+            "Stored %s from %d of %s%s",
+            plural(sum(result.new_records for result in report.regions), "new record"),
+            len(report.regions) - len(report.failed),
+            plural(len(report.regions), "region"),
+            " (simulated)" if self._service.demo else "",
+        )
+
+    def _known_regions(self) -> set[str]:
+        """Those to blame when a collection fails as a whole. With none known, the label is empty."""
+        tried = self._outlook.attempts.filter(part=SPOT_PRICES)["region"].to_list() if self._outlook else []
+        limits = self._scope.limits
+        return {*filter(limits.allows_region, tried), *limits.named_regions} or {""}
+
+    def _refit(self) -> None:
+        service = self._service
+        with _logged("Refitting"):
+            if not service.files.exists():
+                return
+            if self._outlook and self._outlook.fingerprint == service.files.fingerprint():
+                return
+            if service.published() is None:
+                self.refitter.refit()
+            self._outlook = outlook_file.load(service.files.outlook, None) or self._outlook
+
+    def _render(self) -> web.Published:
+        outlook = self._outlook
+        body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now())
+        return web.Published(body, ready=outlook is not None and not outlook.pools.is_empty())
+
+
+@contextmanager
+def _logged(step: str) -> Iterator[None]:
+    """A failed step must not keep the next from running."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, SpotcastError) else f"{type(error).__name__}: {error}"
+        log.error("%s failed. %s", step, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
+
+
+def _start_logging(debug: bool) -> None:
+    layout = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    layout.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(layout)
+    # Other libraries stay at ERROR even with --debug: botocore's debug log holds signed requests.
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SpotcastError(f"Can't listen on {host}:{port}: {error.strerror}. Choose another --listen.") from error
+
+
+def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
+    service = Service(settings.files, settings["demo"], settings["aws_timeout"])
+    with ExitStack() as held:
+        held.enter_context(service.store.database.sole_daemon())
+        if service.store.inventory().simulated and not service.demo:  # also refuses a database that we can't read
+            raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
+        listener = held.enter_context(_listen(*settings["listen"]))
+        _start_logging(debug)
+        stopping = threading.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stopping.set())
+
+        scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
+        job = Job(settings["duration"], settings["nodes"], settings["within"])
+        daemon = Daemon(service, scope, job, settings["offline"] and not service.demo)
+        server = create_server(web.application(lambda: daemon.published), sockets=[listener], ident="spotcast")
+        threading.Thread(target=server.run, daemon=True).start()
+        host, port = listener.getsockname()[:2]
+        log.info("Serving http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+
+        # Without a grace time, APScheduler skips a run that is one second late.
+        scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        scheduler.add_job(daemon.cycle, "interval", seconds=settings["interval"], next_run_time=datetime.now(UTC))
+        scheduler.add_job(daemon.republish, "interval", seconds=_REPUBLISH_SECONDS)
+        scheduler.start()
+        stopping.wait()
+
+        log.info("Stopping")
+        daemon.refitter.stop()
+        sys.stderr.flush()
+        # An orderly exit would wait for a collection to end. Every write is a transaction, so none needs to.
+        os._exit(0)

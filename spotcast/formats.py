@@ -1,0 +1,36 @@
+"""An answer as JSON or CSV, for programs."""
+
+import json
+from dataclasses import asdict
+
+import polars as pl
+import polars.selectors as cs
+
+from spotcast.answer import Answer
+from storage.times import iso
+
+JSON_SCHEMA = 1
+# Drops the noise of binary fractions, and keeps every digit that a stored price has.
+_DECIMALS = 8
+_TIMES = cs.integer() & (cs.by_name("time", "start", "end", require_all=False) | cs.ends_with("_at"))
+
+
+def _plain(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(
+        (_TIMES * 1000).cast(pl.Datetime("ms")).dt.strftime("%Y-%m-%dT%H:%M:%SZ"), cs.float().round(_DECIMALS)
+    )
+
+
+def to_json(answer: Answer) -> str:
+    warnings = [asdict(notice) for notice in [*answer.warnings, *filter(None, [answer.error])]]
+    head = {"schema": JSON_SCHEMA, "as_of": iso(answer.as_of), "simulated": answer.simulated, "warnings": warnings}
+    # Polars writes the rows, since there can be millions.
+    return f'{json.dumps(head)[:-1]}, "rows": {_plain(answer.rows).write_json()}}}\n'
+
+
+def to_csv(answer: Answer) -> str:
+    # A spreadsheet would run a cell that begins like a formula.
+    rows = _plain(answer.rows.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")))
+    if answer.simulated:
+        rows = rows.with_columns(simulated=pl.repeat(True, pl.len()))
+    return rows.write_csv(float_scientific=False)

@@ -1,0 +1,128 @@
+"""Orders the work: collect, refit, publish.
+
+DuckDB, boto3 and statsmodels are imported where they are needed. A query that a published outlook can answer
+needs none of them, and they would take most of its time.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from collector.report import Progress, Report, Request, no_progress
+from forecast import outlook_file
+from forecast.outlook import Outlook, describe
+from forecast.selection import Scope
+from spotcast.freshness import has_current_pools, needs_collecting
+from storage import times
+from storage.files import StoreFiles
+from storage.problems import BadInput, Notice, SpotcastError
+
+if TYPE_CHECKING:
+    from storage.store import Store
+
+ProgressBar = Callable[[str], AbstractContextManager[Progress]]
+_LONGEST_REFIT = 10 * times.MINUTE
+
+
+@contextmanager
+def no_bar(label: str) -> Iterator[Progress]:
+    yield no_progress
+
+
+@dataclass(frozen=True)
+class View:
+    """The store as one query sees it."""
+
+    outlook: Outlook
+    now: int
+    notices: list[Notice] = field(default_factory=list)
+    not_collected: Notice | None = None  # why, where collecting was called for and failed
+
+
+class Service:
+    def __init__(self, files: StoreFiles, demo: bool = False, aws_timeout: float = 30, bar: ProgressBar = no_bar):
+        self.files, self.demo, self.bar = files, demo, bar
+        self._aws_timeout = aws_timeout
+
+    @cached_property
+    def store(self) -> "Store":
+        from storage.store import Store
+
+        return Store(self.files)
+
+    def collect(self, request: Request) -> Report:
+        if self.demo:
+            from collector import simulated
+
+            return simulated.collect(self.store, times.now())
+        from collector.aws.collection import collect
+
+        with self.bar("Collecting") as progress:
+            return collect(self.store, request, self._aws_timeout, progress)
+
+    def published(self) -> Outlook | None:
+        return outlook_file.load(self.files.outlook, self.files.fingerprint())
+
+    def refit(self, must_publish: bool = False) -> Outlook:
+        """The outlook for the store as it is now. Where another process is fitting it, this waits for that one."""
+        with self.store.database.exclusive("refit", _LONGEST_REFIT):
+            outlook = self.published()
+            if outlook is None:
+                outlook = self._build(None, times.now())
+                try:
+                    outlook_file.publish(outlook, self.files.outlook)
+                except OSError:
+                    if must_publish:  # otherwise a full disk costs only the cache
+                        raise
+            return outlook
+
+    def view(self, scope: Scope, offline: bool, fitted: bool) -> View:
+        """The present, after collecting whatever the scope lacks."""
+        self.keep_demo_current()
+        published = self.published()
+        outlook = published or self._describe(None)
+        notices: list[Notice] = []
+        not_collected = None
+        if not (offline or outlook.simulated) and needs_collecting(outlook, scope, times.now()):
+            notices, not_collected = self._collect_for(scope)
+            if outlook.fingerprint != self.files.fingerprint():
+                outlook = self._describe(None)
+        now = times.now()
+        if fitted and outlook is not published and has_current_pools(outlook, scope, now):
+            outlook = self.refit()
+        return View(outlook, now, notices, not_collected)
+
+    def view_as_of(self, as_of: int | None, fitted: bool) -> View:
+        """The past, from the records up to then. None is the time of the newest record."""
+        self.keep_demo_current()
+        if as_of is None:
+            as_of = self.store.newest_record_time() or times.now()
+        outlook = self._build(as_of, as_of) if fitted and self.files.exists() else self._describe(as_of)
+        # How collecting goes today says nothing about then.
+        return View(replace(outlook, attempts=outlook.attempts.clear()), as_of)
+
+    def keep_demo_current(self) -> None:
+        if self.demo:
+            outlook = self.published() or self._describe(None)
+            if not (outlook.coverage["until"] > times.now() - times.HOUR).any():
+                self.collect(Request())
+
+    def _collect_for(self, scope: Scope) -> tuple[list[Notice], Notice | None]:
+        try:
+            report = self.collect(Request(scope.patterns, scope.limits, scope.product))
+        except BadInput:
+            raise
+        except SpotcastError as error:
+            return [], Notice("not_collected", str(error))
+        return [notice for notice in report.notices if notice.code != "unknown_type"], None
+
+    def _describe(self, as_of: int | None) -> Outlook:
+        return describe(self.store.snapshot(0, as_of), times.now())
+
+    def _build(self, as_of: int | None, now: int) -> Outlook:
+        with self.bar("Fitting"):
+            from forecast.fitting import HISTORY_NEEDED, build_outlook
+
+            return build_outlook(self.store.snapshot(HISTORY_NEEDED, as_of), now)

@@ -1,0 +1,181 @@
+"""An answer as text for a terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from forecast.windows import Job
+from spotcast import display
+from spotcast.advice import Row, advise, place
+from spotcast.answer import Answer
+from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate
+from storage.frames import POOL_FIELDS
+from storage.problems import plural
+from storage.times import MINUTE, spell_duration
+
+
+class Column(NamedTuple):
+    heading: str
+    cell: Callable[[Row], str]
+    is_number: bool = True
+
+
+def _text(heading: str, field: str) -> Column:
+    return Column(heading, lambda row: row[field] or display.UNKNOWN, is_number=False)
+
+
+def _number(heading: str, field: str, spell: Callable[..., str]) -> Column:
+    return Column(heading, lambda row: spell(row[field]))
+
+
+def _time(heading: str, field: str, zone: tzinfo) -> Column:
+    return Column(heading, lambda row: clock(row[field], zone), is_number=False)
+
+
+_TYPE, _REGION = _text("Type", "instance_type"), _text("Region", "region")
+_ZONE = Column("Zone", place, is_number=False)
+
+
+def table(rows: pl.DataFrame, columns: Sequence[Column]) -> str:
+    """Laid out by hand: rich takes a second per thousand rows, and cuts figures short in a narrow terminal."""
+    lines = [[column.heading for column in columns]]
+    lines += [[column.cell(row).replace("\n", r"\n") for column in columns] for row in rows.iter_rows(named=True)]
+    lines = [list(map(display.printable, line)) for line in lines]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    layout = "  ".join(f"{{:{'>' if c.is_number else '<'}{w}}}" for c, w in zip(columns, widths, strict=True))
+    return "\n".join(layout.format(*line).rstrip() for line in lines)
+
+
+class Prose(str):
+    """A paragraph, which is wrapped to the terminal as a table is not."""
+
+
+def _age(rows: pl.DataFrame, now: int, zone: tzinfo) -> str:
+    oldest = rows.select(pl.col("price_checked_at").min()).item()
+    age = f"{spell_duration(now - oldest)} old" if now - oldest >= MINUTE else "under a minute old"
+    return f"As of {display.moment(now, zone)}, prices are {age}."
+
+
+def best_window(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
+    def start(row: Row) -> str:
+        return "now" if row["start"] == answer.as_of else clock(row["start"], zone, "%a %d %H:%M")
+
+    def saving(row: Row) -> str:
+        return percent(row["on_demand_cost_usd"] and 1 - row["cost_usd"] / row["on_demand_cost_usd"])
+
+    columns = [
+        _number("#", "rank", str),
+        _ZONE,
+        Column("Start", start, is_number=False),
+        _number("$/hour", "usd_per_hour", rate),
+        _number("Cost", "cost_usd", dollars),
+        Column("80% range", lambda row: dollar_range(row["cost_low_usd"], row["cost_high_usd"])),
+        Column("Saving", saving),
+        _number("Spike", "spike_probability", chance),
+    ]
+    for ranking in answer.rankings:
+        name = ranking.instance_type
+        sentence = advise(ranking, job, answer.as_of, zone)
+        yield Prose(f"{name}: {sentence}" if len(answer.rankings) > 1 else sentence)
+        compared = f"{plural(ranking.pools_compared, 'pool')} in {plural(ranking.regions_compared, 'region')}"
+        title = f"{job.nodes} x {name} for {spell_duration(job.duration)}, from {compared}:"
+        yield f"{display.printable(title)}\n{table(answer.rows.filter(instance_type=name), columns)}"
+    yield Prose(
+        f"{_age(answer.rows, answer.as_of, zone)} Saving is against on-demand. Spike is the chance of a 10% rise "
+        "within 72 hours. Costs leave out interruptions, and a price does not promise capacity."
+    )
+
+
+def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterator[str]:
+    yield table(
+        answer.rows,
+        [
+            _TYPE,
+            _REGION if by_region else _ZONE,
+            _number("Current", "usd_per_hour", rate),
+            _number("Mean", "mean_usd_per_hour", rate),
+            _number("Min", "min_usd_per_hour", rate),
+            _number("Max", "max_usd_per_hour", rate),
+            _number("On-demand", "on_demand_usd_per_hour", rate),
+            _number("Saving", "saving_ratio", percent),
+        ],
+    )
+    zones = " Current is the region's cheapest zone; the rest cover all of its zones." if by_region else ""
+    yield Prose(
+        f"USD per hour. Mean (weighted by time), min and max are over the last {spell_duration(since)}.{zones} "
+        f"Saving is current against on-demand. {_age(answer.rows, answer.as_of, zone)}"
+    )
+
+
+def history(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    yield table(answer.rows, [_TYPE, _ZONE, _time("Time", "time", zone), _number("$/hour", "usd_per_hour", rate)])
+    yield Prose(f"Each price holds until the pool's next row. As of {display.moment(answer.as_of, zone)}.")
+
+
+def predict(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    hours = answer.rows["time"].n_unique()
+    step = next(step for step in (1, 3, 6, 12, 24, 24 * 7, hours) if hours <= 14 * step)
+    # Counted back from the horizon, which is the hour that was asked about.
+    hours_left = pl.int_range(pl.len()).reverse().over(POOL_FIELDS)
+    yield table(
+        answer.rows.filter((hours_left % step == 0) | (hours_left == hours - 1)),
+        [
+            _TYPE,
+            _ZONE,
+            _time("Time", "time", zone),
+            _number("Median", "usd_per_hour", rate),
+            _number("Low", "low_usd_per_hour", rate),
+            _number("High", "high_usd_per_hour", rate),
+        ],
+    )
+    thinned = f" Shown every {step} hours; JSON and CSV have every hour." if step > 1 else ""
+    as_of = display.moment(answer.as_of, zone)
+    yield Prose(f"USD per hour. Low to high is an 80% band.{thinned} As of {as_of}.")
+
+
+def collected(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    result = Column("Result", lambda row: "failed" if row["error"] else "ok", is_number=False)
+    yield table(answer.rows, [_REGION, _number("Read", "records", count), _number("New", "new_records", count), result])
+    yield Prose(f"Stored {plural(int(answer.rows['new_records'].sum()), 'new record')}.")
+
+
+def imported(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    for row in answer.rows.filter(pl.col("records") > 0).iter_rows(named=True):
+        yield Prose(
+            f"{row['file']}: {plural(row['records'], 'record')} ({row['new_records']:,} new), "
+            f"{plural(row['pools'], 'pool')} in {plural(row['regions'], 'region')}, "
+            f"from {clock(row['first_record_at'], zone)} to {clock(row['last_record_at'], zone, '%Y-%m-%d %H:%M %Z')}."
+        )
+
+
+def status(answer: Answer, zone: tzinfo, database: Path) -> Iterator[str]:
+    def age(row: Row) -> str:
+        checked = row["price_checked_at"]
+        return "never" if checked is None else f"{spell_duration(max(0, answer.as_of - checked))} ago"
+
+    def state(row: Row) -> str:
+        return "failed" if row["error"] else "fresh" if row["fresh"] else "stale"
+
+    rows = answer.rows
+    totals = f"{plural(int(rows['records'].sum()), 'record')} of {plural(int(rows['pools'].sum()), 'pool')}"
+    yield display.printable(f"{database}: {totals}.")
+    if rows.height:
+        yield table(
+            rows,
+            [
+                _REGION,
+                _number("Types", "instance_types", count),
+                _number("Pools", "pools", count),
+                _number("Records", "records", count),
+                _time("First record", "first_record_at", zone),
+                _time("Last record", "last_record_at", zone),
+                Column("Checked", age),
+                Column("State", state, is_number=False),
+            ],
+        )
+    for cause, regions in rows.drop_nulls("error").group_by("error", maintain_order=True).agg("region").iter_rows():
+        yield Prose(f"{', '.join(regions)}: {cause}.")

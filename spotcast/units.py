@@ -1,0 +1,67 @@
+"""Reads the durations, times, amounts and addresses that users type. Each raises ValueError with an example."""
+
+import math
+import re
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from storage.problems import did_you_mean
+from storage.times import DAY, HOUR, MINUTE, WEEK, spell_duration
+
+_UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
+_PART = r"(\d+(?:\.\d+)?)\s*([smhdw])\s*"
+CENTURY = 36_500 * DAY
+_YEARS = range(1971, 2200)
+
+
+def parse_duration(text: str, least: int = 0, most: int = CENTURY) -> int:
+    plain = text.strip().lower()
+    if plain != "0" and not re.fullmatch(f"(?:{_PART})+", plain):
+        raise ValueError(f"{text!r} is not a duration. Write it like 90m, 8h, 2d12h or 1w.")
+    seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, plain))
+    if seconds < least:
+        raise ValueError(f"{text!r} is too short. The least is {spell_duration(least)}.")
+    if seconds > most:
+        raise ValueError(f"{text!r} is too long. The most is {spell_duration(most)}.")
+    return round(seconds)
+
+
+def parse_time(text: str, zone: tzinfo) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time. Write it like 2026-03-01T18:00 or 2026-03-01T18:00Z.") from None
+    if moment.year not in _YEARS:
+        raise ValueError(f"{text!r} is out of range. Give a year from {_YEARS[0]} to {_YEARS[-1]}.")
+    return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
+
+
+def parse_zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        spellings = {known.lower(): known for known in available_timezones()}
+    if name.lower() not in spellings:
+        suggestion = did_you_mean(name, spellings.values())
+        raise ValueError(f"{name!r} is not a time zone, such as UTC or Europe/Berlin.{suggestion}")
+    return ZoneInfo(spellings[name.lower()])
+
+
+def parse_dollars(text: str) -> float:
+    plain = text.strip().removeprefix("$")
+    if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", plain):
+        plain = plain.replace(",", "")
+    try:
+        amount = float(plain)
+    except ValueError:
+        amount = math.nan
+    if not 0 < amount < math.inf:
+        raise ValueError(f"{text!r} is not an amount above 0. Write US dollars like 12.50.")
+    return amount
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    host, colon, port = text.strip().rpartition(":")
+    if not (colon and port.isdecimal() and int(port) <= 65535):
+        raise ValueError(f"{text!r} is not an address. Write it like 127.0.0.1:9754.")
+    return host.strip("[]") or "0.0.0.0", int(port)
