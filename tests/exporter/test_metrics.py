@@ -1,0 +1,78 @@
+import pytest
+
+from exporter.metrics import render
+from forecast.selection import Scope
+from forecast.windows import Job
+from spotcast.service import Service
+from storage.limits import Limit, Limits
+from storage.times import DAY
+from tests.exporter.samples import promtool_complaints, samples
+from tests.prices import P4D, T0, busy_market, falling, flat, pool
+
+TYPE = {"provider": "aws", "instance_type": P4D, "product": "linux"}
+AWKWARD = 'a"b\\c\nd'
+
+
+@pytest.fixture
+def scrape(files):
+    def call(scope=None, now=T0, errors=None):
+        return render(Service(files).refit(), scope or Scope(("p4d",)), Job(), errors or {}, now).decode()
+
+    return call
+
+
+@pytest.fixture
+def market(load):
+    load(*(flat(f"us-east-1{zone}", 10 + n, on_demand=32) for n, zone in enumerate("abcd")), flat("eu-west-1a", 20))
+
+
+def test_exact_samples(market, scrape):
+    text = scrape(errors={("aws", "eu-west-1"): 2})
+    place = TYPE | {"region": "us-east-1", "availability_zone": "us-east-1a", "availability_zone_id": "use1-az1"}
+
+    assert samples(text, "best_placement_info") == samples(text, "best_window_info") == [(place, 1)]
+    assert samples(text, "best_placement_usd_per_hour") == samples(text, "best_window_usd_per_hour") == [(TYPE, 10)]
+    assert samples(text, "best_window_start_timestamp_seconds") == [(TYPE, T0)]
+    assert sorted(value for _, value in samples(text, "price_usd_per_hour")) == [10, 11, 12, 13, 20]
+    assert len(samples(text, "spike_probability")) == 5
+    assert len(samples(text, "forecast_usd_per_hour")) == 3 * 3 * 3
+    assert (place | {"horizon": "7d", "bound": "median"}, 10) in samples(text, "forecast_usd_per_hour")
+    assert samples(text, "on_demand_usd_per_hour") == [(TYPE | {"region": "us-east-1"}, 32)]
+    assert samples(text, "collect_errors_total") == [({"provider": "aws", "region": "eu-west-1"}, 2)]
+    assert samples(text, "simulated") == [({}, 0)]
+
+
+def test_the_placement_is_for_now_and_the_window_may_wait(load, scrape):
+    load(*busy_market(), falling("us-east-1a", 10), flat("us-east-1b", 9.9))
+
+    text = scrape()
+
+    assert samples(text, "best_placement_info")[0][0]["availability_zone"] == "us-east-1b"
+    assert samples(text, "best_window_info")[0][0]["availability_zone"] == "us-east-1a"
+    assert samples(text, "best_window_start_timestamp_seconds")[0][1] > T0
+
+
+def test_limits_bind_every_metric(market, scrape):
+    text = scrape(Scope(limits=Limits((Limit(areas=("eu",)),))))
+
+    assert "eu-west-1a" in text
+    assert "us-east-1" not in text
+
+
+def test_a_type_with_no_fresh_price_has_no_series(market, scrape):
+    text = scrape(now=T0 + 3 * DAY)
+
+    assert P4D not in text
+    assert samples(text, "outlook_timestamp_seconds")
+
+
+def test_awkward_labels_unknown_values_and_twin_zones_pass_promtool(load, scrape):
+    for account in ("one", "two"):
+        history = pool("us-east-1a", {T0: 1}, instance_type=AWKWARD).drop("AvailabilityZoneId")
+        load(history, options=("--account", account))
+
+    text = scrape(Scope())
+
+    assert [labels["instance_type"] for labels, _ in samples(text, "price_usd_per_hour")] == [AWKWARD]
+    assert "NaN" not in text
+    assert promtool_complaints(text) == (0, "")

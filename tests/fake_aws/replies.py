@@ -1,0 +1,79 @@
+"""The bodies of the fake's replies, in the shapes that botocore's service models give."""
+
+import json
+from datetime import UTC, datetime
+from xml.sax.saxutils import escape
+
+from tests.fake_aws.market import GPUS
+
+
+def xml(value):
+    if isinstance(value, dict):
+        return "".join(f"<{tag}>{xml(inner)}</{tag}>" for tag, inner in value.items() if inner is not None)
+    if isinstance(value, list):
+        return "".join(f"<item>{xml(item)}</item>" for item in value)
+    return escape(str(value))
+
+
+def ec2_reply(action, body):
+    return f'<{action}Response xmlns="http://ec2.amazonaws.com/doc/2016-11-15/">{xml(body)}</{action}Response>'
+
+
+def ec2_error(code, message):
+    return xml({"Response": {"Errors": {"Error": {"Code": code, "Message": message}}, "RequestID": "fake"}})
+
+
+def spot_price(row, with_zone_id):
+    price = row["SpotPrice"]
+    return {
+        "instanceType": row["InstanceType"],
+        "productDescription": row["ProductDescription"],
+        "spotPrice": price if isinstance(price, str) else f"{price:.6f}",
+        "timestamp": datetime.fromtimestamp(row["at"], UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z"),
+        "availabilityZone": row["AvailabilityZone"],
+        "availabilityZoneId": row["AvailabilityZoneId"] if with_zone_id else None,
+    }
+
+
+def zone(region, name, zone_id):
+    kind = "availability-zone" if len(name) == len(region) + 1 else "local-zone"
+    return {"zoneName": name, "zoneId": zone_id, "zoneType": kind, "regionName": region}
+
+
+def instance_type(name):
+    family = name.partition(".")[0]
+    item = {"instanceType": name, "vCpuInfo": {"defaultVCpus": 96}, "memoryInfo": {"sizeInMiB": 1_179_648}}
+    if family in GPUS:
+        chip, count, memory = GPUS[family]
+        item["gpuInfo"] = {"gpus": [{"name": chip, "count": count, "memoryInfo": {"sizeInMiB": memory}}]}
+    if family == "trn1":
+        item["neuronInfo"] = {"neuronDevices": [{"name": "Trainium", "count": 16, "memoryInfo": {"sizeInMiB": 32768}}]}
+    return item
+
+
+def offers(region, name, price, effective_date):
+    """The plain Linux rate, among the others that a missing filter would let in."""
+    plain = {
+        "regionCode": region,
+        "instanceType": name,
+        "operatingSystem": "Linux",
+        "tenancy": "Shared",
+        "preInstalledSw": "NA",
+        "capacitystatus": "Used",
+        "marketoption": "OnDemand",
+        "licenseModel": "No License required",
+    }
+    variants = [
+        ({"marketoption": "CapacityBlock"}, 0),
+        ({"tenancy": "Dedicated"}, 1.1),
+        ({"preInstalledSw": "SQL Std"}, 1.4),
+        ({"capacitystatus": "UnusedCapacityReservation"}, 1.01),
+        ({}, 1),
+        ({"operatingSystem": "Windows"}, 1.25),
+        ({"operatingSystem": "Windows", "licenseModel": "Bring your own license"}, 1.5),
+    ]
+    for change, factor in variants:
+        rate = {"unit": "Hrs", "pricePerUnit": {"USD": f"{price * factor:.10f}"}}
+        term = {"effectiveDate": effective_date, "priceDimensions": {"SKU.TERM.RATE": rate}}
+        offer = {"product": {"attributes": plain | change}, "terms": {"OnDemand": {"SKU.TERM": term}}}
+        yield plain | change, json.dumps(offer)

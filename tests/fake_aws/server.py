@@ -1,0 +1,208 @@
+"""The fake's HTTP side: paging, faults, and a log of the calls made."""
+
+import itertools
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+from tests.fake_aws import replies
+
+HISTORY = "DescribeSpotPriceHistory"
+_STATUS = {"RequestLimitExceeded": 503, "UnauthorizedOperation": 403, "AuthFailure": 401, "InternalError": 500}
+
+
+@dataclass
+class Fault:
+    kind: str  # an error code, or hang, trickle, garbage or same-token
+    region: str | None = None
+    action: str | None = None
+    after: int = 0  # calls that work first
+    times: float = float("inf")
+
+
+@dataclass
+class Call:
+    region: str
+    action: str
+    parameters: dict
+
+    def listed(self, name):
+        return [value for key, value in self.parameters.items() if re.fullmatch(rf"{name}\.\d+", key)]
+
+    def time(self, name, default):
+        return datetime.fromisoformat(self.parameters[name]).timestamp() if name in self.parameters else default
+
+
+class Refusal(Exception):
+    pass
+
+
+class FakeAws:
+    def __init__(self, market, port=0):
+        self.market = market
+        self.page_size = 1000
+        self.sends_zone_ids = True
+        self.rejects_unknown_types = False
+        self.disabled_regions = ["af-south-1"] if "af-south-1" not in market.regions else []
+        self.faults = []
+        self.calls = []
+        self.stuck = threading.Event()  # set once a call hangs
+        self._closing = threading.Event()
+        self._pages = {}
+        self._numbers = itertools.count()
+        self._guard = threading.Lock()
+        self._server = _Server(("127.0.0.1", port), _Handler)
+        self._server.fake = self
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def environment(self):
+        return {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._server.server_port}",
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def close(self):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, kind, region=None, action=None, **counts):
+        self.faults.append(Fault(kind, region, action, **counts))
+
+    def listings(self):
+        """The first call of each listing of spot prices."""
+        return [call for call in self.calls if call.action == HISTORY and "NextToken" not in call.parameters]
+
+    def fault_for(self, call):
+        with self._guard:
+            self.calls.append(call)
+            if call.region in self.disabled_regions:
+                return "AuthFailure"
+            for fault in self.faults:
+                if fault.region in (None, call.region) and fault.action in (None, call.action):
+                    fault.after -= 1
+                    if fault.after < 0 < fault.times:
+                        fault.times -= 1
+                        return fault.kind
+        return None
+
+    def _page(self, call, make_items, size):
+        """Some pages in mid-listing are short or empty. The last token is empty or absent, by turns."""
+        others = {key: value for key, value in call.parameters.items() if key != "NextToken"}
+        token = call.parameters.get("NextToken")
+        if not token:
+            items, turn = make_items(), 0
+        elif token in self._pages and self._pages[token][0] == others:
+            _, items, turn = self._pages[token]
+        else:
+            raise Refusal("InvalidPaginationToken", "The token is not valid for these parameters.")
+        size = (size, 0, size // 2 + 1, size, size)[turn % 5]
+        number = next(self._numbers)
+        if len(items) <= size:
+            return items, "" if number % 2 else None
+        self._pages[f"token-{number}"] = others, items[size:], turn + 1
+        return items[:size], f"token-{number}"
+
+    def DescribeRegions(self, call):
+        status = dict.fromkeys(self.market.regions, "opt-in-not-required")
+        if call.parameters.get("AllRegions") == "true":
+            status |= dict.fromkeys(self.disabled_regions, "not-opted-in")
+        return {"regionInfo": [{"regionName": name, "optInStatus": state} for name, state in status.items()]}
+
+    def DescribeAvailabilityZones(self, call):
+        return {"availabilityZoneInfo": [replies.zone(call.region, *zone) for zone in self.market.zones(call.region)]}
+
+    def DescribeInstanceTypes(self, call):
+        names, token = self._page(call, lambda: self.market.types(call.region), 100)
+        return {"instanceTypeSet": list(map(replies.instance_type, names)), "nextToken": token}
+
+    def DescribeSpotPriceHistory(self, call):
+        now, types = time.time(), call.listed("InstanceType")
+        start, end = call.time("StartTime", 0), call.time("EndTime", now)
+        if end > now:
+            raise Refusal("InvalidParameterValue", "EndTime is in the future.")
+        if self.rejects_unknown_types and (unknown := set(types) - set(self.market.types(call.region))):
+            raise Refusal("InvalidParameterValue", f"Invalid value '{min(unknown)}' for InstanceType.")
+        size = min(self.page_size, int(call.parameters.get("MaxResults", 1000)))
+        products = call.listed("ProductDescription")
+        rows, token = self._page(call, lambda: self.market.listing(call.region, types, products, start, end), size)
+        items = [replies.spot_price(row, self.sends_zone_ids) for row in rows.iter_rows(named=True)]
+        return {"spotPriceHistorySet": items, "nextToken": token}
+
+    def GetProducts(self, call):
+        wanted = {term["Field"]: term["Value"] for term in call.parameters["Filters"]}
+
+        def matching():
+            return [
+                offer
+                for place, price in self.market.on_demand.items()
+                if wanted.get("instanceType", place[1]) == place[1]
+                for attributes, offer in replies.offers(*place, price, self.market.effective_date)
+                if wanted.items() <= attributes.items()
+            ]
+
+        offers, token = self._page(call, matching, min(100, self.page_size))
+        return {"FormatVersion": "aws_v1", "PriceList": offers} | ({"NextToken": token} if token else {})
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        with suppress(ConnectionError):  # the client gave up, or was killed
+            self._answer(self.server.fake)
+
+    def _answer(self, fake):
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        # One address serves every region. The signature says which was meant.
+        region, service = re.search(r"Credential=[^/]+/\d+/([^/]+)/([^/]+)/", self.headers["Authorization"]).groups()
+        is_ec2 = service == "ec2"
+        parameters = dict(parse_qsl(body)) if is_ec2 else json.loads(body)
+        action = parameters["Action"] if is_ec2 else self.headers["X-Amz-Target"].rpartition(".")[2]
+        call = Call(region, action, parameters)
+        fault = fake.fault_for(call)
+        if fault in ("hang", "trickle"):
+            return self._stall(fake, trickle=fault == "trickle")
+        if fault == "garbage":
+            return self._send(200, "<html><body>Please log in to the hotel's network</body></html>")
+        if fault == "same-token":
+            return self._send(200, replies.ec2_reply(action, {"spotPriceHistorySet": [], "nextToken": "again"}))
+        try:
+            if fault:
+                raise Refusal(fault, "The fake was told to refuse arn:aws:iam::123456789012:user/someone.")
+            reply = getattr(fake, action)(call)
+        except Refusal as refusal:
+            code, message = refusal.args
+            error = replies.ec2_error(code, message) if is_ec2 else json.dumps({"__type": code, "Message": message})
+            return self._send(_STATUS.get(code, 400), error)
+        return self._send(200, replies.ec2_reply(action, reply) if is_ec2 else json.dumps(reply))
+
+    def _stall(self, fake, trickle):
+        fake.stuck.set()
+        if trickle:
+            self.send_response(200)
+            self.send_header("Content-Length", "1000000")
+            self.end_headers()
+        while not fake._closing.wait(0.1):
+            if trickle:
+                self.wfile.write(b" ")
+
+    def _send(self, status, text):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *ignored):
+        pass

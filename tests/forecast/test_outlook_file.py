@@ -1,0 +1,66 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from forecast import outlook_file
+from tests.prices import flat, now
+
+QUERY = "best-window", "p4d"
+
+
+@pytest.fixture
+def published(load, forecast, files):
+    load(flat("us-east-1a", 10, now()))
+    forecast(*QUERY)
+    return files.outlook
+
+
+def test_any_flipped_bit_or_lost_tail_is_noticed(published, files):
+    whole = published.read_bytes()
+    assert outlook_file.load(published, files.fingerprint()).pools.height == 1
+
+    for at in range(0, len(whole), len(whole) // 60):
+        for damaged in (whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :], whole[:at]):
+            published.write_bytes(damaged)
+            assert outlook_file.load(published, files.fingerprint()) is None
+
+
+def test_a_damaged_outlook_is_rebuilt(published, forecast, files):
+    published.write_bytes(b"rubbish")
+
+    assert forecast(*QUERY, json=True).rows[0]["cost_usd"] == 80
+    assert outlook_file.load(published, files.fingerprint())
+
+
+def test_another_version_is_not_read(published, files, monkeypatch):
+    monkeypatch.setattr(outlook_file, "VERSION", -1)
+
+    assert outlook_file.load(published, files.fingerprint()) is None
+
+
+def test_new_records_and_a_restored_backup_both_outdate_it(published, load, forecast, files, tmp_path):
+    shutil.copy2(files.database, tmp_path / "backup")
+    load(flat("us-east-1b", 5, now()))
+    assert forecast(*QUERY, json=True).rows[0]["cost_usd"] == 40
+
+    shutil.copy2(tmp_path / "backup", files.database)
+    assert forecast(*QUERY, json=True).rows[0]["cost_usd"] == 80
+
+
+def test_as_of_neither_reads_nor_writes_it(published, forecast, monkeypatch):
+    published.unlink()
+    monkeypatch.delattr(outlook_file, "load")
+
+    forecast(*QUERY, "--as-of", "latest")
+    assert not published.exists()
+
+
+@pytest.mark.parametrize(("words", "unwanted"), [(QUERY, "duckdb boto3 statsmodels"), (["--help"], "polars numpy")])
+def test_quick_commands_import_nothing_slow(words, unwanted, published):
+    script = f"import sys; from spotcast.cli.main import run; assert run({words!r}) == 0; print(*sys.modules)"
+
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+
+    assert not set(unwanted.split()) & set(modules)

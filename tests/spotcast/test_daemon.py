@@ -1,0 +1,113 @@
+import re
+import socket
+import time
+import urllib.error
+import urllib.request
+
+import duckdb
+import polars as pl
+import pytest
+
+from tests.conftest import real_data
+from tests.exporter.samples import promtool_complaints, samples
+from tests.fake_aws.market import Market
+from tests.prices import P4D, flat, now, pool, together
+
+
+class Served:
+    def __init__(self, process):
+        self.process = process
+        line = process.stderr.readline()
+        self.url = (re.search(r"http://[\d.:]+", line) or pytest.fail(line))[0]
+
+    def get(self, path):
+        try:
+            with urllib.request.urlopen(self.url + path, timeout=30) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, ""
+
+    def scrape_until(self, holds):
+        for _ in range(1500):
+            if holds(text := self.get("/metrics")[1]):
+                return text
+            time.sleep(0.1)
+        pytest.fail(f"the metrics never got there:\n{text}")
+
+
+@pytest.fixture
+def serve(spawn):
+    return lambda *words: Served(spawn("serve", "--listen", "127.0.0.1:0", *words))
+
+
+def winners(text):
+    return [labels["availability_zone_id"] for labels, _ in samples(text, "best_placement_info")]
+
+
+def errors(text):
+    return {labels["region"]: value for labels, value in samples(text, "collect_errors_total")}
+
+
+def test_collects_on_schedule_while_the_command_line_keeps_working(aws, serve, forecast):
+    history = together(flat("us-east-1a", 10, now() - 600, on_demand=32), flat("us-west-2a", 11, now() - 600))
+    fake = aws(history)
+    daemon = serve("--interval", "2s")
+
+    text = daemon.scrape_until(winners)
+    assert (winners(text), errors(text)) == (["use1-az1"], {"us-east-1": 0, "us-west-2": 0})
+    assert len(samples(text, "collect_last_success_timestamp_seconds")) == 2
+    assert [daemon.get(path)[0] for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
+    assert forecast("best-window", "p4d", json=True).rows[0]["availability_zone_id"] == "use1-az1"
+    assert len(forecast("history", "p4d", json=True).rows) >= 60
+
+    fake.fail("UnauthorizedOperation", "us-east-1")
+    fake.market = Market.of(together(history, pool("us-west-2a", {now(): 5})))
+    text = daemon.scrape_until(lambda text: winners(text) == ["usw2-az1"] and errors(text)["us-east-1"])
+    assert errors(text)["us-west-2"] == 0
+    assert promtool_complaints(text) == (0, "")
+
+
+def test_while_aws_hangs_it_is_healthy_not_ready_and_stops_cleanly(aws, serve, forecast):
+    fake = aws(flat("us-east-1a", 10, now()))
+    fake.fail("hang")
+    daemon = serve()
+    assert fake.stuck.wait(60)
+
+    assert [daemon.get(path)[0] for path in ("/healthz", "/readyz", "/metrics")] == [200, 503, 200]
+    assert "Another `forecast serve`" in daemon_refusal(forecast)
+    daemon.process.terminate()
+    assert daemon.process.wait(10) == 0
+
+
+def daemon_refusal(forecast, *words):
+    return forecast("serve", *words, status=1).err
+
+
+def test_a_port_in_use(forecast):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Can't listen" in daemon_refusal(forecast, "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
+
+
+def test_the_demo_is_labelled(serve):
+    text = serve("--demo").scrape_until(winners)
+
+    assert samples(text, "simulated") == [({}, 1)]
+
+
+def test_real_prices_from_aws_to_the_command_line_and_the_metrics(aws, serve, forecast):
+    file = real_data("history/gpu-2023.parquet")
+    cheapest = duckdb.sql(
+        """
+        WITH last AS (FROM read_parquet(?) WHERE InstanceType = ? QUALIFY Timestamp = max(Timestamp) OVER ())
+        SELECT AvailabilityZoneId, SpotPrice FROM last QUALIFY SpotPrice = min(SpotPrice) OVER ()
+        """,
+        params=[str(file), P4D],
+    ).fetchall()
+    assert [price for _, price in cheapest] == [3.2773, 3.2773]
+    aws(market=Market.of(pl.read_parquet(file), shift_to=now()))
+
+    text = serve("p4d").scrape_until(winners)
+
+    best = forecast("best-window", "p4d", "--within", "0h", json=True).rows[0]
+    assert winners(text) == [best["availability_zone_id"]]
+    assert (winners(text)[0], samples(text, "best_placement_usd_per_hour")[0][1]) in cheapest
