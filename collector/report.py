@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from storage.limits import Limits
-from storage.problems import Notice
+from storage.problems import BadInput, Notice
 from storage.products import LINUX
 from storage.times import DAY
 
@@ -34,6 +34,7 @@ class RegionResult:
     records: int = 0
     new_records: int = 0
     error: str | None = None
+    listed: bool = False  # whether it answered any listing of prices
 
 
 @dataclass
@@ -44,3 +45,13 @@ class Report:
     @property
     def failed(self) -> list[RegionResult]:
         return [result for result in self.regions if result.error]
+
+    @property
+    def failed_wholly(self) -> bool:
+        return bool(self.failed) and not any(result.listed for result in self.regions)
+
+    def check_types(self, request: Request) -> None:
+        """Raises BadInput if every type that was asked for is a typo."""
+        unknown = [notice.message for notice in self.notices if notice.code == "unknown_type"]
+        if unknown and len(unknown) == len(request.patterns):
+            raise BadInput(" ".join(unknown))

@@ -115,14 +115,14 @@ def simulate_region(region: str, since: int, until: int) -> Window:
     return Window(AWS, region, LINUX, tuple(_TYPES), since, until, pl.DataFrame(rows, RECORDS, orient="row"))
 
 
-def _catalogue(region: str) -> Catalogue:
+def _catalogue(region: str, now: int) -> Catalogue:
     offered = _offered(region).items()
     zones = [(AWS, region, name, zone_id, ORDINARY_ZONE) for name, zone_id in _zones(region).items()]
     specs = [
         (AWS, name, t.vcpus, t.memory_gib * 1024, t.accelerator, t.devices, t.accelerator_gib * 1024, None, None)
         for name, t in offered
     ]
-    prices = [(AWS, region, name, LINUX, 0, kind.on_demand * _MARKUPS[region]) for name, kind in offered]
+    prices = [(AWS, region, name, LINUX, 0, now, kind.on_demand * _MARKUPS[region]) for name, kind in offered]
     return Catalogue(
         AWS,
         region,
@@ -141,5 +141,5 @@ def collect(store: Store, now: int) -> Report:
         listings = plan_listings(coverage.filter(region=region), list(_TYPES), hour - RETENTION, hour)
         windows.append(simulate_region(region, min(listing.since for listing in listings), hour))
     attempts = [Attempt(AWS, region, SPOT_PRICES, now) for region in _MARKUPS]
-    added = store.add_collected("demo", now, windows, list(map(_catalogue, _MARKUPS)), attempts)
+    added = store.add_collected("demo", now, windows, [_catalogue(region, now) for region in _MARKUPS], attempts)
     return Report([RegionResult(AWS, w.region, w.records.height, added.get(w.region, 0)) for w in windows], [])

@@ -52,12 +52,14 @@ def current_state(pools: pl.DataFrame, records: pl.DataFrame, coverage: pl.DataF
 
 
 def steps(pools: pl.DataFrame, records: pl.DataFrame, coverage: pl.DataFrame) -> pl.DataFrame:
-    """The records, each with `until`: the next record, or the start of a long stretch in which nobody looked."""
+    """The records, each with `until`: the next record, or two days into a silence that doesn't mean "unchanged"."""
     following = pl.when(pl.col("pool_id").shift(-1) == pl.col("pool_id")).then(pl.col("time").shift(-1))
+    was_withdrawn = pl.col("pool_id").is_in(pools.filter("withdrawn")["pool_id"].to_list())
+    last_until = pl.when(was_withdrawn).then(pl.col("time") + SILENCE_LIMIT).otherwise(_NEVER)
     stepped = records.with_columns(following=following)
     is_long = pl.col("following") - pl.col("time") > SILENCE_LIMIT
-    watched = _watched_until(stepped.filter(is_long), pools, coverage)
+    watched = _watched_until(stepped.filter(is_long), pools, coverage.filter(pl.col("repeats_since").is_null()))
     trusted = pl.max_horizontal(pl.col("time") + SILENCE_LIMIT, "watched_until")
     until = pl.when(is_long).then(pl.min_horizontal("following", trusted)).otherwise("following")
     joined = stepped.join(watched, ["pool_id", "time"], "left", maintain_order="left")
-    return joined.select(*records.columns, until=until.fill_null(_NEVER))
+    return joined.select(*records.columns, until=until.fill_null(last_until))

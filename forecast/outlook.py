@@ -7,6 +7,10 @@ import polars as pl
 from forecast.liveness import current_state
 from storage.frames import MARKET, Snapshot
 from storage.instance_types import by_family
+from storage.times import DAY
+
+# On-demand prices change seldom but by a lot, so one that was not confirmed for this long is unknown.
+ON_DEMAND_LIFETIME = 30 * DAY
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class Outlook:
     # Snapshot's pool columns, `current_state`'s, `on_demand_usd_per_hour`, `accelerator` and `accelerator_count`.
     # Once fitted, `paths.FORECAST_COLUMNS` too.
     pools: pl.DataFrame
+    on_demand: pl.DataFrame
     coverage: pl.DataFrame
     offerings: pl.DataFrame
     attempts: pl.DataFrame
@@ -25,7 +30,7 @@ class Outlook:
 
 def describe(snapshot: Snapshot, now: int) -> Outlook:
     """An outlook without forecasts."""
-    on_demand = snapshot.on_demand.unique(MARKET, keep="last").select(*MARKET, on_demand_usd_per_hour="usd_per_hour")
+    on_demand = snapshot.on_demand.select(*MARKET, "confirmed_at", on_demand_usd_per_hour="usd_per_hour")
     specs = snapshot.specs.select("provider", "instance_type", "accelerator", "accelerator_count")
     pools = (
         current_state(snapshot.pools, snapshot.records, snapshot.coverage)
@@ -34,13 +39,15 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
     )
     families = by_family(pools["instance_type"].unique())
     usual = pl.col("instance_type").replace_strict(families, default=None, return_dtype=pl.String)
+    recent = pl.col("confirmed_at") >= pl.col("price_checked_at") - ON_DEMAND_LIFETIME
     pools = pools.with_columns(
         pl.col("accelerator").fill_null(usual),
         # Local Zones have on-demand prices of their own, above the region's.
-        pl.when(~pl.col("is_edge")).then("on_demand_usd_per_hour"),
-    )
+        pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
+    ).drop("confirmed_at")
     return Outlook(
         pools,
+        snapshot.on_demand,
         snapshot.coverage,
         snapshot.offerings,
         snapshot.attempts,

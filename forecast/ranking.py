@@ -42,7 +42,6 @@ class Ranking:
     windows: pl.DataFrame  # those that meet the job's limits, best first
     start_now: pl.DataFrame  # the same, for a job that can't wait
     near_miss: pl.DataFrame  # one row, where `windows` is empty
-    on_demand: pl.DataFrame  # one row for the cheapest allowed region, where any price is known
     pools_compared: int
     regions_compared: int
 
@@ -53,7 +52,6 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
 
 def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
     pools = pools.with_columns(on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours)
-    on_demand = pools.drop_nulls("on_demand_cost_usd").sort("on_demand_cost_usd", "region").head(1)
     windows = price_windows(pools, job, now)
     saving = 1 - windows.cost / np.maximum(windows.cost[:, :1], _ROUNDING)
     saving[:, 0] = 0
@@ -63,7 +61,7 @@ def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
     fits = excess <= 1 + _ROUNDING
 
     def rows(which: Ints, starts: Ints) -> pl.DataFrame:
-        return _rows(pools, windows, job, which, starts[which], on_demand["on_demand_cost_usd"].first())
+        return _rows(pools, windows, job, which, starts[which])
 
     def ranked(eligible: Flags, starts: Ints) -> pl.DataFrame:
         return rows(_in_order(windows.cost[np.arange(pools.height), starts], eligible), starts)
@@ -75,7 +73,6 @@ def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
         ranked(np.asarray(fits.any(axis=1)), _choose_starts(windows.cost, saving, fits)),
         ranked(fits[:, 0], np.zeros(pools.height, np.int64)),
         rows(near_miss, excess.argmin(axis=1)),
-        on_demand,
         pools.height,
         pools["region"].n_unique(),
     )
@@ -109,9 +106,7 @@ def _in_order(cost: Floats, eligible: Flags) -> Ints:
     return np.array(order, np.int64)
 
 
-def _rows(
-    pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: Ints, on_demand_cost: object
-) -> pl.DataFrame:
+def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: Ints) -> pl.DataFrame:
     rows = pools[which].with_columns(
         rank=np.arange(1, len(which) + 1),
         start=windows.starts[starts],
@@ -125,6 +120,6 @@ def _rows(
         cost_high_usd=pl.Series(windows.high[which, starts], nan_to_null=True),
         start_now_cost_usd=windows.cost[which, 0],
     )
-    saves_nothing = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.lit(on_demand_cost, pl.Float64)
+    saves_nothing = pl.col("usd_per_hour") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand")
     timing = pl.when(pl.col("start") > int(windows.starts[0])).then(pl.lit("wait")).otherwise(pl.lit("start_now"))
     return rows.with_columns(advice=pl.when(saves_nothing).then(pl.lit("on_demand")).otherwise(timing))

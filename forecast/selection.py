@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from forecast.outlook import Outlook
-from storage.frames import SILENCE_LIMIT, SPOT_PRICES
+from forecast.listings import listed_until
+from forecast.outlook import ON_DEMAND_LIFETIME, Outlook
+from storage.frames import MARKET, SILENCE_LIMIT, SPOT_PRICES
 from storage.instance_types import matching_types, suggest_type
 from storage.limits import Limits, is_glob
 from storage.places import REGIONS
@@ -55,7 +56,7 @@ def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
         where = f"Prices are stored for {some_of(offered['region'], 12)}" if offered.height else "It was withdrawn"
         if offered.height and offered["is_edge"].all():
             where += ", in Local Zones only (see --local-zones)"
-        notices.append(Notice("no_allowed_pool", f"No pool of {name} is in the regions and zones allowed. {where}."))
+        notices.append(Notice("no_allowed_pool", f"No pool of {name} is allowed by {scope.limits}. {where}."))
     return selection.narrowed(allowed, notices)
 
 
@@ -65,18 +66,20 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
     allowed = selection.pools
     offered = allowed.filter(~pl.col("withdrawn"))
     fresh = offered.filter(pl.col("price_checked_at") >= now - scope.max_age)
-    notices = list(_failed_regions(outlook, scope.limits))
+    notices = list(_regions_not_compared(outlook, scope, now))
     for name, pools in _lost_types(allowed, offered):
         last = iso(pools.select(pl.col("last_record_at").max()).item())
         notices.append(Notice("withdrawn", f"Every allowed pool of {name} was withdrawn. The last price is of {last}."))
     stale = offered.join(fresh, "pool_id", "anti")
+    # An old file's zones, known only by name, are no loss where their region has fresh prices.
+    stale = stale.join(stale.filter(pl.col("account") != "").join(fresh, MARKET, "semi"), "pool_id", "anti")
     if not stale.is_empty():
         notices.append(_stale(stale, now, scope.max_age, nothing_left=fresh.is_empty()))
     oldest = fresh.select(pl.col("price_checked_at").min()).item()
     if oldest is not None and now - oldest > DEFAULT_MAX_AGE:
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         notices.append(Notice("old_prices", message))
-    return selection.narrowed(fresh, notices)
+    return selection.narrowed(_with_cheapest_on_demand(fresh, outlook, scope.limits, now), notices)
 
 
 def _of_types(pools: pl.DataFrame, scope: Scope) -> Selection:
@@ -116,15 +119,38 @@ def _unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
                     yield Notice(f"unknown_{kind}", f"No {kind} {name!r} is known.{did_you_mean(name, known)}")
 
 
-def _failed_regions(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
+def _with_cheapest_on_demand(pools: pl.DataFrame, outlook: Outlook, limits: Limits, now: int) -> pl.DataFrame:
+    """On-demand is an option in any allowed region, even one with no spot pool today."""
+    regions = {*pools["region"].unique()}
+    if not any(layer.zones for layer in limits.layers):
+        regions.update(filter(limits.allows_region, [*outlook.regions, *outlook.pools["region"].unique()]))
+    recent = outlook.on_demand.filter(
+        pl.col("region").is_in(regions), pl.col("confirmed_at") >= now - ON_DEMAND_LIFETIME
+    )
+    own = pools.select(*MARKET, usd_per_hour="on_demand_usd_per_hour").drop_nulls()
+    kind = ["provider", "instance_type", "product"]
+    cheapest = pl.concat([own, recent.select(own.columns)]).sort("usd_per_hour", "region").unique(kind, keep="first")
+    cheapest = cheapest.rename({"region": "cheapest_on_demand_region", "usd_per_hour": "cheapest_on_demand"})
+    return pools.join(cheapest, kind, "left", maintain_order="left")
+
+
+def _regions_not_compared(outlook: Outlook, scope: Scope, now: int) -> Iterator[Notice]:
+    """The cheapest region may be one that was never collected, or that has failed since."""
     failed = outlook.attempts.filter(pl.col("error").is_not_null(), part=SPOT_PRICES)
-    regions = [region for region in failed["region"] if limits.allows_region(region)]
-    if regions:
+    failed_at = dict(failed.select("region", "attempted_at").iter_rows())
+    listed = listed_until(outlook, scope.patterns, scope.limits, scope.product)
+    if behind := [region for region, until in listed.items() if until < failed_at.get(region, 0)]:
         message = (
-            f"The last collection failed in {some_of(regions)}, so prices there may be old or missing. "
-            "`forecast status` says why."
+            f"The last collection failed in {some_of(behind)}, so prices there may be old or missing. "
+            "`forecast status` says why, and `forecast collect` tries again."
         )
         yield Notice("collection_failed", message)
+    missing = [region for region, until in listed.items() if until < now - scope.max_age and region not in behind]
+    if scope.patterns and missing and len(missing) < len(listed):
+        message = (
+            f"Not every allowed region was compared: {some_of(missing)} lack current prices. See `forecast collect`."
+        )
+        yield Notice("regions_missing", message)
 
 
 def _stale(stale: pl.DataFrame, now: int, max_age: int, nothing_left: bool) -> Notice:

@@ -18,10 +18,17 @@ PRICE_FIELDS = [
 HISTORY_FIELDS = [*POOL_FIELDS, "time", "usd_per_hour"]
 
 
-def price_table(pools: pl.DataFrame, steps: pl.DataFrame, by_region: bool) -> pl.DataFrame:
-    """A region's current price is its cheapest zone's. Its mean, minimum and maximum are over all of its zones."""
+def price_table(pools: pl.DataFrame, former: pl.DataFrame, steps: pl.DataFrame, by_region: bool) -> pl.DataFrame:
+    """A region's current price is its cheapest zone's. Its mean, minimum and maximum are over all of its zones.
+
+    That includes the `former` pools, withdrawn or stale by now, for as long as they were seen.
+    """
     key = MARKET if by_region else ["pool_id"]
-    past = summarise(steps.join(pools.select("pool_id", *MARKET), "pool_id"), key)
+    seen = pl.concat(
+        [pools.select("pool_id", *MARKET), former.select("pool_id", *MARKET, "price_checked_at")], how="diagonal"
+    )
+    steps = steps.join(seen, "pool_id").with_columns(until=pl.min_horizontal("until", "price_checked_at"))
+    past = summarise(steps.filter(pl.col("time") <= pl.col("until")), key)
     if by_region:
         no_zone = pl.lit(None, pl.String)
         pools = pools.sort("usd_per_hour", maintain_order=True).unique(MARKET, keep="first", maintain_order=True)

@@ -26,10 +26,10 @@ def _cost(row: Row) -> str:
 def advise(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
     best = ranking.windows.row(0, named=True)
     if best["advice"] == "on_demand":
-        on_demand = ranking.on_demand.row(0, named=True)
         return (
-            f"Use on-demand in {on_demand['region']}: {dollars(on_demand['on_demand_cost_usd'])}. The best spot pool, "
-            f"{place(best)}, would cost {dollars(best['cost_usd'])} and can be interrupted."
+            f"Use on-demand in {best['cheapest_on_demand_region']}: "
+            f"{dollars(best['cheapest_on_demand'] * job.node_hours)}. The best spot pool, {place(best)}, "
+            f"would cost {dollars(best['cost_usd'])} and can be interrupted."
         )
     if best["advice"] == "wait":
         return _advise_waiting(ranking, job, now, zone)
@@ -69,11 +69,9 @@ def near_miss(ranking: Ranking, job: Job) -> Notice:
         figures.append(f"up to ${closest['cost_high_usd'] or closest['cost_usd']:,.2f} in all")
     when = " if you wait" if closest["advice"] == "wait" else ""
     on_demand = "The on-demand price is unknown."
-    for row in ranking.on_demand.iter_rows(named=True):
-        on_demand = (
-            f"On-demand costs ${row['on_demand_usd_per_hour']:,.2f} an hour in {row['region']}, "
-            f"{dollars(row['on_demand_cost_usd'])} in all."
-        )
+    if price := closest["cheapest_on_demand"]:
+        region = closest["cheapest_on_demand_region"]
+        on_demand = f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(price * job.node_hours)} in all."
     return Notice(
         "over_limit",
         f"No pool of {ranking.instance_type} meets {' and '.join(limits)}. The closest is {place(closest)}, "

@@ -43,6 +43,9 @@ class Daemon:
         self.refitter = Refitter(service.files)
         self._errors: Counter[tuple[str, str]] = Counter()
         self._busy = threading.RLock()
+        self._has_collected = False
+        self.stopping = threading.Event()
+        self.wrong_call: BadInput | None = None  # a typo that only AWS could reveal
         # Whatever was published last is better than nothing while the first collection runs.
         self._outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
         self.published = self._render()
@@ -66,12 +69,17 @@ class Daemon:
         self.published = self._render()
 
     def _collect(self) -> None:
-        scope = self._scope
+        request = Request(self._scope.patterns, self._scope.limits, self._scope.product)
         try:
-            report = self._service.collect(Request(scope.patterns, scope.limits, scope.product))
-        except Exception:
+            report = self._service.collect(request)
+            report.check_types(request)
+        except Exception as error:
+            if isinstance(error, BadInput) and not self._has_collected:
+                self.wrong_call = error
+                self.stopping.set()
             self._errors.update((AWS, region) for region in self._known_regions())
             raise
+        self._has_collected = True
         self._errors.update({(result.provider, result.region): int(bool(result.error)) for result in report.regions})
         for notice in report.notices:
             log.warning("%s", printable(notice.message))
@@ -141,13 +149,11 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
             raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
         listener = held.enter_context(_listen(*settings["listen"]))
         _start_logging(debug)
-        stopping = threading.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stopping.set())
-
         scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
         job = Job(settings["duration"], settings["nodes"], settings["within"])
         daemon = Daemon(service, scope, job, settings["offline"] and not service.demo)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: daemon.stopping.set())
         server = create_server(web.application(lambda: daemon.published), sockets=[listener], ident="spotcast")
         threading.Thread(target=server.run, daemon=True).start()
         host, port = listener.getsockname()[:2]
@@ -158,10 +164,10 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         scheduler.add_job(daemon.cycle, "interval", seconds=settings["interval"], next_run_time=datetime.now(UTC))
         scheduler.add_job(daemon.republish, "interval", seconds=_REPUBLISH_SECONDS)
         scheduler.start()
-        stopping.wait()
+        daemon.stopping.wait()
 
         log.info("Stopping")
         daemon.refitter.stop()
         sys.stderr.flush()
         # An orderly exit would wait for a collection to end. Every write is a transaction, so none needs to.
-        os._exit(0)
+        os._exit(daemon.wrong_call.exit_status if daemon.wrong_call else 0)

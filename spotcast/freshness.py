@@ -2,15 +2,18 @@
 
 import polars as pl
 
+from forecast.listings import listed_until
 from forecast.outlook import Outlook
 from forecast.selection import Scope, allowed_pools, current_pools
-from storage.frames import SPOT_PRICES
+from storage.frames import ON_DEMAND_PRICES, SPOT_PRICES
 from storage.instance_types import matching_types
 from storage.problems import NoAnswer
-from storage.times import HOUR
+from storage.times import HOUR, MINUTE
 
 # Prices that came from AWS are fetched again after this long, since that is cheap.
 REFRESH_AFTER = HOUR
+# What has just failed would only make this query wait for it again: a minute's rest, then 4, 16 and 60.
+_REST = (MINUTE * 4.0 ** (pl.col("failures_in_a_row") - 1)).clip(upper_bound=REFRESH_AFTER)
 
 
 def has_current_pools(outlook: Outlook, scope: Scope, now: int) -> bool:
@@ -23,34 +26,37 @@ def has_current_pools(outlook: Outlook, scope: Scope, now: int) -> bool:
 
 def needs_collecting(outlook: Outlook, scope: Scope, now: int) -> bool:
     try:
-        selection = allowed_pools(outlook, scope)
+        pools = allowed_pools(outlook, scope).pools
     except NoAnswer:
         return True
-    if any(notice.code == "unknown_type" for notice in selection.notices):
+    stored = dict(pools.select("instance_type", "accelerator").iter_rows())
+    if not all(matching_types(pattern, stored) for pattern in scope.patterns):
         return True
-    pools = selection.pools
-    types = pools["instance_type"].unique().to_list()
-    collected = outlook.coverage.filter(pl.col("instance_type").is_in(types), source="aws", product=scope.product)
-    if collected.is_empty():
+    if not _was_collected(outlook, pools):
         # Imported prices serve for as long as they are fresh.
         fresh = pools.filter(pl.col("price_checked_at") >= now - scope.max_age)
-        patterns = scope.patterns or ("*",)
         known = dict(fresh.select("instance_type", "accelerator").iter_rows())
-        return not all(matching_types(pattern, known) for pattern in patterns)
+        return not all(matching_types(pattern, known) for pattern in scope.patterns or ("*",))
 
+    listed = listed_until(outlook, scope.patterns, scope.limits, scope.product)
+    resting = outlook.attempts.filter(pl.col("error").is_not_null(), pl.col("attempted_at") + _REST > now)
+    # A region's success is noted last, so a kill leaves it behind the newest listing.
+    finished = dict(outlook.attempts.filter(part=SPOT_PRICES).select("region", "succeeded_at").iter_rows())
     recently = now - min(REFRESH_AFTER, scope.max_age)
-    up_to_date = set(collected.filter(pl.col("until") >= recently).select("region", "instance_type").iter_rows())
-    # A region that has just failed would only make this query wait for it again.
-    just_failed = outlook.attempts.filter(
-        pl.col("error").is_not_null(), pl.col("attempted_at") >= recently, part=SPOT_PRICES
-    )
-    if up_to_date:
-        up_to_date |= {(region, name) for region in just_failed["region"] for name in types}
-    described = set(outlook.offerings["region"].unique())
-    offered = set(outlook.offerings.filter(pl.col("instance_type").is_in(types))["region", "instance_type"].iter_rows())
-    regions = {*outlook.regions, *collected["region"].unique(), *scope.limits.named_regions}
-    return any(
-        (region, name) not in up_to_date and (region not in described or (region, name) in offered)
-        for region in filter(scope.limits.allows_region, regions)
-        for name in types
-    )
+    due = {region for region, until in listed.items() if until < recently or (finished.get(region) or 0) < until}
+    if due - set(resting.filter(part=SPOT_PRICES)["region"]):
+        return True
+    return resting.filter(part=ON_DEMAND_PRICES).is_empty() and _lacks_on_demand(outlook, pools, now)
+
+
+def _was_collected(outlook: Outlook, pools: pl.DataFrame) -> bool:
+    return not outlook.coverage.filter(source="aws").join(pools, ["instance_type", "product"], "semi").is_empty()
+
+
+def _lacks_on_demand(outlook: Outlook, pools: pl.DataFrame, now: int) -> bool:
+    """Some types have no on-demand price, so one that was asked for is not lacking."""
+    asked = outlook.attempts.filter(pl.col("succeeded_at").is_not_null(), part=ON_DEMAND_PRICES)
+    unpriced = pools.filter(pl.col("on_demand_usd_per_hour").is_null(), pl.col("price_checked_at") >= now - HOUR)
+    subject = pl.concat_str("product", "instance_type", separator=" ")
+    by_type, by_region = subject.is_in(asked["subject"].to_list()), pl.col("region").is_in(asked["region"].to_list())
+    return not unpriced.filter(~by_type, ~by_region).is_empty()

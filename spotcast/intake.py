@@ -28,12 +28,10 @@ _IMPORTED = pl.Schema(
 def collect(service: Service, request: Request, notices: Sequence[Notice]) -> Answer:
     report = service.collect(request)
     rows = pl.DataFrame(map(asdict, report.regions), _COLLECTED)
-    unknown = [notice for notice in report.notices if notice.code == "unknown_type"]
-    if unknown and len(unknown) == len(request.patterns) and not report.failed:
-        raise BadInput(" ".join(notice.message for notice in unknown))
+    report.check_types(request)
     status, error = 0, None
     if report.failed:
-        in_part = len(report.failed) < len(report.regions) or any(result.records for result in report.regions)
+        in_part = not report.failed_wholly
         failed = f"Collecting failed in {len(report.failed)} of {len(report.regions)} regions."
         status = IN_PART if in_part else 1
         error = Notice("collection_failed", f"{failed} Everything else was stored." if in_part else failed)

@@ -68,8 +68,14 @@ def predict(service: Service, query: Query, horizon: int) -> Answer:
 def prices(service: Service, query: Query, since: int, by_region: bool) -> Answer:
     def work(view: View) -> Answer:
         selection = current_pools(view.outlook, query.scope, view.now)
-        past = _past(service, view, selection.pools, since)
-        held = past.group_by("pool_id").agg(held=(pl.col("until") - pl.col("time")).sum())["held"]
+        allowed = allowed_pools(view.outlook, query.scope).pools if by_region else selection.pools
+        former = allowed.join(selection.pools, "pool_id", "anti")
+        past = _past(service, view, allowed, since)
+        held = (
+            past.join(former, "pool_id", "anti")
+            .group_by("pool_id")
+            .agg(held=(pl.col("until") - pl.col("time")).sum())["held"]
+        )
         notices = selection.notices
         if short := (held < 0.9 * since).sum():
             message = (
@@ -77,7 +83,7 @@ def prices(service: Service, query: Query, since: int, by_region: bool) -> Answe
                 f"{times.spell_duration(since)}. Their mean, minimum and maximum are for that part."
             )
             notices.append(Notice("short_history", message))
-        return _answer(view, summary.price_table(selection.pools, past, by_region), notices)
+        return _answer(view, summary.price_table(selection.pools, former, past, by_region), notices)
 
     return _ask(service, query, work, summary.PRICE_FIELDS, fitted=False)
 
@@ -127,16 +133,19 @@ def _ask(service: Service, query: Query, work: Callable[[View], Answer], fields:
 
 
 def _with_way_out(reason: Notice, query: Query, view: View) -> Notice:
-    if reason.code not in _LACK_OF_PRICES or view.outlook.simulated:
+    if reason.code not in _LACK_OF_PRICES:
         return reason
     if isinstance(query.as_of, int) and view.outlook.pools.is_empty():
         message = f"No prices are stored from before {times.iso(query.as_of)}. `forecast status` shows what is."
         return Notice(reason.code, message)
+    if view.outlook.simulated:
+        return reason
     if view.not_collected:
-        return Notice(reason.code, f"{reason.message} {view.not_collected.message} {_WITHOUT_AWS}")
+        way_out = f" {_WITHOUT_AWS}" if view.not_collected.code == "no_credentials" else ""
+        return Notice(reason.code, f"{reason.message} {view.not_collected.message}{way_out}")
     if query.as_of is None and query.offline:
         return Notice(reason.code, f"{reason.message} `forecast collect` fetches prices from AWS. {_WITHOUT_AWS}")
-    if view.outlook.pools.is_empty():
+    if view.outlook.pools.is_empty() and query.as_of:
         return Notice(reason.code, f"{reason.message} {_WITHOUT_AWS}")
     return reason
 
@@ -155,5 +164,8 @@ def _winner_caveats(winners: pl.DataFrame, job: Job) -> Iterator[Notice]:
             "so the price is taken as unchanged, but the pool may have been withdrawn."
         )
         yield Notice("quiet_pool", message)
+    if (unpriced := winners.filter(pl.col("on_demand_cost_usd").is_null())).height:
+        message = f"No recent on-demand price of {some_of(unpriced['instance_type'], 3)} is known, to show the saving."
+        yield Notice("on_demand_unknown", message)
     if job.budget and winners["cost_high_usd"].has_nulls():
         yield Notice("budget_unchecked", "With no range to go by, --budget was held against the expected cost.")

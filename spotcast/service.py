@@ -17,7 +17,7 @@ from forecast.selection import Scope
 from spotcast.freshness import has_current_pools, needs_collecting
 from storage import times
 from storage.files import StoreFiles
-from storage.problems import BadInput, Notice, SpotcastError
+from storage.problems import BadInput, NoCredentials, Notice, SpotcastError
 
 if TYPE_CHECKING:
     from storage.store import Store
@@ -101,7 +101,7 @@ class Service:
             as_of = self.store.newest_record_time() or times.now()
         outlook = self._build(as_of, as_of) if fitted and self.files.exists() else self._describe(as_of)
         # How collecting goes today says nothing about then.
-        return View(replace(outlook, attempts=outlook.attempts.clear()), as_of)
+        return View(replace(outlook, attempts=outlook.attempts.clear(), regions=[]), as_of)
 
     def keep_demo_current(self) -> None:
         if self.demo:
@@ -115,8 +115,12 @@ class Service:
         except BadInput:
             raise
         except SpotcastError as error:
-            return [], Notice("not_collected", str(error))
-        return [notice for notice in report.notices if notice.code != "unknown_type"], None
+            return [], Notice("no_credentials" if isinstance(error, NoCredentials) else "not_collected", str(error))
+        notices = [notice for notice in report.notices if notice.code != "unknown_type"]
+        failures = " ".join(notice.message for notice in notices if notice.code == "region_failed")
+        if report.failed_wholly:
+            return [notice for notice in notices if notice.code != "region_failed"], Notice("not_collected", failures)
+        return notices, None
 
     def _describe(self, as_of: int | None) -> Outlook:
         return describe(self.store.snapshot(0, as_of), times.now())

@@ -40,12 +40,6 @@ def _nodes(text: str) -> int:
     return int(text)
 
 
-def _path(text: str) -> Path:
-    if not text.strip():
-        raise ValueError("the path is empty.")
-    return Path(text).expanduser()
-
-
 @dataclass(frozen=True)
 class Setting:
     parse: Callable[[str], Any]
@@ -54,7 +48,7 @@ class Setting:
 
 
 SETTINGS = {
-    "db": Setting(_path),
+    "db": Setting(lambda text: Path(text).expanduser()),
     "format": Setting(partial(_one_of, FORMATS), "table"),
     "tz": Setting(units.parse_zone),
     "demo": Setting(_yes_or_no, "false"),
@@ -74,7 +68,7 @@ SETTINGS = {
     "interval": Setting(partial(units.parse_duration, least=1, most=DAY), "15m"),
     "aws_timeout": Setting(partial(units.parse_duration, least=1, most=10 * MINUTE), "30s"),
 }
-_LIMIT_KEYS = ("region", "exclude_region", "zone", "area")
+_LIMIT_FIELDS = {"region": "regions", "exclude_region": "excluded_regions", "zone": "zones", "area": "areas"}
 
 
 def _parse(key: str, value: object, origin: str) -> Any:
@@ -83,6 +77,8 @@ def _parse(key: str, value: object, origin: str) -> Any:
     try:
         if not all(isinstance(item, str | int | float) for item in values):
             raise ValueError(f"expected {'text or a list of it' if setting.is_list else 'one plain value'}.")
+        if not all(str(item).strip(", ") for item in values):
+            raise ValueError("the value is empty.")
         if not setting.is_list:
             return setting.parse(str(value))
         return tuple(setting.parse(word) for item in values for word in str(item).replace(",", " ").split())
@@ -120,7 +116,7 @@ class Settings:
         for key in SETTINGS:
             variable = f"SPOTCAST_{key.upper()}"
             if flags.get(key) not in (None, ()):
-                self._given[key] = _parse(key, flags[key], "--" + key.replace("_", "-"))
+                self._given[key] = _parse(key, flags[key], "TYPE" if key == "types" else "--" + key.replace("_", "-"))
             elif environment.get(variable):
                 self._given[key] = _parse(key, environment[variable], variable)
 
@@ -140,8 +136,10 @@ class Settings:
 
     @property
     def limits(self) -> Limits:
-        layers = (Limit(*(source.get(key, ()) for key in _LIMIT_KEYS)) for source in (self._given, self._file))
-        return Limits(tuple(layers), self["local_zones"])
+        def layer(source: Mapping[str, Any], origin: str) -> Limit:
+            return Limit(**{field: source.get(key, ()) for key, field in _LIMIT_FIELDS.items()}, origin=origin)
+
+        return Limits((layer(self._given, "the options"), layer(self._file, "the config file")), self["local_zones"])
 
     @cached_property
     def zone(self) -> tzinfo:

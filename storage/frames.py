@@ -15,6 +15,7 @@ IMPORT_ACCOUNT = "import"
 
 # The one part of a collection that must succeed.
 SPOT_PRICES = "spot prices"
+ON_DEMAND_PRICES = "on-demand prices"
 
 # AWS repeats a live pool's price daily, so a pool that is silent for this long has been withdrawn.
 SILENCE_LIMIT = 48 * HOUR
@@ -28,7 +29,7 @@ _WHOLE = pl.Int64()
 _NUMBER = pl.Float64()
 
 RECORDS = pl.Schema(dict.fromkeys(POOL_FIELDS, _TEXT) | {"time": _WHOLE, "usd_per_hour": _NUMBER})
-ON_DEMAND = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"time": _WHOLE, "usd_per_hour": _NUMBER})
+ON_DEMAND = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"since": _WHOLE, "confirmed_at": _WHOLE, "usd_per_hour": _NUMBER})
 ZONES = pl.Schema(dict.fromkeys(["provider", "region", "name", "zone_id", "kind"], _TEXT))
 SPECS = pl.Schema(
     {
@@ -104,8 +105,8 @@ class Snapshot:
     coverage: pl.DataFrame  # COVERAGE and source
     on_demand: pl.DataFrame
     specs: pl.DataFrame
-    offerings: pl.DataFrame  # provider, region, instance_type
-    attempts: pl.DataFrame  # provider, region, part, subject, attempted_at, succeeded_at, error
+    offerings: pl.DataFrame  # provider, region, instance_type, accelerator
+    attempts: pl.DataFrame  # provider, region, part, subject, attempted_at, succeeded_at, error, failures_in_a_row
     regions: list[str] = field(default_factory=list)  # enabled in the account
     simulated: bool = False
     fingerprint: str = ""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from storage.limits import is_glob
 from storage.problems import Notice, did_you_mean
 
 EVERY_TYPE = "*"
@@ -64,6 +65,12 @@ def select_types(patterns: Sequence[str], known: Accelerators) -> list[str]:
     if patterns:
         return sorted({name for pattern in patterns for name in matching_types(pattern, known)})
     return sorted(name for name, chip in known.items() if chip or _ACCELERATOR_SERIES.match(name))
+
+
+def types_to_list(patterns: Sequence[str], offered: Accelerators, stored: Iterable[str]) -> list[str]:
+    """What to ask one region for. A stored type stays in: only its silence shows that it was withdrawn."""
+    spelt_out = (pattern for pattern in patterns if "." in pattern and not is_glob(pattern))
+    return select_types(patterns, by_family({*stored, *spelt_out, *offered}) | {n: a for n, a in offered.items() if a})
 
 
 def normalise_patterns(words: Iterable[str]) -> tuple[tuple[str, ...], list[Notice]]:

@@ -23,6 +23,17 @@ class Limit:
     excluded_regions: tuple[str, ...] = ()
     zones: tuple[str, ...] = ()
     areas: tuple[str, ...] = ()
+    origin: str = "the options"
+
+    def __str__(self) -> str:
+        parts = {
+            "region": self.regions,
+            "exclude region": self.excluded_regions,
+            "zone": self.zones,
+            "area": self.areas,
+        }
+        words = [f"{name} {' or '.join(values)}" for name, values in parts.items() if values]
+        return f"{self.origin} ({', '.join(words)})" if words else ""
 
     def allows_region(self, region: str) -> bool:
         areas = REGIONS[region].areas if region in REGIONS else ()
@@ -39,6 +50,9 @@ class Limits:
 
     layers: tuple[Limit, ...] = ()
     local_zones: bool = False
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, map(str, self.layers))) or "default"
 
     def allows_region(self, region: str) -> bool:
         return all(layer.allows_region(region) for layer in self.layers)

@@ -60,6 +60,7 @@ REGIONS = {
     "us-west-1": Region("usw1", _US, "America/Los_Angeles", False),
     "us-west-2": Region("usw2", _US, "America/Los_Angeles", False),
 }
+ALWAYS_ENABLED = [name for name, region in REGIONS.items() if not region.opt_in]
 AREAS = sorted({area for region in REGIONS.values() for area in region.areas})
 
 REGION_SHAPE = r"[a-z]{2,4}(?:-[a-z]+){1,2}-\d+"

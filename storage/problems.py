@@ -21,6 +21,10 @@ class BadInput(SpotcastError):
     exit_status = 2
 
 
+class NoCredentials(SpotcastError):
+    pass
+
+
 class NoAnswer(SpotcastError):
     exit_status = 3
 

@@ -91,14 +91,19 @@ def coverage_by_type(connection: DuckDBPyConnection) -> pl.DataFrame:
     )
 
 
-def on_demand(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
+def on_demand(connection: DuckDBPyConnection, until: int, confirmed_by: int) -> pl.DataFrame:
+    """The price in force at `until`, for each region, type and product."""
     return fetch(
         connection,
         """
-        SELECT provider, region, instance_type, product, time, max(usd_per_hour)::DOUBLE AS usd_per_hour
-        FROM on_demand_prices WHERE time <= ? GROUP BY ALL ORDER BY time
+        SELECT * REPLACE (least(confirmed_at, $by) AS confirmed_at, usd_per_hour::DOUBLE AS usd_per_hour)
+        FROM on_demand_prices WHERE since <= $until
+        QUALIFY row_number() OVER (
+            PARTITION BY provider, region, instance_type, product
+            ORDER BY least(on_demand_prices.confirmed_at, $until) DESC, since DESC, usd_per_hour DESC
+        ) = 1
         """,
-        [until],
+        {"until": until, "by": confirmed_by},
     )
 
 
@@ -111,13 +116,15 @@ def specs(connection: DuckDBPyConnection) -> pl.DataFrame:
 
 
 def offerings(connection: DuckDBPyConnection) -> pl.DataFrame:
-    return fetch(connection, "SELECT * FROM offerings")
+    return fetch(
+        connection, "SELECT offerings.*, accelerator FROM offerings LEFT JOIN specs USING (provider, instance_type)"
+    )
 
 
 def sold_in(connection: DuckDBPyConnection) -> pl.DataFrame:
     """Each type's regions, by any evidence."""
     sources = (f"SELECT provider, region, instance_type FROM {table}" for table in ("offerings", "on_demand_prices"))
-    return fetch(connection, " UNION ".join(sources))
+    return fetch(connection, f"FROM ({' UNION '.join(sources)}) WHERE region <> ''")
 
 
 def attempts(connection: DuckDBPyConnection) -> pl.DataFrame:

@@ -29,7 +29,7 @@ MIGRATIONS: Sequence[str] = (
     );
     CREATE TABLE on_demand_prices (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
-        time BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL
+        since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL
     );
     CREATE TABLE zones (
         provider TEXT NOT NULL, region TEXT NOT NULL, name TEXT NOT NULL, zone_id TEXT NOT NULL, kind TEXT,
@@ -39,11 +39,12 @@ MIGRATIONS: Sequence[str] = (
         provider TEXT NOT NULL, instance_type TEXT NOT NULL, vcpus BIGINT, memory_mib BIGINT,
         accelerator TEXT, accelerator_count DOUBLE, accelerator_memory_mib BIGINT, network_gbps DOUBLE, efa BOOLEAN
     );
+    -- An empty region lists every type name that botocore knows, for regions that could not be described.
     CREATE TABLE offerings (provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL);
     CREATE TABLE enabled_regions (provider TEXT NOT NULL, region TEXT NOT NULL);
     CREATE TABLE attempts (
         provider TEXT NOT NULL, region TEXT NOT NULL, part TEXT NOT NULL, subject TEXT NOT NULL,
-        attempted_at BIGINT NOT NULL, succeeded_at BIGINT, error TEXT
+        attempted_at BIGINT NOT NULL, succeeded_at BIGINT, error TEXT, failures_in_a_row INTEGER NOT NULL
     );
 
     CREATE VIEW complete_records AS

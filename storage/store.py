@@ -69,14 +69,14 @@ class Store:
                 if catalogue.specs is not None:
                     writing.replace_specs(connection, catalogue.provider, catalogue.region, catalogue.specs)
                 if catalogue.on_demand is not None:
-                    writing.add_current_on_demand(connection, catalogue.on_demand, now)
+                    writing.add_current_on_demand(connection, catalogue.on_demand)
             if windows:
                 load_id = writing.begin_load(connection, source, None, OWN_ACCOUNT, now)
                 records = pl.concat([window.records for window in windows])
+                writing.name_zones_of(connection, records, OWN_ACCOUNT)
                 since = min(window.since for window in windows)
                 if writing.add_records(connection, records, load_id, OWN_ACCOUNT, since):
                     added = reading.records_per_region(connection, load_id)
-                writing.name_zones_of(connection, records, OWN_ACCOUNT)
                 writing.cover_windows(connection, windows, source)
                 writing.complete_load(connection, load_id, keeps_repeats=True)
             if attempts:
@@ -86,6 +86,10 @@ class Store:
     def set_enabled_regions(self, provider: str, regions: Sequence[str]) -> None:
         with self.database.write() as connection:
             writing.replace_enabled_regions(connection, provider, regions)
+
+    def set_type_names(self, provider: str, names: Sequence[str]) -> None:
+        with self.database.write() as connection:
+            writing.replace_offerings(connection, provider, "", names)
 
     def add_file(self, file: PriceFile, now: int, progress: Callable[[int, int], None] | None = None) -> int:
         """Stores a file in many turns, none of which shows until the last. Returns the number of new records."""
@@ -144,7 +148,7 @@ class Store:
                 pools=reading.pools(connection),
                 records=reading.records(connection, newest - span, newest),
                 coverage=coverage if as_of is None else _known_at(coverage, newest),
-                on_demand=reading.on_demand(connection, until),
+                on_demand=reading.on_demand(connection, until, until if as_of is None else newest),
                 specs=reading.specs(connection),
                 offerings=reading.offerings(connection),
                 attempts=reading.attempts(connection),

@@ -126,25 +126,32 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
 
 
 def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
-    _with(connection, batch=prices).execute(f"""
+    _with(connection, batch=prices).execute("""
         INSERT INTO on_demand_prices
-        SELECT {_MARKET}, time, usd_per_hour::DECIMAL(12, 6) FROM batch EXCEPT SELECT * FROM on_demand_prices
+        SELECT * REPLACE (usd_per_hour::DECIMAL(12, 6) AS usd_per_hour) FROM batch EXCEPT FROM on_demand_prices
     """)
 
 
-def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame, now: int) -> None:
-    """Dated as listed. Where a stored price would still hide the listed one, it is dated now as well."""
-    add_on_demand(connection, prices)
-    connection.execute(
-        f"""
-        INSERT INTO on_demand_prices
-        SELECT {_MARKET}, ?, usd_per_hour FROM (
-            SELECT {_MARKET}, usd_per_hour::DECIMAL(12, 6) AS usd_per_hour FROM batch
-            EXCEPT SELECT {_MARKET}, arg_max(usd_per_hour, (time, usd_per_hour)) FROM on_demand_prices GROUP BY ALL
+def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
+    """An unchanged price is confirmed. A new one is dated as listed, unless we saw the old one after that date."""
+    latest = f"""
+        SELECT {_MARKET}, confirmed_at AS seen_at, usd_per_hour AS seen, batch.since, batch_confirmed_at, listed
+        FROM (
+            SELECT {_MARKET}, since, confirmed_at AS batch_confirmed_at, usd_per_hour::DECIMAL(12, 6) AS listed
+            FROM batch
+        ) batch LEFT JOIN on_demand_prices USING ({_MARKET})
+        QUALIFY row_number() OVER (PARTITION BY {_MARKET} ORDER BY confirmed_at DESC, on_demand_prices.since DESC) = 1
+    """
+    _with(connection, latest=fetch(_with(connection, batch=prices), latest)).execute(f"""
+        MERGE INTO on_demand_prices USING latest
+        ON {" AND ".join(f"on_demand_prices.{key} = latest.{key}" for key in MARKET)}
+            AND confirmed_at = seen_at AND usd_per_hour = seen AND seen = listed
+        WHEN MATCHED THEN UPDATE SET confirmed_at = greatest(confirmed_at, batch_confirmed_at)
+        WHEN NOT MATCHED THEN INSERT VALUES (
+            {", ".join(f"latest.{key}" for key in MARKET)},
+            if(latest.since <= seen_at, batch_confirmed_at, latest.since), batch_confirmed_at, listed
         )
-        """,
-        [now],
-    )
+    """)
 
 
 def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str) -> None:
@@ -156,6 +163,17 @@ def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str
             DELETE FROM zones USING batch
             WHERE account = ? AND (zones.provider, zones.zone_id) = (batch.provider, batch.zone_id)
               AND (zones.name <> batch.name OR (batch.kind IS NOT NULL AND zones.kind IS DISTINCT FROM batch.kind))
+            """,
+            [account],
+        )
+        # Pools that were collected while their zone's id was unknown.
+        connection.execute(
+            """
+            UPDATE pools SET zone_id = batch.zone_id, zone_name = NULL, account = '' FROM batch
+            WHERE account = ? AND (pools.provider, pools.region, zone_name) = (batch.provider, batch.region, name)
+              AND (batch.zone_id, instance_type, product) NOT IN (
+                  SELECT (zone_id, instance_type, product) FROM pools WHERE zone_id IS NOT NULL
+              )
             """,
             [account],
         )
@@ -180,13 +198,19 @@ def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, sp
         );
         INSERT INTO specs SELECT * FROM batch EXCEPT SELECT * FROM specs;
     """)
+    replace_offerings(connection, provider, region, specs["instance_type"].to_list())
+
+
+def replace_offerings(connection: DuckDBPyConnection, provider: str, region: str, names: Sequence[str]) -> None:
     connection.execute("DELETE FROM offerings WHERE provider = ? AND region = ?", [provider, region])
-    connection.execute("INSERT INTO offerings SELECT provider, ?, instance_type FROM batch", [region])
+    connection.execute("INSERT INTO offerings SELECT DISTINCT ?, ?, unnest(?::TEXT[])", [provider, region, list(names)])
 
 
 def replace_enabled_regions(connection: DuckDBPyConnection, provider: str, regions: Sequence[str]) -> None:
     connection.execute("DELETE FROM enabled_regions WHERE provider = ?", [provider])
     connection.execute("INSERT INTO enabled_regions SELECT ?, unnest(?::TEXT[])", [provider, list(regions)])
+    # Nothing would ever clear a failure in a region that is no longer tried.
+    connection.execute("DELETE FROM attempts WHERE provider = ? AND region NOT IN ?", [provider, ["", *regions]])
 
 
 def note_attempts(connection: DuckDBPyConnection, attempts: Sequence[Attempt]) -> None:
@@ -197,9 +221,10 @@ def note_attempts(connection: DuckDBPyConnection, attempts: Sequence[Attempt]) -
         WHERE error IS NOT NULL AND (provider, region, part) IN (SELECT (provider, region, part) FROM batch);
         MERGE INTO attempts USING batch USING (provider, region, part, subject)
         WHEN MATCHED THEN UPDATE SET
-            attempted_at = time, error = batch.error, succeeded_at = if(batch.error IS NULL, time, succeeded_at)
+            attempted_at = time, error = batch.error, succeeded_at = if(batch.error IS NULL, time, succeeded_at),
+            failures_in_a_row = if(batch.error IS NULL, 0, failures_in_a_row + 1)
         WHEN NOT MATCHED THEN INSERT VALUES (
             batch.provider, batch.region, batch.part, batch.subject,
-            time, if(batch.error IS NULL, time, NULL), batch.error
+            time, if(batch.error IS NULL, time, NULL), batch.error, if(batch.error IS NULL, 0, 1)
         );
     """)

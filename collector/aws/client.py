@@ -12,9 +12,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import parse_timestamp
 
-from collector.aws.failures import CallFailed, NoCredentials, explain
+from collector.aws.failures import CallFailed, explain
 from collector.parallel import with_deadline
-from storage.problems import BadInput
+from storage.problems import BadInput, NoCredentials
 
 Reply = dict[str, Any]
 
@@ -58,7 +58,7 @@ class Client:
             if not token:
                 return
             if token in tokens:
-                raise CallFailed("AWS repeated a page token. The next run fetches what is missing")
+                raise CallFailed("AWS repeated a page token. `forecast collect` fetches what is missing")
             tokens.add(token)
             parameters["NextToken"] = token
 

@@ -13,14 +13,13 @@ from collector.aws.regions import choose_regions
 from collector.parallel import interleave
 from collector.report import RETENTION, Progress, RegionResult, Report, Request, no_progress
 from storage import times
-from storage.frames import SPOT_PRICES, Attempt, Catalogue, Window
+from storage.frames import ON_DEMAND_PRICES, SPOT_PRICES, Attempt, Catalogue, Window
 from storage.instance_types import Accelerators, by_family, matching_types, select_types, suggest_type
 from storage.places import AWS
 from storage.problems import BadInput, Notice, did_you_mean, some_of, source_unavailable
 from storage.products import EC2_NAMES
 from storage.store import Holdings, Store
 
-ON_DEMAND = "on-demand prices"
 # The Pricing API allows five calls a second.
 _PRICING_THREADS = 3
 # A region's whole price list takes about this many calls, where one type's takes one.
@@ -44,7 +43,10 @@ def collect(store: Store, request: Request, timeout: float, progress: Progress =
         store.set_enabled_regions(AWS, choice.enabled)
 
     names = aws.type_names()
-    run.store([Attempt(AWS, region, SPOT_PRICES, run.now, cause) for region, cause in choice.refused.items()])
+    if set(names) != set(held.offerings.filter(provider=AWS, region="")["instance_type"]):
+        store.set_type_names(AWS, names)
+    for region, cause in choice.refused.items():
+        run.results[region].error = cause
     work = [RegionWork(aws.ec2(region), region, request, held, names, run.now).events() for region in choice.regions]
     for events in interleave(work):
         run.store(events)
@@ -59,7 +61,9 @@ def collect(store: Store, request: Request, timeout: float, progress: Progress =
         priced = select_types(request.patterns, stored) + (select_types(absent, real) if absent else [])
         for events in interleave(_on_demand_work(aws.pricing(), request.product, priced, held, reached, run.now)):
             run.store(events)
-        run.notices += [_why_absent(pattern, real, store.holdings()) for pattern in absent]
+        reasons = [_why_absent(pattern, real, store.holdings()) for pattern in absent]
+        # A failed region may well have the type.
+        run.notices += [notice for notice in reasons if notice.code == "unknown_type" or not run.report().failed]
     progress(1, 1)
     return run.report()
 
@@ -82,6 +86,7 @@ class _Run:
             for region, count in self._store.add_collected("aws", self.now, windows, catalogues, attempts).items():
                 self.results[region].new_records += count
         for window in windows:
+            self.results[window.region].listed = True
             self.results[window.region].records += window.records.height
         for event in events:
             if isinstance(event, Advance):
@@ -123,7 +128,7 @@ def _on_demand_work(
         listings = [(region, product, {"regionCode": region}) for region in regions]
     else:
         listings = [("", f"{product} {name}", {"instanceType": name}) for name in types]
-    fresh = recently_fetched(held.attempts, ON_DEMAND, now)
+    fresh = recently_fetched(held.attempts, ON_DEMAND_PRICES, now)
     due = [listing for listing in listings if listing[:2] not in fresh]
 
     def fetch(share: Sequence[tuple[str, str, dict[str, str]]]) -> Iterator[Event]:
@@ -131,9 +136,9 @@ def _on_demand_work(
             try:
                 yield Catalogue(AWS, region, on_demand=fetch_on_demand(pricing, product, now, wanted))
             except Exception as error:  # the rest would fail in the same way
-                yield Attempt(AWS, region, ON_DEMAND, now, cause_of(error), subject)
+                yield Attempt(AWS, region, ON_DEMAND_PRICES, now, cause_of(error), subject)
                 return
-            yield Attempt(AWS, region, ON_DEMAND, now, subject=subject)
+            yield Attempt(AWS, region, ON_DEMAND_PRICES, now, subject=subject)
 
     return [fetch(due[first::_PRICING_THREADS]) for first in range(_PRICING_THREADS)]
 

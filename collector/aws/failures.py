@@ -2,10 +2,9 @@
 
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError, ReadTimeoutError
 
-from storage.problems import SpotcastError
 from storage.times import spell_duration
 
-_THROTTLED = "AWS is throttling this account. The next run fetches what is missing"
+_THROTTLED = "AWS is throttling this account. `forecast collect` fetches what is missing"
 _DENIED = "permission denied. Allow {permission} in the IAM policy"
 _EXPIRED = "the credentials have expired, or this machine's clock is off. Renew them, or set the clock"
 _REJECTED = "AWS rejected the credentials. Check AWS_PROFILE or the keys"
@@ -28,10 +27,6 @@ _CAUSES = {
 _LONGEST_QUOTE = 200
 
 
-class NoCredentials(SpotcastError):
-    pass
-
-
 class CallFailed(Exception):
     def __init__(self, message: str, code: str = "", unreachable: bool = False) -> None:
         super().__init__(message)
@@ -52,7 +47,7 @@ def explain(error: Exception, permission: str, timeout: float) -> CallFailed:
         cause = _CAUSES[code].format(permission=permission) if code in _CAUSES else quoted
         return CallFailed(f"{cause} ({code})", code)
     if isinstance(error, TimeoutError | ReadTimeoutError):
-        message = f"timed out with no answer in {spell_duration(timeout)}. The next run fetches what is missing"
+        message = f"timed out with no answer in {spell_duration(timeout)}. `forecast collect` fetches what is missing"
         return CallFailed(message, unreachable=True)
     if isinstance(error, ConnectionError | HTTPClientError):
         return CallFailed(f"can't be reached. Check the network ({error})", unreachable=True)

@@ -30,10 +30,10 @@ def fetch_on_demand(pricing: Client, product: str, now: int, wanted: dict[str, s
     if not rows and ".metal" in wanted.get("instanceType", "") and "tenancy" not in wanted:
         return fetch_on_demand(pricing, product, now, wanted | {"tenancy": "Dedicated"})
     prices = pl.DataFrame(rows, ON_DEMAND, orient="row").filter(IS_PRICE)
-    return prices.sort("time", "usd_per_hour").unique(["region", "instance_type"], keep="last")
+    return prices.sort("since", "usd_per_hour").unique(["region", "instance_type"], keep="last")
 
 
-def parse_offer(offer: Reply, product: str, now: int) -> Iterator[tuple[str, str, str, str, int, float]]:
+def parse_offer(offer: Reply, product: str, now: int) -> Iterator[tuple[str, str, str, str, int, int, float]]:
     attributes = offer["product"]["attributes"]
     region, instance_type = attributes.get("regionCode"), attributes.get("instanceType")
     if not (region and instance_type) or attributes.get("licenseModel") == "Bring your own license":
@@ -42,4 +42,4 @@ def parse_offer(offer: Reply, product: str, now: int) -> Iterator[tuple[str, str
         since = int(datetime.fromisoformat(term["effectiveDate"]).timestamp()) if "effectiveDate" in term else now
         for rate in term["priceDimensions"].values():
             if "USD" in rate["pricePerUnit"]:
-                yield AWS, region, instance_type, product, min(since, now), float(rate["pricePerUnit"]["USD"])
+                yield AWS, region, instance_type, product, min(since, now), now, float(rate["pricePerUnit"]["USD"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 
@@ -12,8 +13,7 @@ from collector.aws.spot_prices import SpotPrices
 from collector.plan import plan_listings
 from collector.report import Request
 from storage.frames import SPOT_PRICES, Attempt, Catalogue, Window
-from storage.instance_types import EVERY_TYPE, by_family, select_types
-from storage.limits import is_glob
+from storage.instance_types import EVERY_TYPE, by_family, types_to_list
 from storage.places import AWS
 from storage.problems import Notice
 from storage.store import Holdings
@@ -54,13 +54,17 @@ class RegionWork:
         self._specs = held.specs.join(held.offerings.filter(self._here), ["provider", "instance_type"], "semi")
 
     def events(self) -> Iterator[Event]:
-        yield from self._catalogue()
+        answered = False
         try:
-            yield from self._prices()
+            for event in chain(self._catalogue(), self._prices()):
+                answered |= isinstance(event, Catalogue | Window)
+                yield event
         except Exception as error:  # whatever a region sends costs only that region
             yield Attempt(AWS, self._region, SPOT_PRICES, self._now, cause_of(error))
         else:
-            yield Attempt(AWS, self._region, SPOT_PRICES, self._now)
+            # Having nothing to ask is no sign that an earlier failure is over.
+            if answered or self._held.attempts.filter(self._here, part=SPOT_PRICES).drop_nulls("error").is_empty():
+                yield Attempt(AWS, self._region, SPOT_PRICES, self._now)
 
     def _catalogue(self) -> Iterator[Event]:
         # These only add columns, so they get less patience than prices.
@@ -91,13 +95,8 @@ class RegionWork:
         patterns = self._request.patterns
         if EVERY_TYPE in patterns:
             return [EVERY_TYPE]
-        # A stored type is asked for even when it is no longer offered: only silence shows that it was withdrawn.
-        names = set(self._held.pools.filter(self._here)["instance_type"])
-        names.update(pattern for pattern in patterns if "." in pattern and not is_glob(pattern))
-        if self._specs.is_empty():
-            names.update(self._type_names)
-        known = by_family(names) | dict(self._specs.select("instance_type", "accelerator").iter_rows())
-        return select_types(patterns, known)
+        offered = dict(self._specs.select("instance_type", "accelerator").iter_rows()) or by_family(self._type_names)
+        return types_to_list(patterns, offered, self._held.pools.filter(self._here)["instance_type"])
 
     def _prices(self) -> Iterator[Event]:
         product = self._request.product

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from collector.aws.client import Aws
 from collector.aws.failures import CallFailed
 from storage.limits import Limits
-from storage.places import REGION_SHAPE, REGIONS
+from storage.places import ALWAYS_ENABLED, REGION_SHAPE, REGIONS
 from storage.problems import BadInput, Notice, SpotcastError, did_you_mean
 
-_ALWAYS_ENABLED = [name for name, region in REGIONS.items() if not region.opt_in]
 _FALLBACK_HOMES = ("us-east-1", "us-west-2", "eu-west-1")
 _LISTING_SECONDS = 10
 
@@ -49,7 +48,7 @@ def choose_regions(aws: Aws, limits: Limits, stored: Sequence[str]) -> RegionCho
     try:
         listed = _list_regions(aws, limits)
     except CallFailed as failure:
-        candidates = {*(stored or _ALWAYS_ENABLED), *limits.named_regions}
+        candidates = {*(stored or ALWAYS_ENABLED), *limits.named_regions}
         if not limits.names_every_region:
             if failure.code == "AuthFailure":
                 message = "AWS rejected the credentials in each region tried (AuthFailure). Check AWS_PROFILE or keys."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from storage.frames import HIGHEST_PRICE, IS_PRICE, LOWEST_PRICE
-from storage.places import AWS, ZONE_ID_SHAPE, region_of_zone
+from storage.places import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
 from storage.problems import BadInput, Notice, some_of
 from storage.products import LINUX, product_name
 from storage.times import MINUTE
@@ -15,6 +15,7 @@ _REQUIRED = ("Timestamp", "InstanceType", "SpotPrice")
 _PLACES = ("AvailabilityZone", "AvailabilityZoneId", "Region")
 _OPTIONAL = ("ProductDescription", "Provider", "OnDemandPrice")
 
+_UNKNOWN = ["", "nan", "na", "n/a", "null", "none", "-"]
 _FIRST_SPOT_PRICE = 1_230_768_000  # 2009, when spot began
 _CLOCK_SLACK = 15 * MINUTE
 
@@ -51,9 +52,9 @@ def to_records(table: Table, now: int) -> tuple[pl.DataFrame, list[Notice]]:
         on_demand=_price("OnDemandPrice"),
     )
     implied = [_translate(records[name], region_of_zone) for name in ("availability_zone", "availability_zone_id")]
-    records = records.with_columns(region=pl.coalesce("region", *implied))
+    records = records.with_columns(region=pl.coalesce("region", *implied), implied_region=pl.coalesce(*implied))
     _check(table, raw, records, now)
-    return records, notices
+    return records.drop("implied_region"), notices
 
 
 def _api_columns(table: Table) -> pl.DataFrame:
@@ -74,7 +75,8 @@ def _api_columns(table: Table) -> pl.DataFrame:
         values = table.rows[found[name.lower()]].alias(name)
         if name == "Timestamp" and isinstance(values.dtype, pl.Datetime):
             return values
-        return values.cast(pl.String).str.strip_chars().replace("", None)
+        text = values.cast(pl.String).str.strip_chars()
+        return text.set(text.str.to_lowercase().is_in(_UNKNOWN if name == "OnDemandPrice" else [""]), None)
 
     return pl.DataFrame([column(name) for name in (*_REQUIRED, *_PLACES, *_OPTIONAL)])
 
@@ -97,13 +99,14 @@ def _times(values: pl.Series) -> tuple[pl.Series, bool]:
     if isinstance(values.dtype, pl.Datetime):
         return values.dt.epoch("s"), values.dtype.time_zone is None
     text = values.str.replace(" ", "T", literal=True).str.replace(r"\s*(Z|z|UTC)$", "+00:00")
+    text = text.str.replace(r"(T\d\d:\d\d)([+-]|$)", "$1:00$2")
     zoned = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_zone="UTC", strict=False).dt.epoch("s")
     naive = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", strict=False).dt.epoch("s")
     return zoned.fill_null(naive), naive.null_count() < naive.len()
 
 
 def _check(table: Table, raw: pl.DataFrame, records: pl.DataFrame, now: int) -> None:
-    time = pl.col("time")
+    time, is_aws = pl.col("time"), pl.col("provider") == AWS
     # An on-demand price of 0 is how some catalogues say "unknown".
     on_demand_fits = pl.col("on_demand").is_between(0, HIGHEST_PRICE) | raw["OnDemandPrice"].is_null()
     rules = [
@@ -114,6 +117,8 @@ def _check(table: Table, raw: pl.DataFrame, records: pl.DataFrame, now: int) -> 
         ("OnDemandPrice", on_demand_fits, "is not a price"),
         ("InstanceType", pl.col("instance_type").is_not_null(), "names no type"),
         ("Region", pl.col("region").is_not_null(), "names no region, and the zone implies none"),
+        ("Region", ~is_aws | pl.col("region").str.contains(f"^{REGION_SHAPE}$"), "is not a code such as us-east-1"),
+        ("Region", ~is_aws | (pl.col("implied_region") == pl.col("region")).fill_null(True), "is not the zone's"),
     ]
     for column, holds, complaint in rules:
         bad = records.select(pl.arg_where(~holds.fill_null(False))).to_series()

@@ -40,9 +40,9 @@ def file_coverage(records: pl.DataFrame, account: str) -> pl.DataFrame:
 
 
 def on_demand_changes(records: pl.DataFrame) -> pl.DataFrame:
-    """Both ends of each run of one price. The last matters where another file's prices fall inside the run."""
+    """Each run of one price, from its first sighting to its last."""
     price = pl.col("usd_per_hour")
     seen = records.select(*MARKET, "time", usd_per_hour="on_demand").filter(IS_PRICE)
     seen = seen.group_by(*MARKET, "time").agg(price.max()).sort(*MARKET, "time")
-    inside_a_run = price.eq_missing(price.shift(1)) & price.eq_missing(price.shift(-1))
-    return seen.filter(~inside_a_run.over(MARKET)).cast(ON_DEMAND)
+    runs = seen.group_by(*MARKET, price, price.rle_id().alias("run"))
+    return runs.agg(since=pl.col("time").min(), confirmed_at=pl.col("time").max()).select(ON_DEMAND.names())

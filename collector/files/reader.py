@@ -1,5 +1,6 @@
 """Reads a Parquet or CSV file of spot prices."""
 
+import codecs
 from pathlib import Path
 
 import polars as pl
@@ -32,6 +33,8 @@ def _read_table(path: Path) -> Table:
     content = path.read_bytes()
     if content.startswith(_PARQUET_MAGIC):
         return Table(str(path), pl.read_parquet(content), lambda index: f"row {index + 1}")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", "replace").encode()
     rows = pl.read_csv(content, infer_schema=False)
     filled = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     lines = filled.arg_true() + 2

@@ -33,4 +33,6 @@ def test_a_real_offer():
     offer = json.loads(real_data("replies/get-products-m5.large.json").read_text())
     offer["product"]["attributes"]["regionCode"] = "us-east-1"  # the sample is older than this field
 
-    assert list(parse_offer(offer, "linux", T0)) == [("aws", "us-east-1", "m5.large", "linux", 1_612_137_600, 0.096)]
+    assert list(parse_offer(offer, "linux", T0)) == [
+        ("aws", "us-east-1", "m5.large", "linux", 1_612_137_600, T0, 0.096)
+    ]

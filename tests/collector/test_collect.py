@@ -222,7 +222,7 @@ def test_stores_zones_specs_and_dated_on_demand_prices(aws, forecast, store):
         (P4D, 96, 1_179_648, "A100", 8, 40_960),
         ("trn1.32xlarge", 96, 1_179_648, "Trainium", 16, 32_768),
     ]
-    (dated,) = store.snapshot(0).on_demand["time", "usd_per_hour"].rows()
+    (dated,) = store.snapshot(0).on_demand["since", "usd_per_hour"].rows()
     assert (times.iso(dated[0]), dated[1]) == ("2020-01-01T00:00:00Z", 32.7726)
 
 
@@ -250,3 +250,24 @@ def test_without_credentials(forecast, monkeypatch):
     assert "No AWS credentials" in forecast("collect", status=1).err
     monkeypatch.setenv("AWS_PROFILE", "nobody")
     assert "nobody" in forecast("collect", status=1).err
+
+
+def test_pools_collected_before_their_zone_ids_were_known_keep_their_history(aws, history, forecast, store):
+    fake = aws(history)
+    fake.sends_zone_ids = False
+    fake.fail("UnauthorizedOperation", action="DescribeAvailabilityZones")
+    forecast("collect")
+
+    fake.faults.clear()
+    forecast("collect")
+    assert stored(store) == expected(history)
+
+
+def test_regions_with_nothing_to_ask_neither_soften_nor_erase_a_failure(aws, history, forecast):
+    aws(history, flat("ca-central-1a", 1, now(), instance_type="g5.xlarge")).fail(
+        "UnauthorizedOperation", None, HISTORY
+    )
+
+    assert "no spot prices" not in forecast("collect", "p4d", status=1).err
+    forecast("collect", "p4dd", status=2)
+    assert sum(bool(row["error"]) for row in forecast("status", json=True).rows) == 3

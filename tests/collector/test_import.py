@@ -28,7 +28,13 @@ def test_csv_and_parquet_give_the_same_records(load, forecast, write):
 
 @pytest.mark.parametrize(
     "time",
-    ["2024-03-01T00:00:00.000Z", "2024-03-01 00:00:00+00:00", "2024-03-01T02:00:00+0200", "2024-03-01 00:00:00"],
+    [
+        "2024-03-01T00:00:00.000Z",
+        "2024-03-01 00:00:00+00:00",
+        "2024-03-01T02:00:00+0200",
+        "2024-03-01 00:00:00",
+        "2024-03-01T00:00Z",
+    ],
 )
 def test_spellings_of_a_time(time, forecast, write, store):
     forecast("import", write(HEADER + GOOD.replace("2024-03-01T00:00:00Z", time)), "--tz", "Asia/Tokyo")
@@ -99,3 +105,14 @@ def test_real_histories(name, records, pools, forecast):
     (row,) = forecast("import", real_data(f"history/{name}.parquet"), json=True).rows
 
     assert (row["new_records"], row["pools"]) == (records, pools)
+
+
+@pytest.mark.parametrize(
+    ("region", "complaint"), [("US East (N. Virginia)", "not a code"), ("us-west-2", "not the zone's")]
+)
+def test_a_region_that_cannot_be_right(region, complaint, forecast, write):
+    assert complaint in forecast("import", write(f"Region,{HEADER}{region},{GOOD}"), status=2).err
+
+
+def test_an_unknown_on_demand_price_is_no_bad_row(load):
+    assert load(flat("us-east-1a", 10, on_demand=float("nan"))).rows[0]["new_records"] == 31

@@ -12,7 +12,7 @@ from tests.prices import T0, flat, pool
 
 POOL = pl.DataFrame(
     {"pool_id": 1, "provider": "aws", "region": "r", "instance_type": "t", "product": "linux", "account": ""}
-)
+).with_columns(withdrawn=False)
 
 
 def steps_of(points):
@@ -65,3 +65,17 @@ def test_the_hourly_grid_holds_the_price_in_force():
     grid = series.hourly_logs(POOL.with_columns(price_checked_at=pl.lit(T0, pl.Int64)), 3)
 
     np.testing.assert_allclose(np.exp(grid), [[np.nan, 1, 1, 2]])
+
+
+def test_a_regions_past_includes_a_zone_that_was_withdrawn_since(load, forecast):
+    load(flat("us-east-1a", 10), flat("us-east-1b", 30, T0 - 7 * DAY))
+
+    (row,) = forecast("prices", "--by", "region", "--since", "10d", "--as-of", "latest", json=True).rows
+
+    assert (row["mean_usd_per_hour"], row["max_usd_per_hour"]) == (pytest.approx((10 * 10 + 30 * 5) / 15), 30)
+
+
+def test_time_spent_withdrawn_does_not_count(load, forecast):
+    load(flat("us-east-1a", 30, T0 - 50 * DAY), flat("us-east-1a", 10, days=5))
+
+    assert forecast("prices", "--as-of", "latest", json=True).rows[0]["max_usd_per_hour"] == 10

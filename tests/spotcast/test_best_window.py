@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from storage import times
 from storage.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, falling, flat, now, pool
 
@@ -124,6 +123,8 @@ def test_a_near_miss_for_one_type_is_a_warning_beside_the_other(calm, forecast):
         (["p4d", "--duration", "20d"], 0, "Forecasts reach 14 days"),
         (["p4d", "--duration", "8"], 2, "90m, 8h"),
         (["p4d", "--duration", "0h"], 2, "too short"),
+        ([""], 2, "TYPE: the value is empty"),
+        (["p4de", "--area", "eu"], 3, "allowed by the options (area eu)"),
         (["p4d", "--nodes", "0"], 2, "--nodes"),
         (["p4d", "--budget", "nan"], 2, "above 0"),
         (["p4d", "--deadline", "friday"], 2, "not a time"),
@@ -159,50 +160,17 @@ def test_old_prices_are_not_passed_off_as_current(calm, forecast):
     assert "not for today" in forecast("best-window", "p4d", "--as-of", "latest").err
 
 
-@pytest.fixture
-def fake(aws):
-    return aws(
-        flat("us-east-1a", 10, now(), on_demand=32),
-        flat("us-west-2a", 9, now(), on_demand=32),
-        flat("us-west-2a", 50, now(), instance_type="p5.48xlarge", on_demand=98),
-    )
+def test_an_on_demand_price_from_years_ago_is_unknown(calm, load, forecast):
+    load(flat("us-east-2b", 11, now()))
+
+    result = forecast("best-window", "p4d", json=True)
+
+    assert result.rows[0]["on_demand_cost_usd"] is None
+    assert "on_demand_unknown" in result.codes
 
 
-def test_collects_what_it_needs_and_no_more(fake, forecast):
-    assert forecast("best-window", "p4d", "--region", "us-east-1", json=True).rows[0]["accelerator_count"] == 8
-    assert {(call.region, *call.listed("InstanceType")) for call in fake.listings()} == {("us-east-1", "p4d.24xlarge")}
+def test_on_demand_counts_in_a_region_with_no_spot_pool_today(load, forecast):
+    load(flat("us-east-1a", 5, T0 - 5 * DAY, on_demand=32), flat("eu-west-1a", 33, on_demand=40))
 
-    assert forecast("best-window", "p4d", json=True).rows[0]["region"] == "us-west-2"
-    assert forecast("best-window", "h100", json=True).rows[0]["cost_usd"] == 400
-
-    fake.calls.clear()
-    forecast("best-window", "p4d", "p5")
-    assert fake.calls == []
-
-
-def test_collects_again_after_an_hour(fake, forecast, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(times, "now", lambda: now() - 2 * HOUR)
-        forecast("collect")
-
-    assert "under a minute old" in forecast("best-window", "p4d").text
-
-
-@pytest.mark.parametrize("options", [["--offline"], ["--as-of", "latest"]])
-def test_offline_and_as_of_do_not_collect(options, fake, forecast):
-    forecast("best-window", "p4d", *options, status=3)
-
-    assert fake.calls == []
-
-
-def test_a_failed_region_is_named_beside_the_answer_and_not_waited_for_again(fake, forecast):
-    fake.fail("UnauthorizedOperation", "us-west-2")
-    assert "us-west-2: permission denied" in forecast("best-window", "p4d").err
-
-    fake.calls.clear()
-    assert "failed in us-west-2" in forecast("best-window", "p4d").err
-    assert fake.calls == []
-
-
-def test_says_where_a_type_is_offered(fake, forecast):
-    assert "It is offered in us-west-2" in forecast("best-window", "p5", "--region", "us-east-1", status=3).err
+    assert forecast(*ASK).text.startswith("Use on-demand in us-east-1: $256.")
+    assert forecast(*ASK, "--area", "eu").text.startswith("Start now")

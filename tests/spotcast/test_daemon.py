@@ -111,3 +111,12 @@ def test_real_prices_from_aws_to_the_command_line_and_the_metrics(aws, serve, fo
     best = forecast("best-window", "p4d", "--within", "0h", json=True).rows[0]
     assert winners(text) == [best["availability_zone_id"]]
     assert (winners(text)[0], samples(text, "best_placement_usd_per_hour")[0][1]) in cheapest
+
+
+@pytest.mark.parametrize("words", [["p4dd"], ["--region", "us-esat-1"]])
+def test_a_typo_stops_it(words, aws, serve):
+    aws(flat("us-east-1a", 10, now()))
+    daemon = serve(*words)
+
+    assert daemon.process.wait(60) == 2
+    assert "Did you mean" in daemon.process.stderr.read()

@@ -89,8 +89,12 @@ def test_zone_names_join_only_within_one_account(load, store):
 
 def test_a_cut_in_the_on_demand_price_shows_even_under_its_old_date(store):
     for now, price in [(T0, 32.7726), (T0 + DAY, 32.7726), (T0 + 2 * DAY, 21.957642), (T0 + 3 * DAY, 21.957642)]:
-        listed = pl.DataFrame([("aws", "us-east-1", P4D, "linux", T0 - DAY, price)], ON_DEMAND, orient="row")
+        listed = pl.DataFrame([("aws", "us-east-1", P4D, "linux", T0 - DAY, now, price)], ON_DEMAND, orient="row")
         store.add_collected("aws", now, catalogues=[Catalogue("aws", "", on_demand=listed)])
 
-    dated = store.snapshot(0).on_demand["time", "usd_per_hour"].rows()
-    assert dated == [(T0 - DAY, 32.7726), (T0 + 2 * DAY, 21.957642)]
+    def in_force(as_of):
+        return store.snapshot(0, as_of).on_demand["since", "usd_per_hour"].rows()
+
+    assert in_force(T0 + DAY + HOUR) == [(T0 - DAY, 32.7726)]
+    assert in_force(None) == [(T0 + 2 * DAY, 21.957642)]
+    assert store.snapshot(0).on_demand["confirmed_at"].to_list() == [T0 + 3 * DAY]

@@ -1,0 +1,42 @@
+"""How far the collections from AWS have got, for the types and regions of one query."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from forecast.outlook import Outlook
+from storage.instance_types import EVERY_TYPE, select_types, types_to_list
+from storage.limits import Limits
+from storage.places import ALWAYS_ENABLED
+
+
+def listed_until(outlook: Outlook, patterns: Sequence[str], limits: Limits, product: str) -> dict[str, int]:
+    """For each region that a collection would ask, the time up to which all the types were listed: 0 for never.
+
+    Empty if AWS was never asked for spot prices, as in a store of imported files.
+    """
+    if outlook.simulated or outlook.attempts.is_empty():
+        return {}
+    listed = outlook.coverage.filter(source="aws", product=product)
+    offered = outlook.offerings.select("instance_type", "accelerator").unique("instance_type")
+    stored = outlook.pools.filter(product=product).select("region", "instance_type").unique()
+    # Without patterns, a query is about whatever is stored.
+    wanted = types_to_list(patterns, dict(offered.iter_rows()), stored["instance_type"])
+    if not patterns or EVERY_TYPE in patterns:
+        wanted = select_types([EVERY_TYPE], dict.fromkeys(stored["instance_type"]))
+    is_wanted = pl.col("instance_type").is_in(wanted)
+
+    types: dict[str, set[str]] = defaultdict(set)
+    for frame in (outlook.offerings, stored):
+        for region, name in frame.filter(is_wanted).select("region", "instance_type").iter_rows():
+            types[region].add(name)
+    newest = listed.filter(is_wanted | (pl.col("instance_type") == EVERY_TYPE)).group_by("region", "instance_type")
+    until = {(region, name): time for region, name, time in newest.agg(pl.col("until").max()).iter_rows()}
+    described = set(outlook.offerings["region"].unique())
+    regions = outlook.regions or {*ALWAYS_ENABLED, *limits.named_regions}
+    return {
+        region: min(max(until.get((region, name), 0), until.get((region, EVERY_TYPE), 0)) for name in names)
+        for region in filter(limits.allows_region, regions)
+        if (names := types[region] if region in described else types[region] | types[""])
+    }
