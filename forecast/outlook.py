@@ -42,6 +42,7 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
     recent = pl.col("confirmed_at") >= pl.col("price_checked_at") - ON_DEMAND_LIFETIME
     pools = pools.with_columns(
         pl.col("accelerator").fill_null(usual),
+        pl.col("price_checked_at").alias("forecast_from"),
         # Local Zones have on-demand prices of their own, above the region's.
         pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
     ).drop("confirmed_at")

@@ -8,11 +8,12 @@ import polars as pl
 from forecast.series import Floats, Ints
 from storage.frames import POOL_FIELDS
 from storage.problems import Notice, some_of
-from storage.times import HOUR
+from storage.times import HOUR, WEEK
 
-# Hours after a pool was last checked. Its log change in price is linear between them, and flat beyond.
-KNOTS = np.array([0, 6, 12, 24, 48, 72, 120, 168, 240, 336])
+# Hours after a pool's `forecast_from`. Its log change in price is linear between them, and flat beyond.
+KNOTS = np.array([0, 2, 6, 12, 24, 48, 72, 120, 168, 240, 336])
 REACH = int(KNOTS[-1]) * HOUR
+
 
 _AT_KNOTS = pl.Array(pl.Float64, len(KNOTS))
 FORECAST_COLUMNS = pl.Schema(
@@ -20,7 +21,13 @@ FORECAST_COLUMNS = pl.Schema(
         "low": _AT_KNOTS,
         "median": _AT_KNOTS,
         "high": _AT_KNOTS,
+        "season": pl.List(pl.Float64),  # log price for each hour since 1970 modulo a week; null for no cycle
+        "floor": pl.Float64(),  # 0 where none is known
+        "cap": pl.Float64(),  # infinite where none is known
+        "change_in_a_day": pl.Float64(),
+        "range_in_a_week": pl.Float64(),
         "spike_probability": pl.Float64(),
+        "likely_rise_ratio": pl.Float64(),
         "thin": pl.Boolean(),
     }
 )
@@ -36,18 +43,30 @@ class Band(NamedTuple):
 
 def prices_at(pools: pl.DataFrame, times: Ints) -> Band:
     """A row per pool and a column per time."""
-    ahead = (times - pools["price_checked_at"].to_numpy()[:, None]) / HOUR
+    origin = pools["forecast_from"].to_numpy()[:, None]
+    ahead = (times - origin) / HOUR
     position = np.interp(ahead, KNOTS, np.arange(len(KNOTS)))
     before = np.minimum(position.astype(np.int64), len(KNOTS) - 2)
     along = position - before
-    current = pools["usd_per_hour"].to_numpy()[:, None]
+    current, floor, cap = (pools[name].to_numpy()[:, None] for name in ("usd_per_hour", "floor", "cap"))
+    season = _by_the_clock(pools["season"], times) - _by_the_clock(pools["season"], origin)
 
     def path(column: str) -> Floats:
         knots = pools[column].to_numpy()
         start, end = (np.take_along_axis(knots, before + n, axis=1) for n in (0, 1))
-        return np.asarray(np.round(current * np.exp(start + along * (end - start)), 6))
+        return np.asarray(np.round(np.clip(current * np.exp(start + along * (end - start) + season), floor, cap), 6))
 
     return Band(*map(path, Band._fields))
+
+
+def _by_the_clock(profiles: pl.Series, times: Ints) -> Floats:
+    """Weekly profiles at `times`, which are the same for all pools or a row for each. 0 for no profile."""
+    times = np.broadcast_to(times, (profiles.len(), times.shape[-1]))
+    values, rows = np.zeros(times.shape), profiles.is_not_null().to_numpy()
+    if rows.any():
+        weeks = profiles.drop_nulls().list.to_array(WEEK // HOUR).to_numpy()
+        values[rows] = np.take_along_axis(weeks, times[rows] % WEEK // HOUR, axis=1)
+    return values
 
 
 def whole_hours(after: int, until: int) -> Ints:

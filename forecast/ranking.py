@@ -53,9 +53,10 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
 def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
     pools = pools.with_columns(on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours)
     windows = price_windows(pools, job, now)
-    saving = 1 - windows.cost / np.maximum(windows.cost[:, :1], _ROUNDING)
-    saving[:, 0] = 0
-    sensible = saving >= WORTH_WAITING - _ROUNDING
+    saving = _saving(windows.cost)
+    # Where prices can jump, a wait that usually saves a little can still lose on average. This is Swanson's mean.
+    mean_cost = 0.3 * windows.low + 0.4 * windows.cost + 0.3 * windows.high
+    sensible = (saving >= WORTH_WAITING - _ROUNDING) & ~(_saving(mean_cost) < 0)
     sensible[:, 0] = True
     excess = np.where(sensible, _excess(windows, job), np.inf)
     fits = excess <= 1 + _ROUNDING
@@ -76,6 +77,11 @@ def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
         pools.height,
         pools["region"].n_unique(),
     )
+
+
+def _saving(cost: Floats) -> Floats:
+    """Against starting now in the same pool."""
+    return np.asarray((cost[:, :1] - cost) / np.maximum(cost[:, :1], _ROUNDING))
 
 
 def _excess(windows: Windows, job: Job) -> Floats:

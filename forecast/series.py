@@ -19,17 +19,33 @@ class Series:
 
     def __init__(self, steps: pl.DataFrame) -> None:
         self._pools = steps["pool_id"].cast(pl.Int64).to_numpy()
-        self._keys = (self._pools << _TIME_BITS) + steps["time"].to_numpy()
-        self._until = steps["until"].to_numpy()
-        self._log_prices = np.log(steps["usd_per_hour"].to_numpy())
+        self._times, self._until, self._prices = (steps[name].to_numpy() for name in ("time", "until", "usd_per_hour"))
+        self._keys = (self._pools << _TIME_BITS) + self._times
+
+    def _find(self, pools: pl.DataFrame, times: Ints) -> tuple[Ints, Flags]:
+        ids = pools["pool_id"].cast(pl.Int64).to_numpy()[:, None]
+        at = np.searchsorted(self._keys, (ids << _TIME_BITS) + times, side="right") - 1
+        return at, (at >= 0) & (self._pools[at] == ids) & (times < self._until[at])
+
+    def prices(self, pools: pl.DataFrame, times: Ints) -> Floats:
+        """A row per pool, NaN where unknown. `times` is one row for all pools, or a row for each."""
+        at, known = self._find(pools, times)
+        return np.where(known, self._prices[at], np.nan)
 
     def hourly_logs(self, pools: pl.DataFrame, hours: int) -> Floats:
-        """A row of log prices per pool, ending when it was last checked. NaN where the price is unknown."""
-        ids = pools["pool_id"].cast(pl.Int64).to_numpy()[:, None]
-        times = pools["price_checked_at"].to_numpy()[:, None] + HOUR * np.arange(-hours, 1)
-        at = np.searchsorted(self._keys, (ids << _TIME_BITS) + times, side="right") - 1
-        known = (at >= 0) & (self._pools[at] == ids) & (times < self._until[at])
-        return np.where(known, self._log_prices[at], np.nan)
+        """Log prices, ending at each pool's `forecast_from`."""
+        return np.log(self.prices(pools, pools["forecast_from"].to_numpy()[:, None] + HOUR * np.arange(-hours, 1)))
+
+    def costs(self, pools: pl.DataFrame, starts: Ints, duration: int) -> Floats:
+        """What one node really cost from each start, by the second."""
+        held = np.where(np.diff(self._pools) == 0, np.diff(self._times), 0)
+        spent = np.append(0, np.cumsum(self._prices[:-1] * held))
+
+        def spent_by(times: Ints) -> Floats:
+            at, known = self._find(pools, times)
+            return np.where(known, spent[at] + self._prices[at] * (times - self._times[at]), np.nan)
+
+        return (spent_by(starts + duration) - spent_by(starts)) / HOUR
 
 
 def in_window(steps: pl.DataFrame, since: int, until: int) -> pl.DataFrame:

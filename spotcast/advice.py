@@ -1,13 +1,18 @@
 """A ranking, put into plain sentences."""
 
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from typing import Any
 
+import polars as pl
+
 from forecast.ranking import Ranking
+from forecast.spikes import AT_RISK, reason, safest_alternative
 from forecast.windows import Job
-from spotcast.display import dollar_range, dollars, moment, percent
+from spotcast.display import chance, dollar_range, dollars, moment, percent
+from storage.frames import SILENCE_LIMIT
 from storage.places import zone_label
-from storage.problems import Notice
+from storage.problems import Notice, some_of
 from storage.times import HOUR, spell_duration
 
 Row = dict[str, Any]
@@ -77,3 +82,44 @@ def near_miss(ranking: Ranking, job: Job) -> Notice:
         f"No pool of {ranking.instance_type} meets {' and '.join(limits)}. The closest is {place(closest)}, "
         f"at {' and '.join(figures)}{when}. {on_demand}",
     )
+
+
+def _spike_warning(ranking: Ranking) -> Notice | None:
+    best = ranking.windows.row(0, named=True)
+    if best["advice"] == "on_demand" or (best["spike_probability"] or 0) < AT_RISK:
+        return None
+    way_out = "No other pool is both safer and below its cap."
+    for safest in safest_alternative(ranking.start_now, best["pool_id"]).iter_rows(named=True):
+        risk = chance(safest["spike_probability"])
+        way_out = (
+            f"The safest alternative is {place(safest)}: {dollars(safest['cost_usd'])} now, with a chance of {risk}."
+        )
+    return Notice(
+        "spike_risk",
+        f"{ranking.instance_type} in {place(best)} has a {chance(best['spike_probability'])} chance of rising 10% or "
+        f"more within 72 hours ({reason(best, best['current_usd_per_hour'])}). {way_out}",
+    )
+
+
+def winner_caveats(rankings: Sequence[Ranking], job: Job) -> Iterator[Notice]:
+    yield from filter(None, map(_spike_warning, rankings))
+    winners = pl.concat(ranking.windows.head(1) for ranking in rankings)
+
+    def places(rows: pl.DataFrame) -> str:
+        zones = rows.select("region", "availability_zone", "availability_zone_id").iter_rows()
+        return some_of((zone_label(*zone) for zone in zones), 3)
+
+    if (foreign := winners.filter("name_is_foreign")).height:
+        message = f"{places(foreign)}: the zone name is from an imported file, and can be another zone in your account."
+        yield Notice("imported_zone_name", message)
+    if (quiet := winners.filter(pl.col("price_checked_at") - pl.col("last_record_at") > SILENCE_LIMIT)).height:
+        message = (
+            f"{places(quiet)}: no record for over two days. The source drops repeated prices, "
+            "so the price is taken as unchanged, but the pool may have been withdrawn."
+        )
+        yield Notice("quiet_pool", message)
+    if (unpriced := winners.filter(pl.col("on_demand_cost_usd").is_null())).height:
+        message = f"No recent on-demand price of {some_of(unpriced['instance_type'], 3)} is known, to show the saving."
+        yield Notice("on_demand_unknown", message)
+    if job.budget and winners["cost_high_usd"].has_nulls():
+        yield Notice("budget_unchecked", "With no range to go by, --budget was held against the expected cost.")

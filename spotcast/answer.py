@@ -17,6 +17,7 @@ class Answer:
     rows: pl.DataFrame
     notices: list[Notice] = field(default_factory=list)
     rankings: list[Ranking] = field(default_factory=list)  # for the sentences of `best-window`
+    profiles: pl.DataFrame | None = None  # for the heat map of `hours`
     exit_status: int = 0
     error: Notice | None = None  # why there is no answer, or only part of one
 

@@ -36,6 +36,10 @@ def percent(ratio: float | None) -> str:
     return UNKNOWN if ratio is None else f"{round(100 * ratio)}%"
 
 
+def swing(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"{ratio:.{2 if ratio < 0.01 else 1}%}"
+
+
 def chance(probability: float | None) -> str:
     return "<1%" if probability is not None and probability < 0.005 else percent(probability)
 

@@ -70,7 +70,8 @@ class Service:
         with self.store.database.exclusive("refit", _LONGEST_REFIT):
             outlook = self.published()
             if outlook is None:
-                outlook = self._build(None, times.now())
+                with self.bar("Fitting"):
+                    outlook = self.fit(None)
                 try:
                     outlook_file.publish(outlook, self.files.outlook)
                 except OSError:
@@ -99,7 +100,11 @@ class Service:
         self.keep_demo_current()
         if as_of is None:
             as_of = self.store.newest_record_time() or times.now()
-        outlook = self._build(as_of, as_of) if fitted and self.files.exists() else self._describe(as_of)
+        if fitted and self.files.exists():
+            with self.bar("Fitting"):
+                outlook = self.fit(as_of)
+        else:
+            outlook = self._describe(as_of)
         # How collecting goes today says nothing about then.
         return View(replace(outlook, attempts=outlook.attempts.clear(), regions=[]), as_of)
 
@@ -125,8 +130,8 @@ class Service:
     def _describe(self, as_of: int | None) -> Outlook:
         return describe(self.store.snapshot(0, as_of), times.now())
 
-    def _build(self, as_of: int | None, now: int) -> Outlook:
-        with self.bar("Fitting"):
-            from forecast.fitting import HISTORY_NEEDED, build_outlook
+    def fit(self, as_of: int | None) -> Outlook:
+        """In memory, from the records up to `as_of`, or from all of them."""
+        from forecast.model.fitting import HISTORY_NEEDED, build_outlook
 
-            return build_outlook(self.store.snapshot(HISTORY_NEEDED, as_of), now)
+        return build_outlook(self.store.snapshot(HISTORY_NEEDED, as_of), as_of or times.now())

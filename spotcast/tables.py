@@ -8,10 +8,10 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.windows import Job
-from spotcast import display
+from spotcast import charts, display
 from spotcast.advice import Row, advise, place
 from spotcast.answer import Answer
-from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate
+from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate, swing
 from storage.frames import POOL_FIELDS
 from storage.problems import plural
 from storage.times import MINUTE, spell_duration
@@ -113,6 +113,7 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
 
 def history(answer: Answer, zone: tzinfo) -> Iterator[str]:
     yield table(answer.rows, [_TYPE, _ZONE, _time("Time", "time", zone), _number("$/hour", "usd_per_hour", rate)])
+    yield from charts.history(answer, zone)
     yield Prose(f"Each price holds until the pool's next row. As of {display.moment(answer.as_of, zone)}.")
 
 
@@ -132,9 +133,109 @@ def predict(answer: Answer, zone: tzinfo) -> Iterator[str]:
             _number("High", "high_usd_per_hour", rate),
         ],
     )
+    yield from charts.forecast(answer, zone)
     thinned = f" Shown every {step} hours; JSON and CSV have every hour." if step > 1 else ""
     as_of = display.moment(answer.as_of, zone)
     yield Prose(f"USD per hour. Low to high is an 80% band.{thinned} As of {as_of}.")
+
+
+def spikes(answer: Answer, zone: tzinfo, least: float) -> Iterator[str]:
+    spike = "a rise of 10% or more within 72 hours"
+    as_of = f"As of {display.moment(answer.as_of, zone)}."
+    if answer.rows.is_empty():
+        yield Prose(f"No pool has a chance of {percent(least)} or more of {spike}. {as_of}")
+        return
+    columns = [_number("$/hour", "usd_per_hour", rate), _number("Chance", "spike_probability", chance)]
+    yield table(
+        answer.rows, [_TYPE, _ZONE, *columns, _number("Size", "likely_rise_ratio", percent), _text("Why", "reason")]
+    )
+    yield Prose(
+        f"Chance is of {spike}, and size is the likely peak of that rise if it comes. This is price risk, "
+        f"not the risk of interruption. {as_of}"
+    )
+
+
+def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    def cheapest(row: Row) -> str:
+        if not row["reliable"]:
+            return display.UNKNOWN
+        local = "" if row["time_zone"] is None else f", {row['cheapest_hour_local']:02}:00 local"
+        return f"{row['cheapest_hour_utc']:02}:00 UTC{local}"
+
+    rows = answer.rows
+    daily, weekly = rows.filter("reliable"), rows.filter("weekly_reliable")
+    if daily.height:
+        best = daily.sort("swing_ratio").row(-1, named=True)
+        opening = (
+            f"The hour matters in {daily.height} of {rows.height} cases, most for {best['instance_type']} in "
+            f"{best['region']}: it swings by {swing(best['swing_ratio'])} a day, and is cheapest at {cheapest(best)}."
+        )
+        if daily.height < rows.height / 10:
+            opening = f"The hour hardly matters for most. {opening}"
+    elif rows["swing_ratio"].is_null().all():
+        opening = "There is too little history to tell whether the hour matters."
+    else:
+        typical = rows.select(pl.col("swing_ratio").median()).item()
+        opening = (
+            f"The hour hardly matters: no daily cycle of 1% or more holds on unseen weeks. "
+            f"The typical daily swing is {swing(typical)}."
+        )
+    yield Prose(opening + (f" The weekday matters in {weekly.height} of {rows.height}." if weekly.height else ""))
+    yield table(
+        rows,
+        [
+            _TYPE,
+            _REGION,
+            _number("Daily swing", "swing_ratio", swing),
+            Column("Cheapest hour", cheapest, is_number=False),
+            _number("Weekly swing", "weekly_swing_ratio", swing),
+            Column("Cheapest day", lambda row: row["cheapest_weekday_utc"] if row["weekly_reliable"] else "-", False),
+        ],
+    )
+    if answer.profiles is not None:
+        yield from charts.heat_map(answer.profiles, answer.as_of, zone)
+    yield Prose(
+        "Swing is the dearest time against the cheapest. A cheapest time is named only where the cycle held on "
+        f"unseen weeks. Local is the region's time. As of {display.moment(answer.as_of, zone)}."
+    )
+
+
+def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
+    def figure(row: Row, field: str) -> str:
+        number, measure = row[field], row["measure"]
+        if number is None:
+            return display.UNKNOWN
+        if measure.startswith("cost_vs"):
+            return dollars(number)
+        if measure.endswith("hours"):
+            return f"{number:.0f} h"
+        return (
+            f"{number:.4f}" if measure == "spike_brier" else f"{number:.2%}" if "error" in measure else f"{number:.1%}"
+        )
+
+    def gain(row: Row) -> str:
+        lower_is_better = row["measure"].startswith(("error", "cost_vs", "spike_brier"))
+        if not (lower_is_better and row["baseline"] and row["value"] is not None):
+            return ""
+        change = row["value"] / row["baseline"] - 1
+        return f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}" if abs(change) >= 0.0005 else "the same"
+
+    yield table(
+        answer.rows,
+        [
+            _text("Measure", "measure"),
+            _text("Horizon", "horizon"),
+            Column("spotcast", lambda row: figure(row, "value")),
+            Column("Baseline", lambda row: figure(row, "baseline")),
+            Column("Ours is", gain),
+            _number("Samples", "samples", count),
+        ],
+    )
+    yield Prose(
+        "Each forecast saw only the prices before it. Errors are mean absolute log errors. Coverage is for pools "
+        "that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is to "
+        f"warn at random. Costs add up one job of {spell_duration(job.duration)} per type and origin."
+    )
 
 
 def collected(answer: Answer, zone: tzinfo) -> Iterator[str]:

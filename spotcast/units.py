@@ -3,6 +3,8 @@
 import math
 import re
 from datetime import datetime, tzinfo
+from importlib.util import find_spec
+from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from storage.problems import did_you_mean
@@ -58,6 +60,27 @@ def parse_dollars(text: str) -> float:
     if not 0 < amount < math.inf:
         raise ValueError(f"{text!r} is not an amount above 0. Write US dollars like 12.50.")
     return amount
+
+
+def parse_probability(text: str) -> float:
+    try:
+        probability = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        probability = math.nan
+    if not 0 <= probability <= 1:
+        raise ValueError(f"{text!r} is not a probability. Write it like 0.2 or 20%.")
+    return probability
+
+
+def parse_picture(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise ValueError(f"{text!r} must end in .png or .svg.")
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {path.parent} does not exist.")
+    if find_spec("matplotlib") is None:
+        raise ValueError("pictures need matplotlib. Install spotcast with its `plot` extra: pipx install '.[plot]'")
+    return path
 
 
 def parse_address(text: str) -> tuple[str, int]:

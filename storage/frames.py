@@ -110,3 +110,4 @@ class Snapshot:
     regions: list[str] = field(default_factory=list)  # enabled in the account
     simulated: bool = False
     fingerprint: str = ""
+    as_of: int | None = None

@@ -44,6 +44,13 @@ def family(instance_type: str) -> str:
     return instance_type.partition(".")[0]
 
 
+def relative_size(instance_type: str) -> float | None:
+    """In xlarges. None for metal and the burstable sizes."""
+    size = instance_type.partition(".")[2]
+    multiple = re.fullmatch(r"([1-9]\d{0,3})xlarge", size)
+    return float(multiple[1]) if multiple else {"medium": 0.25, "large": 0.5, "xlarge": 1.0}.get(size)
+
+
 def by_family(instance_types: Iterable[str]) -> dict[str, str | None]:
     return {name: _ACCELERATOR_BY_FAMILY.get(family(name)) for name in instance_types}
 

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 from storage.frames import OWN_ACCOUNT
 from storage.instance_types import EVERY_TYPE
 from storage.places import EDGE_ZONE_SHAPE, ORDINARY_ZONE
-from storage.times import DAY
+from storage.times import DAY, Interval
 
 
 def fetch(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> pl.DataFrame:
@@ -159,3 +159,13 @@ def region_totals(connection: DuckDBPyConnection) -> pl.DataFrame:
 def records_per_region(connection: DuckDBPyConnection, load_id: int) -> dict[str, int]:
     query = "SELECT region, count(*) FROM records JOIN pools USING (pool_id) WHERE load_id = ? GROUP BY ALL"
     return dict(connection.execute(query, [load_id]).fetchall())
+
+
+def time_span(connection: DuckDBPyConnection, pool_ids: Sequence[int], since: int, until: int) -> Interval | None:
+    """The times of those pools' first and last records in the window."""
+    query = """
+        SELECT min(time), max(time) FROM complete_records
+        WHERE time BETWEEN ? AND ? AND pool_id IN (SELECT unnest(?::INTEGER[]))
+    """
+    first, last = connection.execute(query, [since, until, list(pool_ids)]).fetchall()[0]
+    return None if first is None else (first, last)

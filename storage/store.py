@@ -9,7 +9,7 @@ from storage import reading, writing
 from storage.database import Database
 from storage.files import StoreFiles
 from storage.frames import OWN_ACCOUNT, RECORDS, Attempt, Catalogue, Snapshot, Source, Window
-from storage.times import HOUR
+from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
 # About a second's work, which is how long an import keeps the daemon waiting.
@@ -138,6 +138,10 @@ class Store:
         with self.database.read() as connection:
             return reading.records(connection, since, until, pool_ids)
 
+    def time_span(self, pool_ids: Sequence[int], since: int, until: int) -> Interval | None:
+        with self.database.read() as connection:
+            return reading.time_span(connection, pool_ids, since, until)
+
     def snapshot(self, span: int, as_of: int | None = None) -> Snapshot:
         """The newest `span` seconds of records, as they stood at `as_of`, and every pool's last record before them."""
         until = _END_OF_TIME if as_of is None else as_of
@@ -155,6 +159,7 @@ class Store:
                 regions=reading.enabled_regions(connection),
                 simulated=reading.is_simulated(connection),
                 fingerprint=self.database.files.fingerprint(),
+                as_of=as_of,
             )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -53,11 +54,14 @@ def ramping(zone, price, seed, until=T0, days=80, **details):
     return pool(zone, zip(times, np.round(price * np.exp(logs - logs[-1]), 4), strict=True), **details)
 
 
-def falling(zone, price, until=T0, **details):
-    """Has fallen by 3% a day for its last five days."""
+def _recent_ramp(slope, zone, price, until=T0, **details):
     steps = np.arange(4 * 40)
-    logs = 0.0075 * np.minimum(steps, 20)
+    logs = -slope * np.minimum(steps, 20)
     return pool(zone, zip(until - 6 * HOUR * steps, np.round(price * np.exp(logs), 4), strict=True), **details)
+
+
+# Flat, and then for five days 3% a day down, or 5% a day up.
+falling, rising = partial(_recent_ramp, -0.0075), partial(_recent_ramp, 0.0122)
 
 
 def busy_market(until=T0, pools=30, days=80):

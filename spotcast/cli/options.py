@@ -28,6 +28,7 @@ def duration(least: int = 0, most: int = units.CENTURY) -> Parsed:
     return Parsed("duration", partial(units.parse_duration, least=least, most=most))
 
 
+PROBABILITY = Parsed("0..1", units.parse_probability)
 DOLLARS = Parsed("usd", units.parse_dollars)
 
 
@@ -53,6 +54,7 @@ def together(*decorators: Decorator) -> Decorator:
 some_types = click.argument("types", metavar="TYPE...", nargs=-1, required=True)
 any_types = click.argument("types", metavar="[TYPE]...", nargs=-1)
 demo = switch("demo", "Use a simulated market, kept apart from your data.")
+plot = click.option("--plot", type=Parsed("file", units.parse_picture), help="Also draw it, to a .png or .svg file.")
 max_age = setting("max_age", "DURATION", "Prices checked longer ago than this are not current.")
 
 common = together(

@@ -1,24 +1,26 @@
 """The commands that answer questions."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from spotcast.cli import options
-from spotcast.cli.terminal import service_for, show
+from spotcast.cli.terminal import Layout, service_for, show
 from spotcast.settings import LONGEST_JOB, Settings
 from storage import times
 from storage.instance_types import normalise_patterns
 from storage.problems import BadInput
 
 if TYPE_CHECKING:
-    from spotcast.queries import Query
+    from spotcast.answer import Answer
+    from spotcast.asking import Query
 
 
 def _query(settings: Settings, flags: dict[str, Any]) -> "Query":
     from forecast.selection import Scope
-    from spotcast.queries import Query
+    from spotcast.asking import Query
 
     patterns, notices = normalise_patterns(settings["types"])
     scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
@@ -29,6 +31,15 @@ def _query(settings: Settings, flags: dict[str, Any]) -> "Query":
     if as_of > times.now() + times.MINUTE:
         raise BadInput(f"--as-of {times.iso(as_of)} is in the future. Give a past time, or `latest`.")
     return Query(scope, as_of, True, notices)
+
+
+def _show_and_plot(answer: "Answer", settings: Settings, layout: Layout, picture: Path | None) -> int:
+    status = show(answer, settings, layout)
+    if picture and not answer.error:
+        from spotcast import pictures
+
+        pictures.save(answer, settings.zone, picture)
+    return status
 
 
 @click.command("best-window")
@@ -93,6 +104,7 @@ def prices(since: int, by: str, **flags: Any) -> int:
 @click.command()
 @options.some_types
 @options.since("30d", "How far back to go.")
+@options.plot
 @options.query
 def history(since: int, **flags: Any) -> int:
     """The stored price records.
@@ -103,7 +115,8 @@ def history(since: int, **flags: Any) -> int:
     settings = Settings(flags)
     from spotcast import queries, tables
 
-    return show(queries.history(service_for(settings), _query(settings, flags), since), settings, tables.history)
+    answer = queries.history(service_for(settings), _query(settings, flags), since)
+    return _show_and_plot(answer, settings, tables.history, flags["plot"])
 
 
 @click.command()
@@ -115,6 +128,7 @@ def history(since: int, **flags: Any) -> int:
     show_default=True,
     help="How far ahead to go.",
 )
+@options.plot
 @options.query
 def predict(horizon: int, **flags: Any) -> int:
     """Each pool's forecast by the hour, with an 80% band.
@@ -125,7 +139,70 @@ def predict(horizon: int, **flags: Any) -> int:
     settings = Settings(flags)
     from spotcast import queries, tables
 
-    return show(queries.predict(service_for(settings), _query(settings, flags), horizon), settings, tables.predict)
+    answer = queries.predict(service_for(settings), _query(settings, flags), horizon)
+    return _show_and_plot(answer, settings, tables.predict, flags["plot"])
 
 
-COMMANDS = [best_window, prices, history, predict]
+@click.command()
+@options.any_types
+@click.option(
+    "--min-probability", type=options.PROBABILITY, default="0.2", show_default=True, help="The least to list."
+)
+@options.query
+def spikes(min_probability: float, **flags: Any) -> int:
+    """Pools at risk of a rise of 10% or more within 72 hours.
+
+    \b
+      forecast spikes p4d p5 --min-probability 5%
+    """
+    settings = Settings(flags)
+    from spotcast import queries, tables
+
+    answer = queries.spikes(service_for(settings), _query(settings, flags), min_probability)
+    return show(answer, settings, partial(tables.spikes, least=min_probability))
+
+
+@click.command()
+@options.some_types
+@options.plot
+@options.query
+def hours(**flags: Any) -> int:
+    """Whether some hours or weekdays are really cheaper, and by how much.
+
+    \b
+      forecast hours p4d --plot hours.png
+    """
+    settings = Settings(flags)
+    from spotcast import queries, tables
+
+    answer = queries.hours(service_for(settings), _query(settings, flags))
+    return _show_and_plot(answer, settings, tables.hours, flags["plot"])
+
+
+@click.command()
+@options.any_types
+@options.setting("duration", "DURATION", "How long the job to be placed runs.")
+@options.setting("within", "DURATION", "Its latest start.")
+@options.since("365d", "How far back the test reaches.")
+@click.option(
+    "--origins", type=click.IntRange(1, 1000), metavar="N", default=8, help="Times to forecast from.  [default: 8]"
+)
+@options.query
+def backtest(since: int, origins: int, **flags: Any) -> int:
+    """How well the forecasts and the advice would have done on your stored prices.
+
+    It refits at each origin, which takes a few seconds.
+
+    \b
+      forecast backtest p4d --origins 20 --duration 1d
+    """
+    settings = Settings(flags)
+    from forecast.windows import Job
+    from spotcast import queries, tables
+
+    job = Job(settings["duration"], within=settings["within"])
+    answer = queries.backtest(service_for(settings), _query(settings, flags), job, since, origins)
+    return show(answer, settings, partial(tables.backtest, job=job))
+
+
+COMMANDS = [best_window, prices, history, predict, spikes, hours, backtest]

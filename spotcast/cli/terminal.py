@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from spotcast.answer import Answer
     from spotcast.service import Service
 
+# Lays an answer out for a terminal, as blocks of text.
+Layout = Callable[["Answer", tzinfo], Iterable[str]]
+
 WIDTH = 100
 _SIMULATED = "SIMULATED: these prices are made up, to show how spotcast works."
 
@@ -61,20 +64,21 @@ def _print(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def show(answer: "Answer", settings: Settings, blocks: Callable[["Answer", tzinfo], Iterable[str]]) -> int:
-    """Prints the answer, and returns its exit status. `blocks` lays it out for a terminal."""
+def show(answer: "Answer", settings: Settings, layout: Layout) -> int:
+    """Prints the answer, and returns its exit status."""
     from spotcast import answer as answers
     from spotcast import formats, tables
 
     as_table = settings["format"] == "table"
+    has_table = as_table and bool(answer.rows.height or not answer.error)
     if not as_table:
         _print((formats.to_json if settings["format"] == "json" else formats.to_csv)(answer))
-    elif answer.rows.height or not answer.error:
-        parts = [*blocks(answer, settings.zone), *([_SIMULATED] if answer.simulated else [])]
+    elif has_table:
+        parts = [*layout(answer, settings.zone), *([_SIMULATED] if answer.simulated else [])]
         parts = [wrapped(part, sys.stdout) if isinstance(part, tables.Prose) else part for part in parts]
         _print("\n\n".join(parts) + "\n")
     for notice in answer.warnings:
-        if not (as_table and answer.rows.height and notice == answers.SIMULATED):
+        if not (has_table and notice == answers.SIMULATED):
             complain("Warning", notice.message)
     if answer.error:
         complain("Error", answer.error.message)

@@ -43,11 +43,11 @@ def test_exact_samples(market, scrape):
 
 
 def test_the_placement_is_for_now_and_the_window_may_wait(load, scrape):
-    load(*busy_market(), falling("us-east-1a", 10), flat("us-east-1b", 9.9))
+    load(*busy_market(), falling("us-east-1a", 10), flat("us-east-2b", 9.9))
 
     text = scrape()
 
-    assert samples(text, "best_placement_info")[0][0]["availability_zone"] == "us-east-1b"
+    assert samples(text, "best_placement_info")[0][0]["availability_zone"] == "us-east-2b"
     assert samples(text, "best_window_info")[0][0]["availability_zone"] == "us-east-1a"
     assert samples(text, "best_window_start_timestamp_seconds")[0][1] > T0
 

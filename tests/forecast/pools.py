@@ -25,8 +25,12 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "cheapest_on_demand": pl.Series([min(on_demand or [None])] * len(paths), dtype=pl.Float64),
             "accelerator_count": 8.0,
             "price_checked_at": pl.Series([checked] * len(paths)),
+            "forecast_from": pl.Series([checked] * len(paths)),
             "spike_probability": 0.01,
             "thin": False,
+            "season": pl.Series([None] * len(paths), dtype=FORECAST_COLUMNS["season"]),
+            "floor": 0.0,
+            "cap": np.inf,
         }
         | {name: pl.Series(values, dtype=FORECAST_COLUMNS[name]) for name, values in band.items()}
     )

@@ -34,7 +34,7 @@ def test_a_four_day_run_by_hand():
 
 def test_parts_of_hours_by_hand():
     # Doubling every hour: from 00:30 at $1.414214, then an hour at $2, then 15 minutes at $4.
-    pools = forecast_pools({0: 1, 6: 64})
+    pools = forecast_pools({0: 1, 2: 4})
 
     row = rank(pools, T0 + 30 * MINUTE, duration=105 * MINUTE, within=0).windows.row(0, named=True)
 
@@ -148,3 +148,11 @@ def test_the_ranking_matches_brute_force(paths, job, delay):
 
 def test_a_far_latest_start_is_no_burden():
     assert len(price_windows(forecast_pools({0: 1}), Job(within=9999 * DAY), T0).starts) == 1 + 21 * 24
+
+
+def test_no_wait_for_a_small_saving_at_a_large_risk():
+    def advice(highest):
+        risky = forecast_pools({0: 10, 24: highest}).select(high="median")
+        return summary(rank(forecast_pools({0: 10, 24: 9.7}).with_columns(risky), duration=HOUR))[0][1]
+
+    assert (advice(10.5), advice(12)) == ("wait", "start_now")

@@ -62,7 +62,7 @@ def test_summaries_match_a_second_by_second_count(points, since):
 def test_the_hourly_grid_holds_the_price_in_force():
     series = Series(steps_of({T0 - 2 * HOUR: 1.0, T0 - HOUR + 1: 2.0, T0 + 1: 3.0}))
 
-    grid = series.hourly_logs(POOL.with_columns(price_checked_at=pl.lit(T0, pl.Int64)), 3)
+    grid = series.hourly_logs(POOL.with_columns(forecast_from=pl.lit(T0, pl.Int64)), 3)
 
     np.testing.assert_allclose(np.exp(grid), [[np.nan, 1, 1, 2]])
 

@@ -11,6 +11,7 @@ QUERIES = [
     ["predict", "*", "--horizon", "2d"],
     ["prices", "--by", "region"],
     ["history", "p4d"],
+    ["hours", "*"],
 ]
 
 

@@ -8,7 +8,8 @@ from storage.times import DAY, HOUR, iso
 from tests.conftest import COMMAND
 from tests.prices import T0, flat, now, pool
 
-QUERIES = [["best-window", "p4d"], ["prices"], ["history", "p4d"], ["predict", "p4d"], ["status"]]
+QUERIES = [["best-window", "p4d"], ["prices"], ["history", "p4d"], ["predict", "p4d"], ["hours", "p4d"], ["status"]]
+QUERIES += [["spikes", "--min-probability", "0"]]
 
 
 def test_every_demo_output_is_labelled_and_the_users_data_is_left_alone(forecast, files):
@@ -70,7 +71,7 @@ def test_tables_use_the_chosen_time_zone(load, forecast):
     assert "2024-03-01 09:00" in forecast("history", "p4d", "--as-of", "latest", "--tz", "Asia/Tokyo").out
 
 
-@pytest.mark.parametrize("query", QUERIES[:4])
+@pytest.mark.parametrize("query", QUERIES[:5])
 def test_no_answer_still_has_a_csv_header_and_a_json_reason(query, forecast):
     (header,) = forecast(*query, "--offline", "--format", "csv", status=3).out.splitlines()
 

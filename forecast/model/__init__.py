@@ -1,0 +1,1 @@
+"""The models that fill the outlook. Only a refit imports them."""

@@ -1,0 +1,70 @@
+"""Floors and caps, learnt from where prices come to rest.
+
+A price that stays exactly the same for two days is nearly always at a limit, and AWS has moved its limits before.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forecast.model.panel import Panel, over_group
+from forecast.series import Floats, Ints
+from storage.instance_types import relative_size
+
+_REST_HOURS = 48
+_ROUNDING = 0.002
+# Floor and cap lie far apart. A rest at the top of a narrow range is no cap, and one near on-demand is no floor.
+_LEAST_SPAN = 0.4
+
+
+class Bounds(NamedTuple):
+    """Log prices, a row per pool and a column per time. Infinite where no limit is known."""
+
+    floor: Floats
+    cap: Floats
+    lowest: Floats  # so far, in any zone of the pool's region
+    highest: Floats
+
+
+def _resting(panel: Panel) -> Floats:
+    since = np.maximum(panel.last_move, panel.known.argmax(axis=1)[:, None])
+    return np.where(np.arange(panel.logs.shape[1]) - since >= _REST_HOURS, panel.logs, np.nan)
+
+
+def _on_demand(panel: Panel) -> Floats:
+    return np.asarray(np.log(panel.pools["on_demand_usd_per_hour"].to_numpy())[:, None])
+
+
+def _so_far(reduce: np.ufunc, values: Floats, at: Ints) -> Floats:
+    """`reduce` over all columns up to each of `at`, which is sorted."""
+    return np.asarray(reduce.accumulate(reduce.reduceat(values[:, : at[-1] + 1], [0, *at[:-1] + 1], axis=1), axis=1))
+
+
+def floor_shares(panel: Panel, at: Ints) -> Floats:
+    """For each time, the log of the lowest share of on-demand at which any pool has rested. NaN for none."""
+    shares = np.fmin.reduce(_so_far(np.fmin, _resting(panel), at) - _on_demand(panel), axis=0)
+    return np.where(shares < -_LEAST_SPAN, shares, np.nan)
+
+
+def learn_bounds(panel: Panel, at: Ints, floor_share: Floats) -> Bounds:
+    zones = panel.groups("instance_type", "region")
+    resting, on_demand = _resting(panel), _on_demand(panel)
+    lowest, lowest_rest, highest, highest_rest = (
+        over_group(reduce, _so_far(reduce, values, at), zones)
+        for reduce in (np.fmin, np.fmax)
+        for values in (panel.logs, resting)
+    )
+    # A limit that prices have since gone through was none.
+    own_floor = np.where((lowest_rest <= lowest + _ROUNDING) & ~(lowest > on_demand - _ROUNDING), lowest, -np.inf)
+    shared_floor = np.where(on_demand + floor_share <= lowest + _ROUNDING, on_demand + floor_share, -np.inf)
+    own_cap = np.where((highest_rest >= highest - _ROUNDING) & (highest - lowest > _LEAST_SPAN), highest, np.inf)
+    # Within a family, on-demand prices are in proportion to size, so one size's cap gives the others'.
+    size = np.log(np.array(list(map(relative_size, panel.pools["instance_type"])), float))[:, None]
+    per_unit = np.where(np.isfinite(own_cap), own_cap - size, np.nan)
+    family_cap = over_group(np.fmax, per_unit, panel.groups("family", "region")) + size
+    own_cap = np.where(highest <= family_cap + _ROUNDING, np.minimum(own_cap, family_cap), own_cap)
+    now = panel.filled[:, at]
+    # In the auction market, and in some files, prices go above on-demand.
+    holds = highest <= on_demand + _LEAST_SPAN
+    cap = np.where(holds, on_demand, own_cap)
+    return Bounds(np.minimum(np.maximum(own_floor, shared_floor), now), np.maximum(cap, now), lowest, highest)

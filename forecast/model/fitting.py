@@ -1,0 +1,138 @@
+"""Builds the outlook: fits once per provider and product, then forecasts every pool."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from forecast.liveness import steps
+from forecast.model import fallback, momentum, seasons, self_check
+from forecast.model.bounds import floor_shares, learn_bounds
+from forecast.model.examples import Examples, build_examples
+from forecast.model.momentum import RISES, SPIKE, Momentum, Prediction
+from forecast.model.panel import Panel
+from forecast.outlook import Outlook, describe
+from forecast.paths import FORECAST_COLUMNS
+from forecast.series import Floats, Ints, Series
+from storage.frames import Snapshot
+from storage.times import HOUR
+
+_HOURS = 13 * seasons.WEEK
+HISTORY_NEEDED = _HOURS * HOUR
+_TRAINING_HOURS = 60 * seasons.DAY
+# Shares no factor with a day, so examples fall on every hour of it.
+_HOURS_BETWEEN_EXAMPLES = 7
+_POOLS_AT_ONCE = 1500
+_USUAL_QUIET = 8 * HOUR
+_SEEDS = range(3)
+# A pool that was flat for weeks can still start a ramp, and a capped one can see its cap raised.
+_LEAST_CHANCE, _LEAST_CHANCE_AT_CAP = 0.001, 0.0001
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: Momentum | None
+    verdict: self_check.Verdict | None
+    usual: Prediction
+    floor_share: Floats
+
+
+def build_outlook(snapshot: Snapshot, now: int) -> Outlook:
+    outlook = describe(snapshot, now)
+    if snapshot.as_of is not None:
+        outlook = replace(outlook, pools=outlook.pools.with_columns(forecast_from=_up_to(snapshot.as_of)))
+    series = Series(steps(outlook.pools, snapshot.records, snapshot.coverage))
+    offered = outlook.pools.filter(~pl.col("withdrawn")).with_columns(
+        family=pl.col("instance_type").str.split(".").list.first(),
+        zone=pl.coalesce("availability_zone_id", "availability_zone", pl.lit("")),
+    )
+    forecasts = [offered.select("pool_id").clear().hstack(FORECAST_COLUMNS.to_frame())]
+    for pools in offered.partition_by("provider", "product"):
+        fit = None
+        for batch in (_Batch(series, some) for some in _batches(pools)):
+            fit = fit or _fit(batch)
+            forecasts.append(_forecast(fit, batch))
+    return replace(outlook, pools=outlook.pools.join(pl.concat(forecasts), "pool_id", "left", maintain_order="left"))
+
+
+def _up_to(as_of: int) -> pl.Expr:
+    """The past's coverage ends at its newest record. No record for a few hours after that is no change, as usual."""
+    checked = pl.col("price_checked_at")
+    return pl.when(checked == checked.max()).then(pl.min_horizontal(checked + _USUAL_QUIET, as_of)).otherwise(checked)
+
+
+def _batches(pools: pl.DataFrame) -> list[pl.DataFrame]:
+    """Relatives stay together. The first batch trains the model, so it is a fair draw of the freshest pools."""
+    families = pools.group_by("family", "region").agg(size=pl.len(), checked=pl.col("price_checked_at").max())
+    families = families.sort("family", "region")
+    weeks_behind = (pl.col("checked").max() - pl.col("checked")) // (seasons.WEEK * HOUR)
+    families = families.sort(weeks_behind, pl.Series(np.random.default_rng(0).permutation(families.height)))
+    batch = (pl.col("size").cum_sum() - pl.col("size")) // _POOLS_AT_ONCE
+    pools = pools.join(families.select("family", "region", batch=batch), ["family", "region"], maintain_order="left")
+    return pools.sort("batch", maintain_order=True).partition_by("batch")
+
+
+class _Batch:
+    def __init__(self, series: Series, pools: pl.DataFrame) -> None:
+        self.panel = self.adjusted = Panel(pools, series.hourly_logs(pools, _HOURS))
+        self.profiles = seasons.forecast_profiles(self.panel.logs, self.panel.last_hour)
+        if self.profiles.any():
+            hours = self.panel.hours(np.arange(_HOURS + 1)) % seasons.WEEK
+            self.adjusted = Panel(pools, self.panel.logs - np.take_along_axis(self.profiles, hours, axis=1))
+
+    def examples(self, at: Ints, floor_share: Floats) -> Examples:
+        return build_examples(self.panel, self.adjusted, at, learn_bounds(self.panel, at, floor_share))
+
+
+def _fit(batch: _Batch) -> _Fit:
+    at = np.arange(_HOURS, _HOURS - _TRAINING_HOURS, -_HOURS_BETWEEN_EXAMPLES)[::-1]
+    floor_share = floor_shares(batch.panel, at)
+    examples = batch.examples(at, floor_share)
+    examples = examples[examples.hours_ago <= _TRAINING_HOURS]
+    usual = fallback.usual_outcome(examples)
+    examples = examples[examples.usable]
+    if not momentum.can_learn(examples):
+        return _Fit(None, None, usual, floor_share[-1:])
+    return _Fit(momentum.fit(examples, _SEEDS), self_check.check(examples), usual, floor_share[-1:])
+
+
+def _forecast(fit: _Fit, batch: _Batch) -> pl.DataFrame:
+    panel = batch.panel
+    now = batch.examples(np.array([_HOURS]), fit.floor_share)
+    changes, chances = (np.repeat(values, len(now), axis=0) for values in fit.usual)
+    thin = ~now.usable | (now.moving & (fit.model is None))
+    if fit.model and fit.verdict:
+        predicted = fit.model.predict(now[now.usable])
+        changes[now.usable], chances[now.usable] = fit.verdict.apply(predicted.changes), predicted.chances
+
+    changes = np.clip(fallback.extend(changes), -now.room_down[:, None, None], now.room_up[:, None, None])
+    low, median, high = np.pad(changes, ((0, 0), (1, 0), (0, 0))).transpose(2, 0, 1)
+    low[:, 0], high[:, 0] = (np.where(np.isnan(high[:, 1]), np.nan, 0),) * 2
+    price = panel.pools["usd_per_hour"].to_numpy()
+    columns = {
+        "low": np.minimum(low, median),
+        "median": median,
+        "high": np.maximum(high, median),
+        "season": [profile.tolist() if profile.any() else None for profile in batch.profiles],
+        "floor": price * np.exp(-now.room_down),
+        "cap": price * np.exp(now.room_up),
+        "change_in_a_day": np.expm1(panel.logs[:, -1] - panel.logs[:, -1 - seasons.DAY]),
+        "range_in_a_week": seasons.swing(panel.filled[:, -1 - seasons.WEEK :]),
+        "thin": thin,
+    } | dict(_spikes(chances, now.room_up))
+    forecasts = pl.DataFrame({name: columns[name] for name in FORECAST_COLUMNS}, FORECAST_COLUMNS)
+    return panel.pools.select("pool_id").hstack(forecasts.with_columns(pl.col(pl.Float64).fill_nan(None)))
+
+
+def _spikes(chances: Floats, room_up: Floats) -> Iterator[tuple[str, Floats]]:
+    has_room = room_up >= RISES[SPIKE]
+    yield (
+        "spike_probability",
+        np.where(has_room, np.clip(chances[:, SPIKE], _LEAST_CHANCE, 0.999), _LEAST_CHANCE_AT_CAP),
+    )
+    # The median spike: where the chance of a larger rise has halved.
+    halvings = np.log2(chances[:, SPIKE : SPIKE + 1] / np.maximum(chances[:, SPIKE:], 1e-12))
+    passed = np.clip((1 - halvings[:, :-1]) / np.maximum(np.diff(halvings, axis=1), 1e-9), 0, 1)
+    rise = RISES[SPIKE] + passed @ np.diff(RISES[SPIKE:])
+    yield "likely_rise_ratio", np.where(has_room, np.expm1(np.minimum(rise, room_up)), np.nan)

@@ -1,0 +1,129 @@
+"""What the model sees of a pool at one time. Nothing here reads a later column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+from forecast.model.bounds import Bounds
+from forecast.model.panel import Panel, over_group
+from forecast.series import Flags, Floats, Ints
+
+DAY, WEEK = 24, 168
+# Keeps the pace of a flat pool above 0.
+_LEAST_PACE = 0.002
+_FAR = 2.0  # a log distance that stands for "no limit in sight"
+
+
+class Inputs(NamedTuple):
+    """A row per pool and a column per time."""
+
+    values: NDArray[np.float32]  # and a layer per input
+    pace: Floats  # how far its log price travels in a day; most inputs, and the forecast, are in this unit
+    moving: Flags  # it changed in the last two days
+    usable: Flags  # it has a price now, and a week of them in the last two
+
+
+class _Past:
+    def __init__(self, panel: Panel, at: Ints) -> None:
+        self.panel, self.at = panel, at
+        self.now = panel.filled[:, at]
+        # The columns of the last 13 changes, latest first.
+        self.changed = [panel.last_move[:, at]]
+        for _ in range(12):
+            self.changed.append(self._take(panel.last_move, np.maximum(self.changed[-1] - 1, 0)))
+        self.age = at - self.changed[0]
+
+    @staticmethod
+    def _take(values: NDArray[Any], columns: Ints) -> NDArray[Any]:
+        return np.take_along_axis(values, columns, axis=1)
+
+    def growth(self, running: NDArray[np.number], hours: int) -> Floats:
+        return np.asarray(running[:, self.at] - running[:, np.maximum(self.at - hours, 0)], float)
+
+    def change(self, hours: int) -> Floats:
+        return self.growth(self.panel.filled, hours)
+
+    def step(self, back: int) -> Floats:
+        """One of the last changes, unless it is long past."""
+        recent = self.at - self.changed[back] < DAY * (back + 1)
+        return np.where(recent, self._take(self.panel.moves, self.changed[back]), 0.0)
+
+    def slope(self, steps: int) -> Floats:
+        """Per day, over the last few changes. Unlike a change over fixed hours, it doesn't jump with their timing."""
+        rise = self.now - self._take(self.panel.filled, self.changed[steps])
+        hours = np.clip(self.changed[0] - self.changed[steps], 3 * steps, 12 * steps)
+        return np.where(self.age < DAY, DAY * rise / hours, 0.0)
+
+    def extreme(self, pick: np.ufunc, values: Floats, hours: int) -> Floats:
+        window = maximum_filter1d if pick is np.maximum else minimum_filter1d
+        first = max(0, int(self.at[0]) - hours)
+        return np.asarray(window(values[:, first:], hours + 1, origin=hours // 2, mode="nearest")[:, self.at - first])
+
+
+def _mean_of_others(values: Floats, present: Flags, groups: Ints) -> Floats:
+    own = np.where(present, values, 0)
+    others = over_group(np.add, present.astype(float), groups) - present
+    return np.where(others > 0, (over_group(np.add, own, groups) - own) / np.maximum(others, 1), 0)
+
+
+def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inputs:
+    """`panel` has its seasons taken out. `prices` are the log prices at `at` with them, which `bounds` apply to."""
+    past = _Past(panel, at)
+    logs, moves, now, present = panel.filled, panel.moves, past.now, panel.known[:, at]
+
+    distance = np.cumsum(np.abs(moves), axis=1)
+    travel = {hours: past.growth(distance, hours) * DAY / hours for hours in (DAY, 3 * DAY, WEEK, 2 * WEEK, 4 * WEEK)}
+    pace = (travel[DAY] + travel[WEEK]) / 2 + _LEAST_PACE
+    # How much each step differs from the one before. A ramp that AWS is driving is smooth, and goes on.
+    previous_step = np.pad(np.take_along_axis(moves, panel.last_move, axis=1), ((0, 0), (1, 0)))[:, :-1]
+    wobble = np.cumsum(np.where(moves != 0, np.abs(moves - previous_step), 0), axis=1)
+    roughness = [past.growth(wobble, hours) * DAY / hours for hours in (36, WEEK)]
+
+    change = {hours: past.change(hours) for hours in (12, DAY, 2 * DAY, 3 * DAY, 4 * DAY, WEEK, 2 * WEEK)}
+    steps = [past.step(back) for back in range(4)]
+    slope = past.slope(2)
+    total = np.cumsum(logs, axis=1)
+    above_mean = [now - past.growth(total, hours) / np.minimum(at, hours) for hours in (WEEK, 4 * WEEK)]
+    to_extremes = [
+        now - past.extreme(pick, logs, hours) for pick in (np.minimum, np.maximum) for hours in (WEEK, 4 * WEEK)
+    ]
+    room = [np.minimum(prices - bounds.floor, _FAR), np.minimum(bounds.cap - prices, _FAR), prices - bounds.lowest]
+
+    fastest_rise = past.extreme(np.maximum, np.pad(logs[:, DAY:] - logs[:, :-DAY], ((0, 0), (DAY, 0))), 8 * WEEK)
+
+    # Sizes of one family share hardware within a zone, and zones share demand.
+    zones, sizes = panel.groups("instance_type", "region"), panel.groups("family", "region", "zone")
+    relatives = (zones, sizes, panel.groups("family", "region"))
+    their_slopes = [_mean_of_others(slope, present, group) for group in relatives]
+    theirs = [
+        _mean_of_others(values, present, group)
+        for group in relatives
+        for values in (change[2 * DAY], change[WEEK], travel[DAY])
+    ]
+    other_zones = _mean_of_others(now, present, zones)
+    gaps = [np.where(other_zones != 0, other_zones - now, 0), _mean_of_others(room[2], present, sizes) - room[2]]
+
+    slopes = [slope, *(past.slope(count) for count in (1, 3, 4, 8, 12))]
+    relative = [*slopes, *steps, *change.values(), *travel.values(), *roughness, *above_mean, *to_extremes, *room]
+    relative += [bounds.highest - prices, *their_slopes, *theirs, *gaps]
+    # AWS limits the size of a step, so plain sizes matter too.
+    plain = [slope, *steps[:3], change[DAY], change[4 * DAY], *their_slopes[:2]]
+    time_of_day = 2 * np.pi * (panel.hours(at) % DAY) / DAY
+    columns = [
+        *(np.arcsinh(values / pace) for values in relative),
+        *(np.arcsinh(100 * values) for values in plain),
+        *(np.log(values + _LEAST_PACE / 2) for values in (pace, travel[DAY], travel[4 * WEEK], roughness[1])),
+        np.log(np.maximum(fastest_rise, 0) + _LEAST_PACE / 2),
+        *(change[hours] / (travel[hours] * hours / DAY + 1e-4) for hours in (DAY, 3 * DAY, WEEK)),
+        *(np.sqrt(np.abs(values)) for values in room),
+        np.log1p(past.age),
+        *(np.log1p(np.minimum(past.changed[n] - past.changed[n + 1], 4 * DAY)) for n in (0, 1)),
+        past.growth(np.cumsum(moves != 0, axis=1), 3 * DAY),
+        np.sin(time_of_day),
+        np.cos(time_of_day),
+    ]
+    usable = present & (past.growth(np.cumsum(panel.known, axis=1), 2 * WEEK) >= WEEK)
+    values = np.nan_to_num(np.stack(columns, axis=-1, dtype=np.float32))
+    return Inputs(values, pace, past.age < 2 * DAY, usable)

@@ -1,0 +1,117 @@
+"""The pooled momentum model: one network for all pools, which gives every quantile and spike chance at once.
+
+For a pool with pace s, the q-quantile of its log change in h hours is s * size[h] * output[h, q], trained by the
+pinball loss. The chance of each rise in RISES is the logistic of a further output, trained by log loss.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from forecast.model.examples import AHEAD, Examples
+from forecast.model.network import Matrix, Network, train
+from forecast.series import Flags, Floats, Ints
+from forecast.spikes import SPIKE_RISE
+
+QUANTILES = np.array([0.1, 0.5, 0.9], np.float32)
+# The smaller rises are common enough to learn from, and the larger ones give a spike's size.
+RISES = np.log([1.03, 1.06, 1 + SPIKE_RISE, 1.2, 1.4, 2, 4]) - 1e-9
+SPIKE = 2
+
+_HALF_LIFE_HOURS = 30 * 24
+_RESTING_SHARE = 0.3  # pools at rest teach little, so they are drawn less often
+_RISE_WEIGHT = 15.0
+_FEWEST_EXAMPLES = 20
+_OUTPUTS = len(AHEAD) * len(QUANTILES)
+
+
+class Prediction(NamedTuple):
+    changes: Floats  # pool, AHEAD, QUANTILES
+    chances: Floats  # pool, RISES
+
+
+@dataclass(frozen=True)
+class Momentum:
+    networks: list[Network]
+    centre: Matrix
+    spread: Matrix
+    size: Floats
+    learnt: Flags  # for each of AHEAD, whether history was long enough
+
+    def predict(self, examples: Examples) -> Prediction:
+        inputs = _standardise(examples.inputs, self.centre, self.spread)
+        outputs = np.mean([network(inputs) for network in self.networks], axis=0, dtype=float)
+        changes = outputs[:, :_OUTPUTS].reshape(-1, len(AHEAD), len(QUANTILES))
+        changes = np.sort(changes, axis=-1) * (examples.pace[:, None] * self.size)[..., None]
+        changes[~examples.moving, :, 1] = 0
+        changes[:, ~self.learnt] = np.nan
+        return Prediction(changes, np.minimum.accumulate(expit(outputs[:, _OUTPUTS:]), axis=1))
+
+
+def _standardise(inputs: Matrix, centre: Matrix, spread: Matrix) -> Matrix:
+    return np.asarray(np.clip((inputs - centre) / spread, -5, 5))
+
+
+def can_learn(examples: Examples) -> bool:
+    return bool((examples.moving & np.isfinite(examples.changes[:, AHEAD == 24][:, 0])).sum() >= _FEWEST_EXAMPLES)
+
+
+def fit(examples: Examples, seeds: Sequence[int]) -> Momentum:
+    """One network per seed. Their mean is steadier than any one of them."""
+    moving = examples.moving
+    centre, spread = examples.inputs[moving].mean(axis=0), examples.inputs[moving].std(axis=0) + 0.05
+    known = np.isfinite(examples.changes)
+    learnt = known[moving].sum(axis=0) >= _FEWEST_EXAMPLES
+    changes = np.nan_to_num(examples.changes)
+    size = np.abs(changes[moving]).sum(axis=0) / np.maximum(examples.pace[moving] @ known[moving], 1e-9)
+    size = np.maximum(size, 1e-3)
+    unit = examples.pace[:, None] * size
+
+    # Errors count in log price, so a row matters as much as its pace. Drawing rows that way wastes no steps.
+    share = np.where(moving, 1, _RESTING_SHARE)
+    chances = examples.pace * share * 0.5 ** (examples.hours_ago / _HALF_LIFE_HOURS)
+    change_weight = known * _mean_one(1 / share, chances)[:, None]
+    rise_weight = np.isfinite(examples.peak) * _mean_one(1 / (share * examples.pace), chances) * _RISE_WEIGHT
+    rose = examples.peak[:, None] >= RISES
+
+    target, weight, lowest, highest = (
+        values.astype(np.float32)[..., None]
+        for values in (
+            changes / unit,
+            change_weight,
+            -examples.room_down[:, None] / unit,
+            examples.room_up[:, None] / unit,
+        )
+    )
+    # Forecasts are cut at the floor and cap, so going further is no error where the price ended there.
+    lowest, highest = (
+        np.where(target <= lowest + 1e-3, lowest, -np.inf),
+        np.where(target >= highest - 1e-3, highest, np.inf),
+    )
+
+    def gradient(outputs: Matrix, rows: Ints) -> Matrix:
+        quantiles = outputs[:, :_OUTPUTS].reshape(len(rows), len(AHEAD), -1)
+        counts = weight[rows] * ((quantiles >= lowest[rows]) & (quantiles <= highest[rows]))
+        pinball = ((quantiles > target[rows]) - QUANTILES) * counts
+        log_loss = (expit(outputs[:, _OUTPUTS:]) - rose[rows]) * rise_weight[rows, None]
+        return np.concatenate([pinball.reshape(len(rows), -1), log_loss], axis=1, dtype=np.float32)
+
+    usual = [
+        np.quantile(target[moving & known[:, n], n], QUANTILES) if learnt[n] else 0 * QUANTILES
+        for n in range(len(AHEAD))
+    ]
+    rates = (rose.sum(axis=0) + 0.5) / (np.isfinite(examples.peak).sum() + 1)
+    start = np.concatenate([*usual, logit(rates)], dtype=float)
+    # Few examples are soon learnt by heart, so they get fewer steps and more noise.
+    plenty = np.clip(np.log10(moving.sum() / 1000) / 2, 0, 1)
+    steps, noise = int(200 * 7**plenty), 0.7 * (1 - plenty)
+    inputs = _standardise(examples.inputs, centre, spread)
+    networks = [train(inputs, chances, gradient, start, steps, noise, seed) for seed in seeds]
+    return Momentum(networks, centre, spread, size, learnt)
+
+
+def _mean_one(weights: Floats, chances: Floats) -> Floats:
+    return np.asarray(weights / np.average(weights, weights=chances))

@@ -1,0 +1,149 @@
+"""Daily and weekly cycles, which count only where they hold on weeks that they were not fitted to.
+
+A series less its moving average is regressed on Fourier terms, week by week. A cycle's profile is the mean of
+the weeks' coefficients, each harmonic shrunk by how much the weeks disagree about it.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from forecast.series import Flags, Floats, Ints
+
+DAY, WEEK = 24, 168
+# A smaller swing is not worth planning around, however regular it is.
+LEAST_SWING = 0.01
+FEWEST_WEEKS = 3
+
+
+class _Cycle(NamedTuple):
+    hours: int
+    harmonics: int
+    least_t: float  # of the improvement, over unseen periods; weeks are few, so they need more
+
+
+_DAILY, _WEEKLY = _Cycle(DAY, 12, 3.0), _Cycle(WEEK, 6, 4.0)
+
+
+@dataclass(frozen=True)
+class Season:
+    """A row per series."""
+
+    profile: Floats  # log price against the mean, for each hour since 1970 modulo WEEK
+    weeks: Ints  # how many it was fitted to
+    reliable: Flags
+    strength: Floats  # the share of the profile that came true in unseen weeks; 0 unless reliable
+
+
+def swing(profile: Floats) -> Floats:
+    """How much dearer the dearest hour is than the cheapest."""
+    return np.asarray(np.expm1(np.ptp(profile, axis=-1)))
+
+
+def _moving_average(values: Floats, hours: int) -> Floats:
+    """Centred, so that a ramp leaves nothing behind. NaN where the window is not nearly full."""
+    known = np.isfinite(values)
+
+    def mean(series: Floats) -> Floats:
+        halves = (uniform_filter1d(series, hours, mode="constant", origin=shift) for shift in (0, -1))
+        return np.asarray(sum(halves) / 2)
+
+    share = mean(known.astype(float))
+    return np.where(share > 0.999, mean(np.where(known, values, 0)) / np.maximum(share, 0.5), np.nan)
+
+
+def residuals(logs: Floats) -> tuple[Floats, Floats]:
+    """What moves within a day, and what moves within a week but not a day."""
+    daily_level = _moving_average(logs, DAY)
+    return logs - daily_level, daily_level - _moving_average(logs, WEEK)
+
+
+@cache
+def _terms(cycle: _Cycle) -> Floats:
+    from statsmodels.tsa.deterministic import Fourier
+
+    return np.asarray(Fourier(cycle.hours, cycle.harmonics).in_sample(np.arange(WEEK)))
+
+
+def _coefficients(weeks: Floats, cycle: _Cycle) -> Floats:
+    from statsmodels.regression.linear_model import OLS
+
+    fitted = OLS(weeks.reshape(-1, WEEK).T, _terms(cycle)).fit().params
+    return np.asarray(fitted.T.reshape(*weeks.shape[:2], cycle.harmonics, 2))
+
+
+def _profile(coefficients: Floats, present: Flags, cycle: _Cycle) -> Floats:
+    count = np.maximum(present.sum(axis=1), 1)[:, None, None]
+    mean = coefficients.sum(axis=1) / count
+    scatter = ((coefficients - mean[:, None]) ** 2 * present[..., None, None]).sum(axis=(1, 3))[..., None]
+    error = scatter / (count * np.maximum(count - 1, 1))
+    kept = np.clip(1 - error / ((mean**2).sum(axis=-1, keepdims=True) + 1e-18), 0, 1)
+    return np.asarray((mean * kept).reshape(len(mean), -1) @ _terms(cycle).T)
+
+
+def _fit(residual: Floats, last_hour: Ints, cycle: _Cycle) -> Season:
+    count = residual.shape[1] // WEEK
+    weeks = residual[:, -count * WEEK :].reshape(len(residual), count, WEEK)
+    known = np.isfinite(weeks)
+    share = known.mean(axis=2)
+    present = np.asarray(share >= 0.8)
+    # Missing hours count as 0, so the others are scaled up to match.
+    weeks = np.where(known & present[..., None], weeks / np.maximum(share, 0.5)[..., None], 0)
+
+    # The plain mean of each hour is free, and spares most series the rest.
+    means = weeks.reshape(len(weeks), -1, cycle.hours).sum(axis=1) * cycle.hours / WEEK
+    profile = np.tile(means / np.maximum(present.sum(axis=1), 1)[:, None], WEEK // cycle.hours)
+    strength = np.zeros(len(weeks))
+    rows = (swing(profile) >= LEAST_SWING) & (present.sum(axis=1) >= FEWEST_WEEKS)
+    if rows.any():
+        profile[rows], strength[rows] = _try_on_unseen_weeks(weeks[rows], present[rows], cycle)
+    strength[swing(profile * strength[:, None]) < LEAST_SWING] = 0
+    by_clock = np.take_along_axis(profile, (np.arange(WEEK) - last_hour[:, None] - 1) % WEEK, axis=1)
+    return Season(by_clock, present.sum(axis=1), strength > 0, strength)
+
+
+def _try_on_unseen_weeks(weeks: Floats, present: Flags, cycle: _Cycle) -> tuple[Floats, Floats]:
+    coefficients = _coefficients(weeks, cycle)
+    foreseen = np.zeros_like(weeks)
+    for week in range(1, weeks.shape[1]):
+        foreseen[:, week] = _profile(coefficients[:, :week], present[:, :week], cycle) * present[:, week, None]
+    real, foreseen = (values.reshape(len(weeks), -1, cycle.hours) for values in (weeks, foreseen))
+    agreement, energy = (real * foreseen).sum(axis=2), (foreseen**2).sum(axis=2)
+    strength = np.clip(agreement.sum(axis=1) / (energy.sum(axis=1) + 1e-18), 0, 1)
+    # Correlations, so that one wild day can neither make a cycle nor hide one.
+    tested = (energy > 0) & (real != 0).any(axis=2)
+    correlation = agreement / np.sqrt(energy * (real**2).sum(axis=2) + 1e-30)
+    count = np.maximum(tested.sum(axis=1), 1)
+    mean = correlation.sum(axis=1) / count
+    variance = ((correlation - mean[:, None]) ** 2 * tested).sum(axis=1) / np.maximum(count - 1, 1)
+    holds = (count >= FEWEST_WEEKS) & (mean > cycle.least_t * np.sqrt(variance / count))
+    return _profile(coefficients, present, cycle), strength * holds
+
+
+def fit_seasons(within_day: Floats, within_week: Floats, last_hour: Ints) -> tuple[Season, Season]:
+    """The daily and the weekly season, from `residuals`."""
+    return _fit(within_day, last_hour, _DAILY), _fit(within_week, last_hour, _WEEKLY)
+
+
+def _quantile(values: Floats, share: float) -> Floats:
+    """Along the second axis, passing over NaN. numpy's own takes a Python loop per row for that."""
+    position = (share * np.isfinite(values).sum(axis=1, keepdims=True)).astype(int)
+    return np.take_along_axis(np.sort(values, axis=1), position, axis=1)
+
+
+def _tamed(residual: Floats, period: int) -> Floats:
+    """Kept near the median for its hour, so that a dip that comes every time stays whole."""
+    periods = residual[:, residual.shape[1] % period :].reshape(len(residual), -1, period)
+    centre = _quantile(periods, 0.5)
+    reach = 2 * _quantile(np.abs(periods - centre).reshape(len(residual), -1)[:, ::5], 0.75)[..., None]
+    return np.clip(periods, centre - reach, centre + reach).reshape(len(residual), -1)
+
+
+def forecast_profiles(logs: Floats, last_hour: Ints) -> Floats:
+    """Each pool's reliable cycles together. Forecasts are medians, so rare peaks are cut down to usual ones first."""
+    within_day, within_week = residuals(logs)
+    daily, weekly = fit_seasons(_tamed(within_day, DAY), _tamed(within_week, WEEK), last_hour)
+    return np.asarray(daily.profile * daily.strength[:, None] + weekly.profile * weekly.strength[:, None])

@@ -1,0 +1,50 @@
+"""Spike risk, as rows and in words."""
+
+from typing import Any
+
+import polars as pl
+
+from storage.frames import POOL_FIELDS
+
+# A spike is a rise of this much or more, within this many hours.
+SPIKE_RISE, SPIKE_HOURS = 0.10, 72
+AT_RISK = 0.2
+
+SPIKE_FIELDS = [*POOL_FIELDS, "usd_per_hour", "spike_probability", "likely_rise_ratio", "reason"]
+
+
+def is_capped(price: str) -> pl.Expr:
+    """Too close to its cap to spike, which makes it dear, not safe."""
+    return pl.col(price) * (1 + SPIKE_RISE) > pl.col("cap")
+
+
+def reason(pool: dict[str, Any], price: float) -> str:
+    """The state of the pool that weighs most in its risk."""
+    change, cap = pool["change_in_a_day"], pool["cap"]
+    if pool["thin"] or change is None:
+        words = ["little history, so the market's usual rate"]
+    elif abs(change) >= 0.005:
+        words = [f"{'up' if change > 0 else 'down'} {abs(change):.0%} in 24 h"]
+    else:
+        words = ["steady for 24 h"]
+    if not pool["thin"] and pool["range_in_a_week"] >= max(SPIKE_RISE, 3 * abs(change or 0)):
+        words.append(f"a range of {pool['range_in_a_week']:.0%} in 7 days")
+    if cap < float("inf"):
+        words.append("at its cap" if price > 0.995 * cap else f"{1 - price / cap:.0%} below its cap")
+    return ", ".join(words)
+
+
+def risky_pools(pools: pl.DataFrame, least: float) -> pl.DataFrame:
+    risky = pools.filter(pl.col("spike_probability") >= least)
+    risky = risky.sort("spike_probability", descending=True, maintain_order=True)
+    facts = risky.drop("low", "median", "high", "season").iter_rows(named=True)
+    reasons = pl.Series([reason(pool, pool["usd_per_hour"]) for pool in facts], dtype=pl.String)
+    return risky.with_columns(reason=reasons).select(SPIKE_FIELDS)
+
+
+def safest_alternative(start_now: pl.DataFrame, winner: int) -> pl.DataFrame:
+    """Up to one row. Risks within a point of the lowest count as equal, and then the cheapest wins."""
+    risk = pl.col("spike_probability")
+    sound = start_now.filter(pl.col("pool_id") != winner, ~is_capped("current_usd_per_hour"), risk < AT_RISK)
+    sound = sound.filter(pl.col("advice") != "on_demand")
+    return sound.filter(risk <= risk.min() + 0.01).head(1)

@@ -1,0 +1,73 @@
+"""What all queries share: getting a view of the store, and explaining a lack of prices."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from forecast.liveness import steps
+from forecast.selection import Scope
+from forecast.series import in_window
+from spotcast.answer import Answer
+from spotcast.service import Service, View
+from storage import times
+from storage.problems import NoAnswer, Notice
+
+_LACK_OF_PRICES = ("no_prices", "unknown_type", "stale_prices")
+_WITHOUT_AWS = "Without an account, add --demo for a simulated market, or load a file with `forecast import FILE`."
+
+
+@dataclass(frozen=True)
+class Query:
+    scope: Scope
+    as_of: int | Literal["latest"] | None = None
+    offline: bool = False
+    notices: Sequence[Notice] = ()
+
+
+def answer_with(view: View, rows: pl.DataFrame, notices: list[Notice]) -> Answer:
+    return Answer(view.now, view.outlook.simulated, rows, notices)
+
+
+def past_steps(service: Service, view: View, pools: pl.DataFrame, since: int) -> pl.DataFrame:
+    start = view.now - since
+    records = service.store.records(pools["pool_id"].to_list(), start, view.now)
+    return in_window(steps(pools, records, view.outlook.coverage), start, view.now)
+
+
+def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: list[str], fitted: bool) -> Answer:
+    if query.as_of is None:
+        view = service.view(query.scope, query.offline, fitted)
+    else:
+        view = service.view_as_of(None if query.as_of == "latest" else query.as_of, fitted)
+    earlier = [*query.notices, *view.notices]
+    if query.as_of == "latest" and times.now() - view.now > query.scope.max_age:
+        message = f"The newest stored prices are of {times.iso(view.now)}. This is the answer for then, not for today."
+        earlier.append(Notice("old_prices", message))
+    try:
+        answer = work(view)
+    except NoAnswer as nothing:
+        empty = answer_with(view, pl.DataFrame(schema=fields), earlier + nothing.notices)
+        return replace(empty, exit_status=nothing.exit_status, error=_with_way_out(nothing.reason, query, view))
+    if view.not_collected:
+        earlier.append(Notice("not_collected", f"Answering from stored prices. {view.not_collected.message}"))
+    return replace(answer, notices=earlier + answer.notices)
+
+
+def _with_way_out(reason: Notice, query: Query, view: View) -> Notice:
+    if reason.code not in _LACK_OF_PRICES:
+        return reason
+    if isinstance(query.as_of, int) and view.outlook.pools.is_empty():
+        message = f"No prices are stored from before {times.iso(query.as_of)}. `forecast status` shows what is."
+        return Notice(reason.code, message)
+    if view.outlook.simulated:
+        return reason
+    if view.not_collected:
+        way_out = f" {_WITHOUT_AWS}" if view.not_collected.code == "no_credentials" else ""
+        return Notice(reason.code, f"{reason.message} {view.not_collected.message}{way_out}")
+    if query.as_of is None and query.offline:
+        return Notice(reason.code, f"{reason.message} `forecast collect` fetches prices from AWS. {_WITHOUT_AWS}")
+    if view.outlook.pools.is_empty() and query.as_of:
+        return Notice(reason.code, f"{reason.message} {_WITHOUT_AWS}")
+    return reason
