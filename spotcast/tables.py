@@ -1,57 +1,19 @@
-"""An answer as text for a terminal."""
+"""What each query prints."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import tzinfo
-from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from forecast.windows import Job
 from spotcast import charts, display
-from spotcast.advice import Row, advise, place
+from spotcast.advice import Row, advise
 from spotcast.answer import Answer
 from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate, swing
+from spotcast.layout import REGION, TYPE, ZONE, Column, Prose, number_column, table, text_column, time_column
 from storage.frames import POOL_FIELDS
 from storage.problems import plural
 from storage.times import MINUTE, spell_duration
-
-
-class Column(NamedTuple):
-    heading: str
-    cell: Callable[[Row], str]
-    is_number: bool = True
-
-
-def _text(heading: str, field: str) -> Column:
-    return Column(heading, lambda row: row[field] or display.UNKNOWN, is_number=False)
-
-
-def _number(heading: str, field: str, spell: Callable[..., str]) -> Column:
-    return Column(heading, lambda row: spell(row[field]))
-
-
-def _time(heading: str, field: str, zone: tzinfo) -> Column:
-    return Column(heading, lambda row: clock(row[field], zone), is_number=False)
-
-
-_TYPE, _REGION = _text("Type", "instance_type"), _text("Region", "region")
-_ZONE = Column("Zone", place, is_number=False)
-
-
-def table(rows: pl.DataFrame, columns: Sequence[Column]) -> str:
-    """Laid out by hand: rich takes a second per thousand rows, and cuts figures short in a narrow terminal."""
-    lines = [[column.heading for column in columns]]
-    lines += [[column.cell(row).replace("\n", r"\n") for column in columns] for row in rows.iter_rows(named=True)]
-    lines = [list(map(display.printable, line)) for line in lines]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    layout = "  ".join(f"{{:{'>' if c.is_number else '<'}{w}}}" for c, w in zip(columns, widths, strict=True))
-    return "\n".join(layout.format(*line).rstrip() for line in lines)
-
-
-class Prose(str):
-    """A paragraph, which is wrapped to the terminal as a table is not."""
 
 
 def _age(rows: pl.DataFrame, now: int, zone: tzinfo) -> str:
@@ -68,14 +30,14 @@ def best_window(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
         return percent(row["on_demand_cost_usd"] and 1 - row["cost_usd"] / row["on_demand_cost_usd"])
 
     columns = [
-        _number("#", "rank", str),
-        _ZONE,
+        number_column("#", "rank", str),
+        ZONE,
         Column("Start", start, is_number=False),
-        _number("$/hour", "usd_per_hour", rate),
-        _number("Cost", "cost_usd", dollars),
+        number_column("$/hour", "usd_per_hour", rate),
+        number_column("Cost", "cost_usd", dollars),
         Column("80% range", lambda row: dollar_range(row["cost_low_usd"], row["cost_high_usd"])),
         Column("Saving", saving),
-        _number("Spike", "spike_probability", chance),
+        number_column("Spike", "spike_probability", chance),
     ]
     for ranking in answer.rankings:
         name = ranking.instance_type
@@ -94,14 +56,14 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
     yield table(
         answer.rows,
         [
-            _TYPE,
-            _REGION if by_region else _ZONE,
-            _number("Current", "usd_per_hour", rate),
-            _number("Mean", "mean_usd_per_hour", rate),
-            _number("Min", "min_usd_per_hour", rate),
-            _number("Max", "max_usd_per_hour", rate),
-            _number("On-demand", "on_demand_usd_per_hour", rate),
-            _number("Saving", "saving_ratio", percent),
+            TYPE,
+            REGION if by_region else ZONE,
+            number_column("Current", "usd_per_hour", rate),
+            number_column("Mean", "mean_usd_per_hour", rate),
+            number_column("Min", "min_usd_per_hour", rate),
+            number_column("Max", "max_usd_per_hour", rate),
+            number_column("On-demand", "on_demand_usd_per_hour", rate),
+            number_column("Saving", "saving_ratio", percent),
         ],
     )
     zones = " Current is the region's cheapest zone; the rest cover all of its zones." if by_region else ""
@@ -112,7 +74,9 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
 
 
 def history(answer: Answer, zone: tzinfo) -> Iterator[str]:
-    yield table(answer.rows, [_TYPE, _ZONE, _time("Time", "time", zone), _number("$/hour", "usd_per_hour", rate)])
+    yield table(
+        answer.rows, [TYPE, ZONE, time_column("Time", "time", zone), number_column("$/hour", "usd_per_hour", rate)]
+    )
     yield from charts.history(answer, zone)
     yield Prose(f"Each price holds until the pool's next row. As of {display.moment(answer.as_of, zone)}.")
 
@@ -125,12 +89,12 @@ def predict(answer: Answer, zone: tzinfo) -> Iterator[str]:
     yield table(
         answer.rows.filter((hours_left % step == 0) | (hours_left == hours - 1)),
         [
-            _TYPE,
-            _ZONE,
-            _time("Time", "time", zone),
-            _number("Median", "usd_per_hour", rate),
-            _number("Low", "low_usd_per_hour", rate),
-            _number("High", "high_usd_per_hour", rate),
+            TYPE,
+            ZONE,
+            time_column("Time", "time", zone),
+            number_column("Median", "usd_per_hour", rate),
+            number_column("Low", "low_usd_per_hour", rate),
+            number_column("High", "high_usd_per_hour", rate),
         ],
     )
     yield from charts.forecast(answer, zone)
@@ -145,9 +109,10 @@ def spikes(answer: Answer, zone: tzinfo, least: float) -> Iterator[str]:
     if answer.rows.is_empty():
         yield Prose(f"No pool has a chance of {percent(least)} or more of {spike}. {as_of}")
         return
-    columns = [_number("$/hour", "usd_per_hour", rate), _number("Chance", "spike_probability", chance)]
+    columns = [number_column("$/hour", "usd_per_hour", rate), number_column("Chance", "spike_probability", chance)]
     yield table(
-        answer.rows, [_TYPE, _ZONE, *columns, _number("Size", "likely_rise_ratio", percent), _text("Why", "reason")]
+        answer.rows,
+        [TYPE, ZONE, *columns, number_column("Size", "likely_rise_ratio", percent), text_column("Why", "reason")],
     )
     yield Prose(
         f"Chance is of {spike}, and size is the likely peak of that rise if it comes. This is price risk, "
@@ -184,11 +149,11 @@ def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
     yield table(
         rows,
         [
-            _TYPE,
-            _REGION,
-            _number("Daily swing", "swing_ratio", swing),
+            TYPE,
+            REGION,
+            number_column("Daily swing", "swing_ratio", swing),
             Column("Cheapest hour", cheapest, is_number=False),
-            _number("Weekly swing", "weekly_swing_ratio", swing),
+            number_column("Weekly swing", "weekly_swing_ratio", swing),
             Column("Cheapest day", lambda row: row["cheapest_weekday_utc"] if row["weekly_reliable"] else "-", False),
         ],
     )
@@ -223,12 +188,12 @@ def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
     yield table(
         answer.rows,
         [
-            _text("Measure", "measure"),
-            _text("Horizon", "horizon"),
+            text_column("Measure", "measure"),
+            text_column("Horizon", "horizon"),
             Column("spotcast", lambda row: figure(row, "value")),
             Column("Baseline", lambda row: figure(row, "baseline")),
             Column("Ours is", gain),
-            _number("Samples", "samples", count),
+            number_column("Samples", "samples", count),
         ],
     )
     yield Prose(
@@ -236,47 +201,3 @@ def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
         "that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is to "
         f"warn at random. Costs add up one job of {spell_duration(job.duration)} per type and origin."
     )
-
-
-def collected(answer: Answer, zone: tzinfo) -> Iterator[str]:
-    result = Column("Result", lambda row: "failed" if row["error"] else "ok", is_number=False)
-    yield table(answer.rows, [_REGION, _number("Read", "records", count), _number("New", "new_records", count), result])
-    yield Prose(f"Stored {plural(int(answer.rows['new_records'].sum()), 'new record')}.")
-
-
-def imported(answer: Answer, zone: tzinfo) -> Iterator[str]:
-    for row in answer.rows.filter(pl.col("records") > 0).iter_rows(named=True):
-        yield Prose(
-            f"{row['file']}: {plural(row['records'], 'record')} ({row['new_records']:,} new), "
-            f"{plural(row['pools'], 'pool')} in {plural(row['regions'], 'region')}, "
-            f"from {clock(row['first_record_at'], zone)} to {clock(row['last_record_at'], zone, '%Y-%m-%d %H:%M %Z')}."
-        )
-
-
-def status(answer: Answer, zone: tzinfo, database: Path) -> Iterator[str]:
-    def age(row: Row) -> str:
-        checked = row["price_checked_at"]
-        return "never" if checked is None else f"{spell_duration(max(0, answer.as_of - checked))} ago"
-
-    def state(row: Row) -> str:
-        return "failed" if row["error"] else "fresh" if row["fresh"] else "stale"
-
-    rows = answer.rows
-    totals = f"{plural(int(rows['records'].sum()), 'record')} of {plural(int(rows['pools'].sum()), 'pool')}"
-    yield display.printable(f"{database}: {totals}.")
-    if rows.height:
-        yield table(
-            rows,
-            [
-                _REGION,
-                _number("Types", "instance_types", count),
-                _number("Pools", "pools", count),
-                _number("Records", "records", count),
-                _time("First record", "first_record_at", zone),
-                _time("Last record", "last_record_at", zone),
-                Column("Checked", age),
-                Column("State", state, is_number=False),
-            ],
-        )
-    for cause, regions in rows.drop_nulls("error").group_by("error", maintain_order=True).agg("region").iter_rows():
-        yield Prose(f"{', '.join(regions)}: {cause}.")

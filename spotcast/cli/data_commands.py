@@ -29,11 +29,11 @@ def collect(since: int, **flags: Any) -> int:
     """
     settings = Settings(flags)
     from collector.report import Request
-    from spotcast import intake, tables
+    from spotcast import intake, intake_tables
 
     patterns, notices = normalise_patterns(settings["types"])
     request = Request(patterns, settings.limits, settings["product"], since)
-    return show(intake.collect(service_for(settings), request, notices), settings, tables.collected)
+    return show(intake.collect(service_for(settings), request, notices), settings, intake_tables.collected)
 
 
 @click.command("import")
@@ -49,9 +49,9 @@ def import_(files: tuple[Path, ...], account: str | None, **flags: Any) -> int:
     settings = Settings(flags)
     if settings["demo"]:
         raise BadInput("Demo mode is on, and real prices don't go into the simulated market. Turn `demo` off.")
-    from spotcast import intake, tables
+    from spotcast import intake, intake_tables
 
-    return show(intake.import_files(service_for(settings), files, account), settings, tables.imported)
+    return show(intake.import_files(service_for(settings), files, account), settings, intake_tables.imported)
 
 
 @click.command()
@@ -61,10 +61,10 @@ def import_(files: tuple[Path, ...], account: str | None, **flags: Any) -> int:
 def status(**flags: Any) -> int:
     """What is stored, how fresh it is, and what failed."""
     settings = Settings(flags)
-    from spotcast import intake, tables
+    from spotcast import intake, intake_tables
 
     answer = intake.status(service_for(settings), settings["max_age"])
-    return show(answer, settings, partial(tables.status, database=settings.files.database))
+    return show(answer, settings, partial(intake_tables.status, database=settings.files.database))
 
 
 @click.command()

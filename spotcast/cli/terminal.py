@@ -67,7 +67,8 @@ def _print(text: str) -> None:
 def show(answer: "Answer", settings: Settings, layout: Layout) -> int:
     """Prints the answer, and returns its exit status."""
     from spotcast import answer as answers
-    from spotcast import formats, tables
+    from spotcast import formats
+    from spotcast.layout import Prose
 
     as_table = settings["format"] == "table"
     has_table = as_table and bool(answer.rows.height or not answer.error)
@@ -75,7 +76,7 @@ def show(answer: "Answer", settings: Settings, layout: Layout) -> int:
         _print((formats.to_json if settings["format"] == "json" else formats.to_csv)(answer))
     elif has_table:
         parts = [*layout(answer, settings.zone), *([_SIMULATED] if answer.simulated else [])]
-        parts = [wrapped(part, sys.stdout) if isinstance(part, tables.Prose) else part for part in parts]
+        parts = [wrapped(part, sys.stdout) if isinstance(part, Prose) else part for part in parts]
         _print("\n\n".join(parts) + "\n")
     for notice in answer.warnings:
         if not (has_table and notice == answers.SIMULATED):

@@ -1,0 +1,48 @@
+"""Tables and paragraphs for a terminal."""
+
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+from typing import NamedTuple
+
+import polars as pl
+
+from spotcast import display
+from spotcast.advice import Row, place
+from spotcast.display import clock
+
+
+class Column(NamedTuple):
+    heading: str
+    cell: Callable[[Row], str]
+    is_number: bool = True
+
+
+def text_column(heading: str, field: str) -> Column:
+    return Column(heading, lambda row: row[field] or display.UNKNOWN, is_number=False)
+
+
+def number_column(heading: str, field: str, spell: Callable[..., str]) -> Column:
+    return Column(heading, lambda row: spell(row[field]))
+
+
+def time_column(heading: str, field: str, zone: tzinfo) -> Column:
+    return Column(heading, lambda row: clock(row[field], zone), is_number=False)
+
+
+TYPE, REGION = text_column("Type", "instance_type"), text_column("Region", "region")
+ZONE = Column("Zone", place, is_number=False)
+
+
+def table(rows: pl.DataFrame, columns: Sequence[Column]) -> str:
+    """Laid out by hand: rich takes a second per thousand rows, and cuts figures short in a narrow terminal."""
+    lines = [[column.heading for column in columns]]
+    lines += [[column.cell(row).replace("\n", r"\n") for column in columns] for row in rows.iter_rows(named=True)]
+    lines = [list(map(display.printable, line)) for line in lines]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    layout = "  ".join(f"{{:{'>' if c.is_number else '<'}{w}}}" for c, w in zip(columns, widths, strict=True))
+    return "\n".join(layout.format(*line).rstrip() for line in lines)
+
+
+class Prose(str):
+    """A paragraph, which is wrapped to the terminal as a table is not."""
