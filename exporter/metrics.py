@@ -22,6 +22,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _TYPE = POOL_FIELDS[:3]
 _REGION = ["provider", "region"]
 _FORECAST_POOLS = 3
+_SERIES_PER_POOL = 2
 _HORIZONS = {"1d": DAY, "3d": 3 * DAY, "7d": 7 * DAY}
 
 # Failed collections since the daemon started, by provider and region.
@@ -36,7 +37,7 @@ class _Families:
         return self.families
 
 
-def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts, now: int) -> bytes:
+def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts, now: int, max_series: int) -> bytes:
     families = list(_health(outlook, scope, errors))
     if outlook is not None:
         try:
@@ -44,7 +45,7 @@ def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts,
         except NoAnswer:
             pass  # a type with no fresh price has no series
         else:
-            families += [*_advice(rank_windows(pools, job, now), now), *_prices(pools)]
+            families += [*_advice(rank_windows(pools, job, now), now), *_prices(pools, max_series)]
     return generate_latest(_Families(families))
 
 
@@ -79,10 +80,15 @@ def _advice(rankings: Sequence[Ranking], now: int) -> Iterator[Metric]:
     yield _gauge("forecast_usd_per_hour", meaning, forecasts, [*POOL_FIELDS, "horizon", "bound"], "usd")
 
 
-def _prices(pools: pl.DataFrame) -> Iterator[Metric]:
-    yield _gauge("price_usd_per_hour", "The current spot price.", pools, POOL_FIELDS, "usd_per_hour")
+def _prices(pools: pl.DataFrame, max_series: int) -> Iterator[Metric]:
+    # Every type's cheapest pool goes first, then every type's second, and so on.
+    place_in_type = pl.col("usd_per_hour").rank("ordinal").over(_TYPE)
+    kept = pools.sort(place_in_type, maintain_order=True).head(max_series // _SERIES_PER_POOL)
+    meaning = "Pools that have no series of their own, because of max_series."
+    yield GaugeMetricFamily("spotcast_pools_left_out", meaning, pools.height - kept.height)
+    yield _gauge("price_usd_per_hour", "The current spot price.", kept, POOL_FIELDS, "usd_per_hour")
     meaning = "The chance of a rise of 10% or more within 72 hours."
-    yield _gauge("spike_probability", meaning, pools, POOL_FIELDS, "spike_probability")
+    yield _gauge("spike_probability", meaning, kept, POOL_FIELDS, "spike_probability")
     yield _gauge("on_demand_usd_per_hour", "The on-demand list price.", pools, MARKET, "on_demand_usd_per_hour")
 
 

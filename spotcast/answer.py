@@ -1,6 +1,8 @@
 """What every command produces, whatever the format."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import tzinfo
 
 import polars as pl
 
@@ -24,3 +26,7 @@ class Answer:
     @property
     def warnings(self) -> list[Notice]:
         return list(dict.fromkeys([*([SIMULATED] if self.simulated else []), *self.notices]))
+
+
+# Lays an answer out for a terminal, as blocks of text.
+Layout = Callable[[Answer, tzinfo], Iterable[str]]

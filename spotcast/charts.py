@@ -1,6 +1,7 @@
 """Charts made of characters."""
 
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from storage.frames import POOL_FIELDS
 from storage.times import DAY, HOUR, WEEKDAYS
 
 _WIDTH, _HEIGHT = 100, 16
+# plotext has one figure, and the daemon has many threads.
+_THE_FIGURE = threading.Lock()
 _MOST_CHARTS = 3
 _MOST_HEAT_ROWS = 24
 # plotext's name for each, and how it looks in a legend.
@@ -41,6 +44,11 @@ def _can_draw() -> bool:
 
 
 def _draw(title: str, lines: Sequence[Line], zone: tzinfo) -> str:
+    with _THE_FIGURE:
+        return _draw_alone(title, lines, zone)
+
+
+def _draw_alone(title: str, lines: Sequence[Line], zone: tzinfo) -> str:
     import plotext
 
     figure = plotext.figure

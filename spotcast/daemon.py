@@ -6,7 +6,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +20,7 @@ from forecast import outlook_file
 from forecast.outlook import Outlook
 from forecast.selection import Scope
 from forecast.windows import Job
-from spotcast import web
+from spotcast import api, logs, web
 from spotcast.display import printable
 from spotcast.refit_child import Refitter
 from spotcast.service import Service
@@ -38,7 +37,8 @@ _REPUBLISH_SECONDS = 60
 
 
 class Daemon:
-    def __init__(self, service: Service, scope: Scope, job: Job, offline: bool = False) -> None:
+    def __init__(self, service: Service, scope: Scope, job: Job, max_series: int, offline: bool = False) -> None:
+        self._max_series = max_series
         self._service, self._scope, self._job, self._offline = service, scope, job, offline
         self.refitter = Refitter(service.files)
         self._errors: Counter[tuple[str, str]] = Counter()
@@ -47,12 +47,12 @@ class Daemon:
         self.stopping = threading.Event()
         self.wrong_call: BadInput | None = None  # a typo that only AWS could reveal
         # Whatever was published last is better than nothing while the first collection runs.
-        self._outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
+        self.outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
         self.published = self._render()
 
     def cycle(self) -> None:
         with self._busy:
-            if self._outlook is None:
+            if self.outlook is None:
                 self.republish()
             if not self._offline:
                 with _logged("Collecting"):
@@ -93,7 +93,7 @@ class Daemon:
 
     def _known_regions(self) -> set[str]:
         """Those to blame when a collection fails as a whole. With none known, the label is empty."""
-        tried = self._outlook.attempts.filter(part=SPOT_PRICES)["region"].to_list() if self._outlook else []
+        tried = self.outlook.attempts.filter(part=SPOT_PRICES)["region"].to_list() if self.outlook else []
         limits = self._scope.limits
         return {*filter(limits.allows_region, tried), *limits.named_regions} or {""}
 
@@ -102,15 +102,15 @@ class Daemon:
         with _logged("Refitting"):
             if not service.files.exists():
                 return
-            if self._outlook and self._outlook.fingerprint == service.files.fingerprint():
+            if self.outlook and self.outlook.fingerprint == service.files.fingerprint():
                 return
             if service.published() is None:
                 self.refitter.refit()
-            self._outlook = outlook_file.load(service.files.outlook, None) or self._outlook
+            self.outlook = outlook_file.load(service.files.outlook, None) or self.outlook
 
     def _render(self) -> web.Published:
-        outlook = self._outlook
-        body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now())
+        outlook = self.outlook
+        body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now(), self._max_series)
         return web.Published(body, ready=outlook is not None and not outlook.pools.is_empty())
 
 
@@ -122,16 +122,6 @@ def _logged(step: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error) if isinstance(error, SpotcastError) else f"{type(error).__name__}: {error}"
         log.error("%s failed. %s", step, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
-
-
-def _start_logging(debug: bool) -> None:
-    layout = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-    layout.converter = time.gmtime
-    handler = logging.StreamHandler()
-    handler.setFormatter(layout)
-    # Other libraries stay at ERROR even with --debug: botocore's debug log holds signed requests.
-    logging.basicConfig(handlers=[handler], level=logging.ERROR)
-    log.setLevel(logging.DEBUG if debug else logging.INFO)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -148,13 +138,14 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         if service.store.inventory().simulated and not service.demo:  # also refuses a database that we can't read
             raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
         listener = held.enter_context(_listen(*settings["listen"]))
-        _start_logging(debug)
+        logs.start(settings["log_format"], debug)
         scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
         job = Job(settings["duration"], settings["nodes"], settings["within"])
-        daemon = Daemon(service, scope, job, settings["offline"] and not service.demo)
+        daemon = Daemon(service, scope, job, settings["max_series"], settings["offline"] and not service.demo)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: daemon.stopping.set())
-        server = create_server(web.application(lambda: daemon.published), sockets=[listener], ident="spotcast")
+        routes = web.application(lambda: daemon.published, api.Api(settings, lambda: daemon.outlook), settings["token"])
+        server = create_server(routes, sockets=[listener], ident="spotcast", threads=api.MOST_AT_ONCE + 4)
         threading.Thread(target=server.run, daemon=True).start()
         host, port = listener.getsockname()[:2]
         log.info("Serving http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)

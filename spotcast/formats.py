@@ -1,15 +1,19 @@
-"""An answer as JSON or CSV, for programs."""
+"""An answer in the format that was asked for."""
 
 import json
 from dataclasses import asdict
+from datetime import tzinfo
 
 import polars as pl
 import polars.selectors as cs
 
-from spotcast.answer import Answer
+from spotcast.answer import SIMULATED, Answer, Layout
+from spotcast.layout import Prose
+from spotcast.printout import Printout
 from storage.times import iso
 
 JSON_SCHEMA = 1
+_SIMULATED_TABLE = "SIMULATED: these prices are made up, to show how spotcast works."
 # Drops the noise of binary fractions, and keeps every digit that a stored price has.
 _DECIMALS = 8
 _TIMES = cs.integer() & (cs.by_name("time", "start", "end", require_all=False) | cs.ends_with("_at"))
@@ -34,3 +38,15 @@ def to_csv(answer: Answer) -> str:
     if answer.simulated:
         rows = rows.with_columns(simulated=pl.repeat(True, pl.len()))
     return rows.write_csv(float_scientific=False)
+
+
+def to_printout(answer: Answer, format_name: str, zone: tzinfo, layout: Layout) -> Printout:
+    data, texts, warnings = "", [], answer.warnings
+    if format_name != "table":
+        data = to_json(answer) if format_name == "json" else to_csv(answer)
+    elif answer.rows.height or not answer.error:
+        texts = [*layout(answer, zone), *([_SIMULATED_TABLE] if answer.simulated else [])]
+        warnings = [notice for notice in warnings if notice != SIMULATED]
+    complaints = [("Warning", notice.message) for notice in warnings]
+    complaints += [("Error", answer.error.message)] if answer.error else []
+    return Printout(data, [(text, isinstance(text, Prose)) for text in texts], complaints, answer.exit_status)

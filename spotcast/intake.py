@@ -77,6 +77,11 @@ def _import_file(service: Service, path: Path, account: str | None) -> tuple[dic
     }, notices
 
 
+def backup(service: Service, file: Path) -> Answer:
+    service.store.database.copy_to(file)
+    return Answer(times.now(), service.demo, pl.DataFrame({"file": str(file), "bytes": file.stat().st_size}))
+
+
 def status(service: Service, max_age: int) -> Answer:
     service.keep_demo_current()
     inventory, now = service.store.inventory(), times.now()

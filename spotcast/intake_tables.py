@@ -33,6 +33,11 @@ def imported(answer: Answer, zone: tzinfo) -> Iterator[str]:
         )
 
 
+def backup(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    file, size = answer.rows.row(0)
+    yield f"Wrote {file} ({size / 1e6:,.1f} MB)."
+
+
 def status(answer: Answer, zone: tzinfo, database: Path) -> Iterator[str]:
     def age(row: Row) -> str:
         checked = row["price_checked_at"]

@@ -19,8 +19,6 @@ from storage.frames import POOL_FIELDS
 from storage.problems import BadInput, Notice
 
 _PREDICT_FIELDS = [*POOL_FIELDS, "time", "usd_per_hour", "low_usd_per_hour", "high_usd_per_hour"]
-# A reply of this many rows takes about a gigabyte to build.
-_MOST_ROWS = 12_000_000
 
 
 def best_window(service: Service, query: Query, job: Job, top: int) -> Answer:
@@ -45,7 +43,7 @@ def predict(service: Service, query: Query, horizon: int) -> Answer:
     def work(view: View) -> Answer:
         selection = current_pools(view.outlook, query.scope, view.now)
         count = selection.pools.height * horizon // times.HOUR
-        if count > _MOST_ROWS:
+        if count > service.most_rows:
             raise BadInput(f"That would be {count:,} rows. Name fewer types or regions, or a shorter --horizon.")
         notices = selection.notices + paths.caveats(selection.pools, view.now, view.now + horizon)
         return answer_with(view, paths.predict(selection.pools, view.now, horizon), notices)

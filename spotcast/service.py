@@ -42,6 +42,8 @@ class View:
 
 
 class Service:
+    most_rows = 12_000_000  # a reply of this many takes about a gigabyte to build
+
     def __init__(self, files: StoreFiles, demo: bool = False, aws_timeout: float = 30, bar: ProgressBar = no_bar):
         self.files, self.demo, self.bar = files, demo, bar
         self._aws_timeout = aws_timeout

@@ -1,13 +1,15 @@
 """Settings: a flag, else a SPOTCAST_* variable, else the config file, else the default."""
 
+import copy
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -21,7 +23,6 @@ from storage.times import DAY, MINUTE
 
 FORMATS = ("table", "json", "csv")
 LONGEST_JOB = 366 * DAY
-_MOST_NODES = 100_000
 
 
 def _one_of(choices: tuple[str, ...], text: str) -> str:
@@ -34,10 +35,17 @@ def _yes_or_no(text: str) -> bool:
     return _one_of(("true", "false", "1", "0", "yes", "no"), text) in ("true", "1", "yes")
 
 
-def _nodes(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= _MOST_NODES):
-        raise ValueError(f"{text!r} is not a whole number from 1 to {_MOST_NODES:,}.")
+def _whole(most: int, text: str) -> int:
+    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
+        raise ValueError(f"{text!r} is not a whole number from 1 to {most:,}.")
     return int(text)
+
+
+def _token(text: str) -> str:
+    # The message must not repeat it.
+    if not re.fullmatch(r"[!-~]+", text.strip()):
+        raise ValueError("a token is ASCII, without spaces.")
+    return text.strip()
 
 
 @dataclass(frozen=True)
@@ -62,13 +70,17 @@ SETTINGS = {
     "area": Setting(partial(_one_of, tuple(AREAS)), is_list=True),
     "local_zones": Setting(_yes_or_no, "false"),
     "duration": Setting(partial(units.parse_duration, least=MINUTE, most=LONGEST_JOB), "8h"),
-    "nodes": Setting(_nodes, "1"),
+    "nodes": Setting(partial(_whole, 100_000), "1"),
     "within": Setting(units.parse_duration, "7d"),
     "listen": Setting(units.parse_address, "127.0.0.1:9754"),
     "interval": Setting(partial(units.parse_duration, least=1, most=DAY), "15m"),
+    "max_series": Setting(partial(_whole, 10**8), "20000"),
+    "log_format": Setting(partial(_one_of, ("text", "json")), "text"),
+    "server": Setting(units.parse_url),
+    "token": Setting(_token),
     "aws_timeout": Setting(partial(units.parse_duration, least=1, most=10 * MINUTE), "30s"),
 }
-_LIMIT_FIELDS = {"region": "regions", "exclude_region": "excluded_regions", "zone": "zones", "area": "areas"}
+LIMIT_KEYS = {"region": "regions", "exclude_region": "excluded_regions", "zone": "zones", "area": "areas"}
 
 
 def _parse(key: str, value: object, origin: str) -> Any:
@@ -86,7 +98,12 @@ def _parse(key: str, value: object, origin: str) -> Any:
         raise BadInput(f"{origin}: {error}") from error
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+class _Value(NamedTuple):
+    written: object
+    parsed: Any
+
+
+def _read_config(path: Path) -> dict[str, _Value]:
     try:
         content = path.read_bytes()
         # Windows PowerShell writes UTF-16.
@@ -99,9 +116,21 @@ def _read_config(path: Path) -> dict[str, Any]:
         if key not in SETTINGS:
             hint = did_you_mean(key.lower(), SETTINGS) or f" The keys are {', '.join(SETTINGS)}."
             raise BadInput(f"{path}: unknown key {key!r}.{hint}")
-    values = {key: _parse(key, value, f"{path}: {key}") for key, value in table.items()}
+    values = {key: _Value(value, _parse(key, value, f"{path}: {key}")) for key, value in table.items()}
     if "db" in values:
-        values["db"] = path.parent / values["db"]
+        values["db"] = values["db"]._replace(parsed=path.parent / values["db"].parsed)
+    return values
+
+
+def _given(flags: Mapping[str, object], environment: Mapping[str, str]) -> dict[str, _Value]:
+    values = {}
+    for key in SETTINGS:
+        variable = f"SPOTCAST_{key.upper()}"
+        if flags.get(key) not in (None, ()):
+            origin = "TYPE" if key == "types" else "--" + key.replace("_", "-")
+            values[key] = _Value(flags[key], _parse(key, flags[key], origin))
+        elif environment.get(variable):
+            values[key] = _Value(environment[variable], _parse(key, environment[variable], variable))
     return values
 
 
@@ -111,20 +140,27 @@ class Settings:
     def __init__(self, flags: Mapping[str, object], environment: Mapping[str, str] = os.environ) -> None:
         named = flags.get("config") or environment.get("SPOTCAST_CONFIG")
         path = Path(str(named)).expanduser() if named else platformdirs.user_config_path("spotcast") / "config.toml"
-        self._file = _read_config(path) if named or os.path.isfile(path) else {}  # noqa: PTH113 (never raises)
-        self._given: dict[str, Any] = {}
-        for key in SETTINGS:
-            variable = f"SPOTCAST_{key.upper()}"
-            if flags.get(key) not in (None, ()):
-                self._given[key] = _parse(key, flags[key], "TYPE" if key == "types" else "--" + key.replace("_", "-"))
-            elif environment.get(variable):
-                self._given[key] = _parse(key, environment[variable], variable)
+        in_file = _read_config(path) if named or os.path.isfile(path) else {}  # noqa: PTH113 (never raises)
+        self._sources = [("the options", _given(flags, environment)), ("the config file", in_file)]
+
+    def under(self, flags: Mapping[str, object], origin: str) -> "Settings":
+        """With a request's flags on top. The limits beneath still bind."""
+        settings = copy.copy(self)
+        settings._sources = [(origin, _given(flags, {})), *self._sources]
+        return settings
+
+    def as_written(self, key: str) -> object:
+        return next((source[key].written for _, source in self._sources if key in source), None)
+
+    def limit_words(self, key: str) -> list[tuple[str, ...]]:
+        """One limit's values in each source."""
+        return [source[key].parsed if key in source else () for _, source in self._sources]
 
     def __getitem__(self, key: str) -> Any:
         setting = SETTINGS[key]
-        for source in (self._given, self._file):
+        for _, source in self._sources:
             if key in source:
-                return source[key]
+                return source[key].parsed
         if setting.default is None:
             return () if setting.is_list else None
         return setting.parse(setting.default)
@@ -136,12 +172,13 @@ class Settings:
 
     @property
     def limits(self) -> Limits:
-        def layer(source: Mapping[str, Any], origin: str) -> Limit:
-            return Limit(**{field: source.get(key, ()) for key, field in _LIMIT_FIELDS.items()}, origin=origin)
+        layers = (
+            Limit(**{field: source[key].parsed for key, field in LIMIT_KEYS.items() if key in source}, origin=origin)
+            for origin, source in self._sources
+        )
+        return Limits(tuple(layers), self["local_zones"])
 
-        return Limits((layer(self._given, "the options"), layer(self._file, "the config file")), self["local_zones"])
-
-    @cached_property
+    @property
     def zone(self) -> tzinfo:
         import tzlocal
 

@@ -83,6 +83,12 @@ def parse_picture(text: str) -> Path:
     return path
 
 
+def parse_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+[^\s?#]*", text.strip()) or "@" in text:
+        raise ValueError("write the daemon's address like http://host:9754, and put any token in SPOTCAST_TOKEN.")
+    return text.strip().rstrip("/")
+
+
 def parse_address(text: str) -> tuple[str, int]:
     host, colon, port = text.strip().rpartition(":")
     if not (colon and port.isdecimal() and int(port) <= 65535):

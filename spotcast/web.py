@@ -1,13 +1,18 @@
-"""The daemon's HTTP routes. A request reads what was last rendered, and touches neither AWS nor DuckDB."""
+"""The daemon's HTTP routes. A scrape reads what was last rendered, and touches neither AWS nor DuckDB."""
 
+import hmac
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from exporter.metrics import CONTENT_TYPE
+from spotcast import printout
+from spotcast.api import SERVED, Api, Reply
 
 _TEXT = "text/plain; charset=utf-8"
+_API_ROUTES = {f"/api/v1/{name}": name for name in SERVED}
+_ROUTES = ", ".join(["/metrics", "/healthz", "/readyz", *_API_ROUTES])
 
 
 @dataclass(frozen=True)
@@ -16,24 +21,34 @@ class Published:
     ready: bool
 
 
-def application(latest: Callable[[], Published]) -> WSGIApplication:
-    def route(method: str, path: str) -> tuple[HTTPStatus, str, bytes]:
-        published = latest()
-        if method not in ("GET", "HEAD"):
+def application(latest: Callable[[], Published], api: Api, token: str | None) -> WSGIApplication:
+    def is_admitted(request: WSGIEnvironment) -> bool:
+        scheme, _, given = request.get("HTTP_AUTHORIZATION", "").partition(" ")
+        return not token or (scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode()))
+
+    def route(request: WSGIEnvironment) -> Reply:
+        path, published = request["PATH_INFO"], latest()
+        if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
             return HTTPStatus.METHOD_NOT_ALLOWED, _TEXT, b"Use GET.\n"
-        if path == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE, published.metrics
         if path == "/readyz" and not published.ready:
             return HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, b"No outlook yet.\n"
         if path in ("/healthz", "/readyz"):
             return HTTPStatus.OK, _TEXT, b"ok\n"
-        return HTTPStatus.NOT_FOUND, _TEXT, b"spotcast serves /metrics, /healthz and /readyz.\n"
+        if not is_admitted(request):
+            return HTTPStatus.UNAUTHORIZED, _TEXT, b"Send the header `Authorization: Bearer TOKEN`.\n"
+        if path == "/metrics":
+            return HTTPStatus.OK, CONTENT_TYPE, published.metrics
+        if path in _API_ROUTES:
+            as_printout = request.get("HTTP_ACCEPT") == printout.MEDIA_TYPE
+            return api.respond(_API_ROUTES[path], request.get("QUERY_STRING", ""), as_printout)
+        return HTTPStatus.NOT_FOUND, _TEXT, f"spotcast serves {_ROUTES}.\n".encode()
 
     def respond(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        method = request["REQUEST_METHOD"]
-        status, content_type, body = route(method, request["PATH_INFO"])
+        status, content_type, body = route(request)
         headers = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
+        if status == HTTPStatus.UNAUTHORIZED:
+            headers.append(("WWW-Authenticate", "Bearer"))
         start_response(f"{status.value} {status.phrase}", headers)
-        return [b"" if method == "HEAD" else body]
+        return [b"" if request["REQUEST_METHOD"] == "HEAD" else body]
 
     return respond

@@ -1,5 +1,7 @@
 """Short, exclusive turns at the DuckDB file, which admits one process at a time."""
 
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from storage import schema
 from storage.files import StoreFiles
-from storage.problems import BadInput, SpotcastError
+from storage.problems import BadInput, NoAnswer, SpotcastError
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "1GB",
@@ -49,6 +51,26 @@ class Database:
             # Before the commit: a crash in between costs a needless refit, and never serves a stale outlook.
             self.files.replace_token()
             connection.commit()
+
+    def copy_to(self, target: Path) -> None:
+        """The copy has no write-ahead log to forget, and appears whole or not at all."""
+        if not self.files.exists():
+            raise NoAnswer("no_prices", f"There is no database at {self.files.database} to copy. Check --db.")
+        if target.exists():
+            raise BadInput(f"{target} exists, and a backup never replaces a file. Choose another name.")
+        draft = target.with_name(f"{target.name}.part")
+        with self._turn(read_only=False) as connection:
+            connection.execute("CHECKPOINT")
+            # Closing any other handle on the file would drop DuckDB's own lock, so it closes first.
+            connection.close()
+            try:
+                shutil.copyfile(self.files.database, draft)
+                with draft.open("rb+") as copy:
+                    os.fsync(copy.fileno())
+                draft.replace(target)
+            except OSError as error:
+                draft.unlink(missing_ok=True)
+                raise SpotcastError(f"Can't write {target}: {error.strerror}. Choose another place.") from error
 
     @contextmanager
     def exclusive(self, task: str, patience: float) -> Iterator[None]:

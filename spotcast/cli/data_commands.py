@@ -1,13 +1,12 @@
 """The commands that get prices in, and keep them coming."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from spotcast.cli import options
-from spotcast.cli.terminal import complain, service_for, show
+from spotcast.cli.terminal import answer_question, complain, service_for, show
 from spotcast.settings import Settings
 from storage.instance_types import normalise_patterns
 from storage.problems import BadInput
@@ -57,20 +56,34 @@ def import_(files: tuple[Path, ...], account: str | None, **flags: Any) -> int:
 @click.command()
 @options.max_age
 @options.demo
+@options.server
 @options.common
 def status(**flags: Any) -> int:
     """What is stored, how fresh it is, and what failed."""
+    return answer_question("status", flags)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@options.common
+def backup(file: Path, **flags: Any) -> int:
+    """Copy the database to a new FILE, even while the daemon runs.
+
+    \b
+      forecast backup prices-copy.duckdb
+    """
     settings = Settings(flags)
     from spotcast import intake, intake_tables
 
-    answer = intake.status(service_for(settings), settings["max_age"])
-    return show(answer, settings, partial(intake_tables.status, database=settings.files.database))
+    return show(intake.backup(service_for(settings), file), settings, intake_tables.backup)
 
 
 @click.command()
 @options.any_types
-@options.setting("listen", "HOST:PORT", "Where to serve /metrics, /healthz and /readyz.")
+@options.setting("listen", "HOST:PORT", "Where to serve the metrics and the API.")
 @options.setting("interval", "DURATION", "How often to collect.")
+@options.setting("max_series", "N", "The most per-pool series to publish.")
+@options.setting("log_format", "text|json", "How to write the log.")
 @options.regions
 @options.zones
 @options.switch("offline", "Serve what is stored, and collect nothing.")
@@ -92,4 +105,4 @@ def serve(**flags: Any) -> int:
     return daemon.run(settings, patterns, flags["debug"])
 
 
-COMMANDS = [collect, import_, serve, status]
+COMMANDS = [collect, import_, serve, status, backup]

@@ -55,6 +55,7 @@ some_types = click.argument("types", metavar="TYPE...", nargs=-1, required=True)
 any_types = click.argument("types", metavar="[TYPE]...", nargs=-1)
 demo = switch("demo", "Use a simulated market, kept apart from your data.")
 plot = click.option("--plot", type=Parsed("file", units.parse_picture), help="Also draw it, to a .png or .svg file.")
+server = setting("server", "URL", "Ask a daemon, instead of the local database and AWS.")
 max_age = setting("max_age", "DURATION", "Prices checked longer ago than this are not current.")
 
 common = together(

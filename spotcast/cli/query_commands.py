@@ -1,45 +1,13 @@
-"""The commands that answer questions."""
+"""The commands that answer questions. `spotcast.questions` does the work."""
 
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from spotcast.cli import options
-from spotcast.cli.terminal import Layout, service_for, show
-from spotcast.settings import LONGEST_JOB, Settings
+from spotcast.cli.terminal import answer_question
+from spotcast.settings import LONGEST_JOB
 from storage import times
-from storage.instance_types import normalise_patterns
-from storage.problems import BadInput
-
-if TYPE_CHECKING:
-    from spotcast.answer import Answer
-    from spotcast.asking import Query
-
-
-def _query(settings: Settings, flags: dict[str, Any]) -> "Query":
-    from forecast.selection import Scope
-    from spotcast.asking import Query
-
-    patterns, notices = normalise_patterns(settings["types"])
-    scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
-    text = flags["as_of"]
-    if text is None or text.lower() == "latest":
-        return Query(scope, None if text is None else "latest", settings["offline"], notices)
-    as_of = settings.time("--as-of", text)
-    if as_of > times.now() + times.MINUTE:
-        raise BadInput(f"--as-of {times.iso(as_of)} is in the future. Give a past time, or `latest`.")
-    return Query(scope, as_of, True, notices)
-
-
-def _show_and_plot(answer: "Answer", settings: Settings, layout: Layout, picture: Path | None) -> int:
-    status = show(answer, settings, layout)
-    if picture and not answer.error:
-        from spotcast import pictures
-
-        pictures.save(answer, settings.zone, picture)
-    return status
 
 
 @click.command("best-window")
@@ -52,6 +20,7 @@ def _show_and_plot(answer: "Answer", settings: Settings, layout: Layout, picture
 @click.option("--max-price", type=options.DOLLARS, help="The most that one node may cost an hour.")
 @click.option("--budget", type=options.DOLLARS, help="The most that the high end of the total may reach.")
 @click.option("--top", type=click.IntRange(1, 10**6), metavar="N", default=5, help="Pools per type.  [default: 5]")
+@options.server
 @options.query
 def best_window(**flags: Any) -> int:
     """Where and when to run a job, what it will cost, and how sure that is.
@@ -62,25 +31,7 @@ def best_window(**flags: Any) -> int:
       forecast best-window p4d
       forecast best-window h100 --duration 3d --nodes 4 --area eu
     """
-    settings = Settings(flags)
-    if flags["deadline"] is not None and flags["within"] is not None:
-        raise BadInput("Give --within (the latest start) or --deadline (the latest end), not both.")
-    if flags["slack"] is not None and flags["deadline"] is None:
-        raise BadInput("--slack is time kept free before a deadline. Add --deadline, or leave it out.")
-    from forecast.windows import Job
-    from spotcast import queries, tables
-
-    job = Job(
-        settings["duration"],
-        settings["nodes"],
-        settings["within"],
-        None if flags["deadline"] is None else settings.time("--deadline", flags["deadline"]),
-        flags["slack"],
-        flags["max_price"],
-        flags["budget"],
-    )
-    answer = queries.best_window(service_for(settings), _query(settings, flags), job, flags["top"])
-    return show(answer, settings, partial(tables.best_window, job=job))
+    return answer_question("best-window", flags)
 
 
 @click.command()
@@ -88,17 +39,13 @@ def best_window(**flags: Any) -> int:
 @options.since("30d", "How far back the mean, minimum and maximum reach.")
 @click.option("--by", type=click.Choice(["zone", "region"], case_sensitive=False), default="zone", show_default=True)
 @options.query
-def prices(since: int, by: str, **flags: Any) -> int:
+def prices(**flags: Any) -> int:
     """Current prices, their recent range, and the saving against on-demand.
 
     \b
       forecast prices p4d p5 --by region
     """
-    settings = Settings(flags)
-    from spotcast import queries, tables
-
-    answer = queries.prices(service_for(settings), _query(settings, flags), since, by == "region")
-    return show(answer, settings, partial(tables.prices, since=since, by_region=by == "region"))
+    return answer_question("prices", flags)
 
 
 @click.command()
@@ -106,17 +53,13 @@ def prices(since: int, by: str, **flags: Any) -> int:
 @options.since("30d", "How far back to go.")
 @options.plot
 @options.query
-def history(since: int, **flags: Any) -> int:
+def history(**flags: Any) -> int:
     """The stored price records.
 
     \b
       forecast history p4d --region us-east-2 --since 1w
     """
-    settings = Settings(flags)
-    from spotcast import queries, tables
-
-    answer = queries.history(service_for(settings), _query(settings, flags), since)
-    return _show_and_plot(answer, settings, tables.history, flags["plot"])
+    return answer_question("history", flags)
 
 
 @click.command()
@@ -129,18 +72,15 @@ def history(since: int, **flags: Any) -> int:
     help="How far ahead to go.",
 )
 @options.plot
+@options.server
 @options.query
-def predict(horizon: int, **flags: Any) -> int:
+def predict(**flags: Any) -> int:
     """Each pool's forecast by the hour, with an 80% band.
 
     \b
       forecast predict p5 --horizon 3d --format csv
     """
-    settings = Settings(flags)
-    from spotcast import queries, tables
-
-    answer = queries.predict(service_for(settings), _query(settings, flags), horizon)
-    return _show_and_plot(answer, settings, tables.predict, flags["plot"])
+    return answer_question("predict", flags)
 
 
 @click.command()
@@ -148,18 +88,15 @@ def predict(horizon: int, **flags: Any) -> int:
 @click.option(
     "--min-probability", type=options.PROBABILITY, default="0.2", show_default=True, help="The least to list."
 )
+@options.server
 @options.query
-def spikes(min_probability: float, **flags: Any) -> int:
+def spikes(**flags: Any) -> int:
     """Pools at risk of a rise of 10% or more within 72 hours.
 
     \b
       forecast spikes p4d p5 --min-probability 5%
     """
-    settings = Settings(flags)
-    from spotcast import queries, tables
-
-    answer = queries.spikes(service_for(settings), _query(settings, flags), min_probability)
-    return show(answer, settings, partial(tables.spikes, least=min_probability))
+    return answer_question("spikes", flags)
 
 
 @click.command()
@@ -172,11 +109,7 @@ def hours(**flags: Any) -> int:
     \b
       forecast hours p4d --plot hours.png
     """
-    settings = Settings(flags)
-    from spotcast import queries, tables
-
-    answer = queries.hours(service_for(settings), _query(settings, flags))
-    return _show_and_plot(answer, settings, tables.hours, flags["plot"])
+    return answer_question("hours", flags)
 
 
 @click.command()
@@ -188,7 +121,7 @@ def hours(**flags: Any) -> int:
     "--origins", type=click.IntRange(1, 1000), metavar="N", default=8, help="Times to forecast from.  [default: 8]"
 )
 @options.query
-def backtest(since: int, origins: int, **flags: Any) -> int:
+def backtest(**flags: Any) -> int:
     """How well the forecasts and the advice would have done on your stored prices.
 
     It refits at each origin, which takes a few seconds.
@@ -196,13 +129,7 @@ def backtest(since: int, origins: int, **flags: Any) -> int:
     \b
       forecast backtest p4d --origins 20 --duration 1d
     """
-    settings = Settings(flags)
-    from forecast.windows import Job
-    from spotcast import queries, tables
-
-    job = Job(settings["duration"], within=settings["within"])
-    answer = queries.backtest(service_for(settings), _query(settings, flags), job, since, origins)
-    return show(answer, settings, partial(tables.backtest, job=job))
+    return answer_question("backtest", flags)
 
 
 COMMANDS = [best_window, prices, history, predict, spikes, hours, backtest]

@@ -4,24 +4,21 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import tzinfo
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from spotcast.display import printable
+from spotcast.printout import Printout
 from spotcast.settings import Settings
 
 if TYPE_CHECKING:
     from collector.report import Progress
-    from spotcast.answer import Answer
+    from spotcast.answer import Answer, Layout
     from spotcast.service import Service
 
-# Lays an answer out for a terminal, as blocks of text.
-Layout = Callable[["Answer", tzinfo], Iterable[str]]
 
 WIDTH = 100
-_SIMULATED = "SIMULATED: these prices are made up, to show how spotcast works."
 
 
 def wrapped(text: str, stream: TextIO) -> str:
@@ -64,23 +61,34 @@ def _print(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def show(answer: "Answer", settings: Settings, layout: Layout) -> int:
-    """Prints the answer, and returns its exit status."""
-    from spotcast import answer as answers
-    from spotcast import formats
-    from spotcast.layout import Prose
+def emit(printout: Printout) -> int:
+    """Returns the exit status."""
+    blocks = [wrapped(text, sys.stdout) if is_prose else printable(text) for text, is_prose in printout.blocks]
+    _print(printout.data + "\n\n".join(blocks) + ("\n" if blocks else ""))
+    for kind, message in printout.complaints:
+        complain(kind, message)
+    return printout.exit_status
 
-    as_table = settings["format"] == "table"
-    has_table = as_table and bool(answer.rows.height or not answer.error)
-    if not as_table:
-        _print((formats.to_json if settings["format"] == "json" else formats.to_csv)(answer))
-    elif has_table:
-        parts = [*layout(answer, settings.zone), *([_SIMULATED] if answer.simulated else [])]
-        parts = [wrapped(part, sys.stdout) if isinstance(part, Prose) else part for part in parts]
-        _print("\n\n".join(parts) + "\n")
-    for notice in answer.warnings:
-        if not (has_table and notice == answers.SIMULATED):
-            complain("Warning", notice.message)
-    if answer.error:
-        complain("Error", answer.error.message)
-    return answer.exit_status
+
+def show(answer: "Answer", settings: Settings, layout: "Layout") -> int:
+    from spotcast.formats import to_printout
+
+    return emit(to_printout(answer, settings["format"], settings.zone, layout))
+
+
+def answer_question(name: str, flags: Mapping[str, Any]) -> int:
+    settings = Settings(flags)
+    if "server" in flags and settings["server"]:
+        from spotcast.cli.remote import ask_server
+
+        return emit(ask_server(name, settings, flags))
+    from spotcast.questions import QUESTIONS
+
+    question = QUESTIONS[name](settings, flags)
+    answer = question.ask(service_for(settings))
+    status = show(answer, settings, question.layout)
+    if flags.get("plot") and not answer.error:
+        from spotcast import pictures
+
+        pictures.save(answer, settings.zone, flags["plot"])
+    return status

@@ -15,8 +15,8 @@ AWKWARD = 'a"b\\c\nd'
 
 @pytest.fixture
 def scrape(files):
-    def call(scope=None, now=T0, errors=None):
-        return render(Service(files).refit(), scope or Scope(("p4d",)), Job(), errors or {}, now).decode()
+    def call(scope=None, now=T0, errors=None, max_series=100):
+        return render(Service(files).refit(), scope or Scope(("p4d",)), Job(), errors or {}, now, max_series).decode()
 
     return call
 
@@ -76,3 +76,13 @@ def test_awkward_labels_unknown_values_and_twin_zones_pass_promtool(load, scrape
     assert [labels["instance_type"] for labels, _ in samples(text, "price_usd_per_hour")] == [AWKWARD]
     assert "NaN" not in text
     assert promtool_complaints(text) == (0, "")
+
+
+def test_past_the_budget_each_type_keeps_its_cheapest_pools(market, load, scrape):
+    load(*(flat(f"us-east-1{zone}", 90 - n, instance_type="p5.48xlarge") for n, zone in enumerate("abc")))
+
+    text = scrape(Scope(), max_series=8)
+
+    assert sorted(value for _, value in samples(text, "price_usd_per_hour")) == [10, 11, 88, 89]
+    assert len(samples(text, "spike_probability")) == 4
+    assert samples(text, "pools_left_out") == [({}, 4)]

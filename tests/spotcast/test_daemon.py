@@ -1,3 +1,4 @@
+import json
 import re
 import socket
 import time
@@ -89,9 +90,23 @@ def test_a_port_in_use(forecast):
 
 
 def test_the_demo_is_labelled(serve):
-    text = serve("--demo").scrape_until(winners)
+    daemon = serve("--demo")
 
-    assert samples(text, "simulated") == [({}, 1)]
+    assert samples(daemon.scrape_until(winners), "simulated") == [({}, 1)]
+    assert json.loads(daemon.get("/api/v1/best-window?type=p4d")[1])["simulated"] is True
+
+
+def test_json_logs_hold_no_secrets(aws, serve, monkeypatch):
+    aws(flat("us-east-1a", 10, now())).fail("RequestExpired")
+    monkeypatch.setenv("SPOTCAST_TOKEN", "our-token")
+    daemon = serve("--log-format", "json", "--debug", "--region", "us-east-1")
+
+    entries = [json.loads(daemon.process.stderr.readline()) for _ in range(2)]
+
+    assert [entry["level"] for entry in entries] == ["WARNING", "INFO"]
+    assert "expired" in entries[0]["message"]
+    assert not re.search("dummy|our-token|123456789012", str(entries))
+    assert [daemon.get(path)[0] for path in ("/metrics", "/healthz")] == [401, 200]
 
 
 def test_real_prices_from_aws_to_the_command_line_and_the_metrics(aws, serve, forecast):

@@ -117,3 +117,21 @@ def test_a_link_shares_the_locks_of_its_target(files, tmp_path):
     (tmp_path / "link.duckdb").symlink_to(files.database)
 
     assert StoreFiles.at(tmp_path / "link.duckdb") == files
+
+
+def test_a_backup_holds_commits_that_were_still_in_the_log(load, forecast, files, tmp_path):
+    load(flat("us-east-1a", 10))
+    commit_and_die = f"""
+import duckdb, os
+connection = duckdb.connect({str(files.database)!r})
+connection.execute("INSERT INTO records SELECT pool_id, time + 1, 11, load_id FROM records")
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", commit_and_die], check=True)
+    assert files.beside("wal").exists()
+
+    forecast("backup", tmp_path / "copy.duckdb")
+
+    assert forecast("status", "--db", tmp_path / "copy.duckdb", json=True).rows[0]["records"] == 62
+    assert "never replaces" in forecast("backup", tmp_path / "copy.duckdb", status=2).err
+    assert "Can't write" in forecast("backup", tmp_path / "absent" / "copy.duckdb", status=1).err
