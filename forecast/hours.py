@@ -52,7 +52,8 @@ def _mean_over_zones(residual: Floats) -> Floats:
 
 def _describe(logs: Floats, last: int, region: str) -> dict[str, Any]:
     within_day, within_week = map(_mean_over_zones, seasons.residuals(logs))
-    daily, weekly = seasons.fit_seasons(within_day, within_week, np.array([last // HOUR]))
+    moves = _mean_over_zones(np.diff(logs, prepend=np.nan))
+    daily, weekly = seasons.fit_seasons(within_day, within_week, moves, np.array([last // HOUR]))
     zone = REGIONS[region].time_zone if region in REGIONS else None
     found: dict[str, Any] = {
         "time_zone": zone,

@@ -91,8 +91,8 @@ def caveats(pools: pl.DataFrame, now: int, until: int) -> list[Notice]:
     if not thin.is_empty():
         unknown = " Some have too little for a range." if np.isnan(thin["high"].to_numpy()).any() else ""
         message = (
-            f"{thin.height} of {pools.height} pools ({some_of(thin['instance_type'], 3)}) have little history, "
-            f"so their forecast is the last price.{unknown}"
+            f"{thin.height} of {pools.height} pools ({some_of(thin['instance_type'], 3)}) have too few past "
+            f"moves to learn from, so their forecast is the last price.{unknown}"
         )
         notices.append(Notice("thin_history", message))
     if until - now > REACH:

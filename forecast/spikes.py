@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from storage.frames import POOL_FIELDS
@@ -9,6 +10,7 @@ from storage.frames import POOL_FIELDS
 # A spike is a rise of this much or more, within this many hours.
 SPIKE_RISE, SPIKE_HOURS = 0.10, 72
 AT_RISK = 0.2
+_CLEARLY_SAFER = 0.05
 
 SPIKE_FIELDS = [*POOL_FIELDS, "usd_per_hour", "spike_probability", "likely_rise_ratio", "reason"]
 
@@ -21,14 +23,16 @@ def is_capped(price: str) -> pl.Expr:
 def reason(pool: dict[str, Any], price: float) -> str:
     """The state of the pool that weighs most in its risk."""
     change, cap = pool["change_in_a_day"], pool["cap"]
-    if pool["thin"] or change is None:
-        words = ["little history, so the market's usual rate"]
-    elif abs(change) >= 0.005:
-        words = [f"{'up' if change > 0 else 'down'} {abs(change):.0%} in 24 h"]
-    else:
-        words = ["steady for 24 h"]
-    if not pool["thin"] and pool["range_in_a_week"] >= max(SPIKE_RISE, 3 * abs(change or 0)):
-        words.append(f"a range of {pool['range_in_a_week']:.0%} in 7 days")
+    words, spread = [], pool["range_in_a_week"]
+    if change is not None:
+        moved = f"{'up' if change > 0 else 'down'} {abs(change):.0%} in 24 h"
+        words.append(moved if abs(change) >= 0.005 else "steady for 24 h")
+    if pool["season"] and np.ptp(pool["season"]) >= SPIKE_RISE:
+        words.append("a regular cycle")
+    elif spread >= max(SPIKE_RISE, 3 * abs(change or 0)):
+        words.append(f"a {f'{spread:.0%}' if spread < 2 else f'{1 + spread:.0f}-fold'} range in 7 days")
+    if pool["thin"]:
+        words.append("few past moves to learn from")
     if cap < float("inf"):
         words.append("at its cap" if price > 0.995 * cap else f"{1 - price / cap:.0%} below its cap")
     return ", ".join(words)
@@ -37,14 +41,14 @@ def reason(pool: dict[str, Any], price: float) -> str:
 def risky_pools(pools: pl.DataFrame, least: float) -> pl.DataFrame:
     risky = pools.filter(pl.col("spike_probability") >= least)
     risky = risky.sort("spike_probability", descending=True, maintain_order=True)
-    facts = risky.drop("low", "median", "high", "season").iter_rows(named=True)
+    facts = risky.drop("low", "median", "high").iter_rows(named=True)
     reasons = pl.Series([reason(pool, pool["usd_per_hour"]) for pool in facts], dtype=pl.String)
     return risky.with_columns(reason=reasons).select(SPIKE_FIELDS)
 
 
-def safest_alternative(start_now: pl.DataFrame, winner: int) -> pl.DataFrame:
+def safest_alternative(start_now: pl.DataFrame, winner: dict[str, Any]) -> pl.DataFrame:
     """Up to one row. Risks within a point of the lowest count as equal, and then the cheapest wins."""
     risk = pl.col("spike_probability")
-    sound = start_now.filter(pl.col("pool_id") != winner, ~is_capped("current_usd_per_hour"), risk < AT_RISK)
+    sound = start_now.filter(~is_capped("current_usd_per_hour"), risk <= winner["spike_probability"] - _CLEARLY_SAFER)
     sound = sound.filter(pl.col("advice") != "on_demand")
     return sound.filter(risk <= risk.min() + 0.01).head(1)

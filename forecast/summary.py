@@ -3,7 +3,7 @@
 import polars as pl
 
 from forecast.series import summarise
-from storage.frames import MARKET, POOL_FIELDS
+from storage.frames import MARKET, POOL_FIELDS, SILENCE_LIMIT
 
 PRICE_FIELDS = [
     *POOL_FIELDS,
@@ -44,5 +44,7 @@ def price_table(pools: pl.DataFrame, former: pl.DataFrame, steps: pl.DataFrame, 
 def price_history(pools: pl.DataFrame, steps: pl.DataFrame, since: int) -> pl.DataFrame:
     """A pool's first row is the price in force at `since`, if it was still offered and watched then."""
     seen_last = pl.when("withdrawn").then("last_record_at").otherwise("price_checked_at")
-    present = pools.filter(seen_last >= since).select("pool_id", *POOL_FIELDS)
-    return present.join(steps, "pool_id", maintain_order="left_right").select(HISTORY_FIELDS)
+    present = pools.filter(seen_last >= since).select("pool_id", *POOL_FIELDS, "price_checked_at")
+    return present.join(steps, "pool_id", maintain_order="left_right").with_columns(
+        until=pl.min_horizontal("until", pl.col("price_checked_at") + SILENCE_LIMIT)
+    )

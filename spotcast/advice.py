@@ -88,8 +88,8 @@ def _spike_warning(ranking: Ranking) -> Notice | None:
     best = ranking.windows.row(0, named=True)
     if best["advice"] == "on_demand" or (best["spike_probability"] or 0) < AT_RISK:
         return None
-    way_out = "No other pool is both safer and below its cap."
-    for safest in safest_alternative(ranking.start_now, best["pool_id"]).iter_rows(named=True):
+    way_out = "No other pool is both clearly safer and below its cap."
+    for safest in safest_alternative(ranking.start_now, best).iter_rows(named=True):
         risk = chance(safest["spike_probability"])
         way_out = (
             f"The safest alternative is {place(safest)}: {dollars(safest['cost_usd'])} now, with a chance of {risk}."

@@ -20,6 +20,8 @@ class Answer:
     notices: list[Notice] = field(default_factory=list)
     rankings: list[Ranking] = field(default_factory=list)  # for the sentences of `best-window`
     profiles: pl.DataFrame | None = None  # for the heat map of `hours`
+    held_until: pl.Series | None = None  # for the charts of `history`: when each row's price stopped being known
+    origins: list[int] = field(default_factory=list)  # of `backtest`
     exit_status: int = 0
     error: Notice | None = None  # why there is no answer, or only part of one
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,18 @@ def cheapest_pools(rows: pl.DataFrame, most: int) -> list[pl.DataFrame]:
     return sorted(rows.partition_by(POOL_FIELDS), key=lambda pool: pool["usd_per_hour"].to_numpy().mean())[:most]
 
 
+def chart_rows(answer: Answer) -> pl.DataFrame:
+    return answer.rows if answer.held_until is None else answer.rows.with_columns(until=answer.held_until)
+
+
+def unbroken_steps(pool: pl.DataFrame) -> Iterator[tuple[Ints, Floats]]:
+    """The corners of each stretch of history. Where the price is unknown, nothing is drawn."""
+    stretch = (pl.col("time") > pl.col("until").shift()).fill_null(False).cum_sum()
+    for steps in pool.with_columns(stretch=stretch).partition_by("stretch"):
+        corners = steps.select("time", pl.max_horizontal("until", pl.col("time") + 1)).to_numpy().ravel()
+        yield corners, np.repeat(steps["usd_per_hour"].to_numpy(), 2)
+
+
 def _can_draw() -> bool:
     return (sys.stdout.encoding or "").lower().startswith("utf")
 
@@ -70,7 +83,7 @@ def _draw_alone(title: str, lines: Sequence[Line], zone: tzinfo) -> str:
 
 def _types(answer: Answer) -> Iterator[tuple[str, pl.DataFrame]]:
     if _can_draw() and answer.rows["instance_type"].n_unique() <= _MOST_CHARTS:
-        yield from ((rows["instance_type"][0], rows) for rows in answer.rows.partition_by("instance_type"))
+        yield from ((rows["instance_type"][0], rows) for rows in chart_rows(answer).partition_by("instance_type"))
 
 
 def history(answer: Answer, zone: tzinfo) -> Iterator[str]:
@@ -78,10 +91,7 @@ def history(answer: Answer, zone: tzinfo) -> Iterator[str]:
         pools = cheapest_pools(rows, len(_MARKERS))
         lines, legend = [], []
         for pool, (marker, sample) in zip(pools, _MARKERS.items(), strict=False):
-            records = pool["time"].to_numpy()
-            # Steps: a price holds until the next.
-            times = np.append(np.repeat(records, 2)[1:], min(answer.as_of, records[-1] + DAY) + 1)
-            lines.append(Line(times, np.repeat(pool["usd_per_hour"].to_numpy(), 2), marker))
+            lines += [Line(times, prices, marker) for times, prices in unbroken_steps(pool)]
             legend.append(f"{sample} {place(pool.row(0, named=True))}")
         count = rows.n_unique(POOL_FIELDS)
         which = f", the {len(pools)} cheapest of {count} pools" if count > len(pools) else ""
@@ -110,8 +120,18 @@ def heat_rows(profiles: pl.DataFrame, most: int) -> tuple[pl.DataFrame, float]:
     drawn = (
         profiles.drop_nulls("daily").sort("reliable", "swing_ratio", descending=True, maintain_order=True).head(most)
     )
-    largest = drawn.select(pl.max_horizontal(pl.col("swing_ratio").max(), pl.col("weekly_swing_ratio").max())).item()
+    daily, weekly = pl.col("swing_ratio"), pl.col("weekly_swing_ratio")
+    proven = pl.max_horizontal(daily.filter("reliable").max(), weekly.filter("weekly_reliable").max())
+    largest = drawn.select(pl.coalesce(proven, pl.max_horizontal(daily.max(), weekly.max()))).item()
     return drawn, max(LEAST_HEAT_SCALE, largest or 0)
+
+
+def other_clocks(drawn: pl.DataFrame, now: int, zone: tzinfo) -> dict[str, list[int]]:
+    """Hour axes besides UTC: the regions' own, where they share one, and the user's."""
+    local = drawn["time_zone"].unique()
+    zones = [ZoneInfo(local[0])] if local.len() == 1 and local[0] else []
+    clocks = {clock(now, each, "%Z"): clock_hours(now, each) for each in [*zones, zone]}
+    return {name: hours for name, hours in clocks.items() if hours != list(range(24))}
 
 
 def clock_hours(now: int, zone: tzinfo) -> list[int]:
@@ -124,19 +144,21 @@ def heat_map(profiles: pl.DataFrame, now: int, zone: tzinfo) -> Iterator[str]:
     if drawn.is_empty() or not _can_draw():
         return
 
-    def shades(profile: list[float] | None) -> str:
-        return "".join(2 * _SHADES[min(int(len(_SHADES) * share / scale), len(_SHADES) - 1)] for share in profile or [])
+    def shades(profile: list[float] | None, reliable: bool) -> str:
+        cells = (2 * _SHADES[min(int(len(_SHADES) * share / scale), len(_SHADES) - 1)] for share in profile or [])
+        return "".join(cells) + (" " if reliable or not profile else "?")
 
     def axis(hours: Sequence[int]) -> str:
         return "".join(f"{hour:02}    " for hour in hours[::3])
 
     lines = [("UTC", f"{axis(range(24))}  {' '.join(day[0].upper() for day in WEEKDAYS)}")]
-    if clock_hours(now, zone) != list(range(24)):
-        lines.append((clock(now, zone, "%Z"), axis(clock_hours(now, zone))))
+    lines += [(name, axis(hours)) for name, hours in other_clocks(drawn, now, zone).items()]
     for row in drawn.iter_rows(named=True):
         label = printable(f"{row['instance_type']} {row['region']}")
-        lines.append((label, f"{shades(row['daily'])}  {shades(row['weekly'])}"))
+        lines.append(
+            (label, f"{shades(row['daily'], row['reliable'])} {shades(row['weekly'], row['weekly_reliable'])}")
+        )
     width = max(len(label) for label, _ in lines)
-    which = f" The {drawn.height} strongest of {profiles.height} are drawn." if profiles.height > drawn.height else ""
-    key = f"{_SHADES} runs from the cheapest time to {swing(scale)} above it.{which}"
+    which = f" Top {drawn.height} of {profiles.height}." if profiles.height > drawn.height else ""
+    key = f"{_SHADES} runs from the cheapest time to {swing(scale)} above it. ? is not reliable.{which}"
     yield "\n".join([*(f"{label:<{width}}  {cells}".rstrip() for label, cells in lines), key])

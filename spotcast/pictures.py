@@ -14,11 +14,11 @@ from matplotlib.ticker import PercentFormatter
 
 from spotcast.advice import place
 from spotcast.answer import Answer
-from spotcast.charts import cheapest_pools, clock_hours, heat_rows
-from spotcast.display import clock, moment, printable
+from spotcast.charts import chart_rows, cheapest_pools, heat_rows, other_clocks, unbroken_steps
+from spotcast.display import moment, printable
 from storage.frames import POOL_FIELDS
 from storage.problems import SpotcastError
-from storage.times import DAY, WEEKDAYS
+from storage.times import WEEKDAYS
 
 _MOST_TYPES, _MOST_POOLS, _MOST_HEAT_ROWS = 6, 10, 40
 # Dollar signs in names are text, not formulas.
@@ -45,13 +45,13 @@ def save(answer: Answer, zone: tzinfo, path: Path) -> None:
 
 
 def _draw_prices(figure: Figure, answer: Answer, zone: tzinfo) -> str:
-    types = answer.rows.partition_by("instance_type")
+    types = chart_rows(answer).partition_by("instance_type")
     shown = types[:_MOST_TYPES]
     figure.set_size_inches(11, 1 + 3.4 * len(shown))
     for axes, rows in zip(figure.subplots(len(shown), squeeze=False, sharex=True)[:, 0], shown, strict=True):
         pools, count = cheapest_pools(rows, _MOST_POOLS), rows.n_unique(POOL_FIELDS)
-        for pool in pools:
-            _draw_pool(axes, pool, answer.as_of)
+        for rank, pool in enumerate(pools):
+            _draw_pool(axes, pool, rank)
         which = f": the {len(pools)} cheapest of {count} pools" if count > len(pools) else ""
         axes.set(title=printable(rows["instance_type"][0]) + which, ylabel="USD per hour")
         locator = dates.AutoDateLocator(tz=zone)  # type: ignore[no-untyped-call]
@@ -63,16 +63,18 @@ def _draw_prices(figure: Figure, answer: Answer, zone: tzinfo) -> str:
     return subject + (f" ({len(shown)} of {len(types)} types)" if len(types) > len(shown) else "")
 
 
-def _draw_pool(axes: Axes, pool: pl.DataFrame, now: int) -> None:
-    times, prices, label = pool["time"].to_numpy(), pool["usd_per_hour"].to_numpy(), place(pool.row(0, named=True))
-    if "low_usd_per_hour" in pool.columns:
-        moments = times.astype("datetime64[s]")
-        (line,) = axes.plot(moments, prices, label=printable(label))
-        low, high = pool["low_usd_per_hour"].to_numpy(), pool["high_usd_per_hour"].to_numpy()
-        axes.fill_between(moments, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+def _draw_pool(axes: Axes, pool: pl.DataFrame, rank: int) -> None:
+    # Cheaper pools lie on top, and thinner, so that one tied with them still shows.
+    style: dict[str, Any] = {"color": f"C{rank}", "zorder": 3 - rank / 100, "linewidth": 1.2 if rank == 0 else 2}
+    label = printable(place(pool.row(0, named=True)))
+    if "until" in pool.columns:
+        for n, (times, prices) in enumerate(unbroken_steps(pool)):
+            axes.plot(times.astype("datetime64[s]"), prices, label=None if n else label, **style)
     else:
-        moments = np.append(times, min(now, times[-1] + DAY)).astype("datetime64[s]")
-        axes.step(moments, np.append(prices, prices[-1]), where="post", label=printable(label), linewidth=1.2)
+        moments = pool["time"].to_numpy().astype("datetime64[s]")
+        axes.plot(moments, pool["usd_per_hour"].to_numpy(), label=label, **style)
+        low, high = pool["low_usd_per_hour"].to_numpy(), pool["high_usd_per_hour"].to_numpy()
+        axes.fill_between(moments, low, high, color=style["color"], alpha=0.2, linewidth=0)
 
 
 def _draw_hours(figure: Figure, profiles: pl.DataFrame, now: int, zone: tzinfo) -> str:
@@ -92,9 +94,10 @@ def _draw_hours(figure: Figure, profiles: pl.DataFrame, now: int, zone: tzinfo) 
         axes.scatter(cells[proven].argmin(axis=1), np.flatnonzero(proven), marker="*", color="black")
     by_hour.set(xlabel="Hour (UTC). A star marks the cheapest time of a cycle that held on unseen weeks.")
     by_day.set(xlabel="Day (UTC)")
-    if clock_hours(now, zone) != list(range(24)):
-        top = by_hour.secondary_xaxis("top", xlabel=f"Hour ({clock(now, zone, '%Z')})")
-        top.set_xticks(range(24), [f"{hour:02}" for hour in clock_hours(now, zone)], fontsize="small")
+    if clocks := other_clocks(drawn, now, zone):
+        top = by_hour.secondary_xaxis("top", xlabel=f"Hour ({' above '.join(clocks)})")
+        hours = ["\n".join(f"{hour:02}" for hour in column) for column in zip(*clocks.values(), strict=True)]
+        top.set_xticks(range(24), hours, fontsize="small")
     names = [printable(f"{name} {region}") for name, region in drawn.select("instance_type", "region").iter_rows()]
     by_hour.set_yticks(range(drawn.height), names)
     figure.colorbar(image, ax=by_day, format=PercentFormatter(1), label="Above the cheapest time")

@@ -59,6 +59,8 @@ def spikes(service: Service, query: Query, least: float) -> Answer:
             message = f"{risks.null_count()} of {risks.len()} pools have too little history for a spike probability."
             known = selection.pools.drop_nulls("spike_probability")
             notices = selection.narrowed(known, [Notice("thin_history", message)]).notices
+        else:
+            notices += paths.caveats(selection.pools, view.now, view.now)
         return answer_with(view, spike_risk.risky_pools(selection.pools, least), notices)
 
     return ask(service, query, work, spike_risk.SPIKE_FIELDS, fitted=True)
@@ -95,7 +97,15 @@ def backtest(service: Service, query: Query, job: Job, since: int, origins: int)
                 records = service.store.records(selection.pools["pool_id"].to_list(), first, min(last, view.now))
                 truth = testing.true_series(selection.pools, records, view.outlook.coverage)
                 trials.append(testing.try_origin(service.fit(origin), query.scope, job, origin, truth))
-        return answer_with(view, testing.measures(trials, job), selection.notices)
+        rows, notices = testing.measures(trials, job), selection.notices
+        used = [origin for origin, trial in zip(chosen, trials, strict=True) if trial]
+        if len(used) < origins:
+            message = (
+                f"Only {len(used)} of {origins} origins could be used. They must be a day apart, "
+                "and have prices that were checked within --max-age."
+            )
+            notices.append(Notice("few_origins", message))
+        return replace(answer_with(view, rows, notices), origins=used)
 
     return ask(service, query, work, testing.MEASURE_FIELDS, fitted=False)
 
@@ -135,6 +145,6 @@ def history(service: Service, query: Query, since: int) -> Answer:
             last = times.iso(selection.pools.select(pl.col("last_record_at").max()).item())
             message = f"The stored history ends at {last}. Add `--as-of {last}` to count --since back from there."
             notices = selection.narrowed(rows, [Notice("stale_prices", message)]).notices
-        return answer_with(view, rows, notices)
+        return replace(answer_with(view, rows.select(summary.HISTORY_FIELDS), notices), held_until=rows["until"])
 
     return ask(service, query, work, summary.HISTORY_FIELDS, fitted=False)

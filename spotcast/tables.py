@@ -104,15 +104,18 @@ def predict(answer: Answer, zone: tzinfo) -> Iterator[str]:
 
 
 def spikes(answer: Answer, zone: tzinfo, least: float) -> Iterator[str]:
+    def size(rise: float | None) -> str:
+        return "over 200%" if rise and rise > 2 else percent(rise)
+
     spike = "a rise of 10% or more within 72 hours"
     as_of = f"As of {display.moment(answer.as_of, zone)}."
     if answer.rows.is_empty():
-        yield Prose(f"No pool has a chance of {percent(least)} or more of {spike}. {as_of}")
+        yield Prose(f"No pool has a chance of {100 * least:g}% or more of {spike}. {as_of}")
         return
     columns = [number_column("$/hour", "usd_per_hour", rate), number_column("Chance", "spike_probability", chance)]
     yield table(
         answer.rows,
-        [TYPE, ZONE, *columns, number_column("Size", "likely_rise_ratio", percent), text_column("Why", "reason")],
+        [TYPE, ZONE, *columns, number_column("Size", "likely_rise_ratio", size), text_column("Why", "reason")],
     )
     yield Prose(
         f"Chance is of {spike}, and size is the likely peak of that rise if it comes. This is price risk, "
@@ -141,10 +144,15 @@ def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
         opening = "There is too little history to tell whether the hour matters."
     else:
         typical = rows.select(pl.col("swing_ratio").median()).item()
-        opening = (
-            f"The hour hardly matters: no daily cycle of 1% or more holds on unseen weeks. "
-            f"The typical daily swing is {swing(typical)}."
-        )
+        if typical < 0.01:
+            opening = "The hour hardly matters: no daily cycle of 1% or more holds on unseen weeks."
+        elif any(notice.code == "short_history" for notice in answer.notices):
+            opening = "There is too little history to prove a daily cycle."
+        else:
+            opening = (
+                "No hour is reliably cheap: prices move within the day, but not at hours that hold on unseen weeks."
+            )
+        opening += f" The typical daily swing is {swing(typical)}."
     yield Prose(opening + (f" The weekday matters in {weekly.height} of {rows.height}." if weekly.height else ""))
     yield table(
         rows,
@@ -180,8 +188,10 @@ def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
 
     def gain(row: Row) -> str:
         lower_is_better = row["measure"].startswith(("error", "cost_vs", "spike_brier"))
-        if not (lower_is_better and row["baseline"] and row["value"] is not None):
+        if not (lower_is_better and row["samples"]):
             return ""
+        if not row["baseline"]:
+            return "higher" if row["value"] else "the same"
         change = row["value"] / row["baseline"] - 1
         return f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}" if abs(change) >= 0.0005 else "the same"
 
@@ -196,8 +206,10 @@ def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
             number_column("Samples", "samples", count),
         ],
     )
+    first, last = (clock(origin, zone, "%Y-%m-%d") for origin in (answer.origins[0], answer.origins[-1]))
     yield Prose(
-        "Each forecast saw only the prices before it. Errors are mean absolute log errors. Coverage is for pools "
-        "that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is to "
-        f"warn at random. Costs add up one job of {spell_duration(job.duration)} per type and origin."
+        f"From {plural(len(answer.origins), 'origin')}, {first} to {last}, each seeing only the prices before it. "
+        "Errors are mean absolute log errors; at 7d the seasonal naive forecast is the last price. Coverage is for "
+        "pools that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is "
+        f"to warn at random. Costs add up one job of {spell_duration(job.duration)} per type and origin."
     )

@@ -15,6 +15,7 @@ _REST_HOURS = 48
 _ROUNDING = 0.002
 # Floor and cap lie far apart. A rest at the top of a narrow range is no cap, and one near on-demand is no floor.
 _LEAST_SPAN = 0.4
+_JUMP = 0.2
 
 
 class Bounds(NamedTuple):
@@ -57,14 +58,17 @@ def learn_bounds(panel: Panel, at: Ints, floor_share: Floats) -> Bounds:
     # A limit that prices have since gone through was none.
     own_floor = np.where((lowest_rest <= lowest + _ROUNDING) & ~(lowest > on_demand - _ROUNDING), lowest, -np.inf)
     shared_floor = np.where(on_demand + floor_share <= lowest + _ROUNDING, on_demand + floor_share, -np.inf)
-    own_cap = np.where((highest_rest >= highest - _ROUNDING) & (highest - lowest > _LEAST_SPAN), highest, np.inf)
+    # A ramp that stops dead has met a cap. A price that jumps and stays has only been set anew.
+    only_ramps = over_group(np.fmax, _so_far(np.fmax, np.abs(panel.moves), at), zones) < _JUMP
+    topped_out = (highest_rest >= highest - _ROUNDING) & (highest - lowest > _LEAST_SPAN) & only_ramps
+    own_cap = np.where(topped_out, highest, np.inf)
     # Within a family, on-demand prices are in proportion to size, so one size's cap gives the others'.
     size = np.log(np.array(list(map(relative_size, panel.pools["instance_type"])), float))[:, None]
     per_unit = np.where(np.isfinite(own_cap), own_cap - size, np.nan)
     family_cap = over_group(np.fmax, per_unit, panel.groups("family", "region")) + size
     own_cap = np.where(highest <= family_cap + _ROUNDING, np.minimum(own_cap, family_cap), own_cap)
     now = panel.filled[:, at]
-    # In the auction market, and in some files, prices go above on-demand.
-    holds = highest <= on_demand + _LEAST_SPAN
+    # In the auction market prices went far above on-demand. A little above, in the past, is an on-demand price cut.
+    holds = (highest <= on_demand + 2 * _LEAST_SPAN) & (now <= on_demand + _ROUNDING)
     cap = np.where(holds, on_demand, own_cap)
     return Bounds(np.minimum(np.maximum(own_floor, shared_floor), now), np.maximum(cap, now), lowest, highest)

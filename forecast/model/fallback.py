@@ -1,15 +1,20 @@
-"""For pools and stores with too little history: the last price, within the range of past changes."""
+"""For pools and stores with too little history: the last price, and what is known of ramps in general."""
 
 import numpy as np
+from scipy.special import expit
 
 from forecast.model.examples import AHEAD, Examples
-from forecast.model.momentum import QUANTILES, RISES, Prediction
+from forecast.model.momentum import QUANTILES, RISES, SPIKE, Prediction, rise_rates
 from forecast.series import Floats
 
 _FEWEST_EXAMPLES = 4
 _FEWEST_FOR_A_RATE = 10
 # Changes grow with time a little slower than a ramp, and faster than a random walk.
 _GROWTH = 0.75
+# With this many weeks of moving pools, the store's own evidence weighs as much as the general allowance.
+_EVEN_WEEKS = 8
+# A day's rise that goes on to be a spike about half of the time.
+_EVEN_RISE = 0.06
 
 
 def usual_outcome(examples: Examples) -> Prediction:
@@ -23,7 +28,7 @@ def usual_outcome(examples: Examples) -> Prediction:
     changes[:] = changes if np.isfinite(changes[AHEAD == 24]).all() else np.nan
     changes[:, 1] = np.where(np.isfinite(changes[:, 0]), 0, np.nan)
     peaks = examples.peak[np.isfinite(examples.peak)]
-    rates = ((peaks[:, None] >= RISES).sum(axis=0) + 0.5) / (len(peaks) + 1)
+    rates = rise_rates(peaks)
     return Prediction(changes[None], (rates if len(peaks) >= _FEWEST_FOR_A_RATE else rates * np.nan)[None])
 
 
@@ -36,3 +41,22 @@ def extend(changes: Floats) -> Floats:
         changes[:, n] = np.where(np.isnan(changes[:, n]), grown, changes[:, n])
     changes[..., 1] = np.nan_to_num(changes[..., 1])
     return changes
+
+
+def doubt(moving_weeks: float) -> float:
+    """From 1 for a store that has never seen a price move, toward 0 for one that has seen many ramps end."""
+    return 1 / (1 + (moving_weeks / _EVEN_WEEKS) ** 2)
+
+
+def allow_for_ramps(prediction: Prediction, last_day: Floats, doubts: Floats) -> Prediction:
+    """A price that moved today may stop, or go on, even if no price in this store ever did either."""
+    low, median, high = prediction.changes.transpose(2, 0, 1)
+    going_on = np.nan_to_num(last_day)[:, None] * (AHEAD / 24) ** _GROWTH
+    ends = np.stack([median, going_on, -going_on / 4])
+    low = low - doubts[:, None] * np.maximum(low - ends.min(axis=0), 0)
+    high = high + doubts[:, None] * np.maximum(ends.max(axis=0) - high, 0)
+
+    rise = np.maximum(np.nan_to_num(last_day), 0)[:, None]
+    chance = np.minimum(expit(4 * np.sqrt(rise / _EVEN_RISE) - 4), 0.7) * np.minimum(RISES[SPIKE] / RISES, 1)
+    chances = np.fmax(prediction.chances, np.where(rise > 0.005, doubts[:, None] * chance, np.nan))
+    return Prediction(np.stack([low, median, high], axis=-1), chances)

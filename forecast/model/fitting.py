@@ -35,6 +35,7 @@ class _Fit:
     model: Momentum | None
     verdict: self_check.Verdict | None
     usual: Prediction
+    doubt: float
     floor_share: Floats
 
 
@@ -92,9 +93,9 @@ def _fit(batch: _Batch) -> _Fit:
     examples = examples[examples.hours_ago <= _TRAINING_HOURS]
     usual = fallback.usual_outcome(examples)
     examples = examples[examples.usable]
-    if not momentum.can_learn(examples):
-        return _Fit(None, None, usual, floor_share[-1:])
-    return _Fit(momentum.fit(examples, _SEEDS), self_check.check(examples), usual, floor_share[-1:])
+    verdict = self_check.check(examples)
+    doubt = fallback.doubt(examples.moving.sum() * _HOURS_BETWEEN_EXAMPLES / seasons.WEEK)
+    return _Fit(momentum.fit(examples, _SEEDS) if verdict else None, verdict, usual, doubt, floor_share[-1:])
 
 
 def _forecast(fit: _Fit, batch: _Batch) -> pl.DataFrame:
@@ -103,10 +104,12 @@ def _forecast(fit: _Fit, batch: _Batch) -> pl.DataFrame:
     changes, chances = (np.repeat(values, len(now), axis=0) for values in fit.usual)
     thin = ~now.usable | (now.moving & (fit.model is None))
     if fit.model and fit.verdict:
-        predicted = fit.model.predict(now[now.usable])
-        changes[now.usable], chances[now.usable] = fit.verdict.apply(predicted.changes), predicted.chances
+        changes[now.usable], chances[now.usable] = fit.verdict.apply(fit.model.predict(now[now.usable]))
+    last_day = batch.adjusted.filled[:, -1] - batch.adjusted.filled[:, -1 - seasons.DAY]
+    prediction = Prediction(fallback.extend(changes), chances)
+    changes, chances = fallback.allow_for_ramps(prediction, last_day, np.where(thin, 1, fit.doubt))
 
-    changes = np.clip(fallback.extend(changes), -now.room_down[:, None, None], now.room_up[:, None, None])
+    changes = np.clip(changes, -now.room_down[:, None, None], now.room_up[:, None, None])
     low, median, high = np.pad(changes, ((0, 0), (1, 0), (0, 0))).transpose(2, 0, 1)
     low[:, 0], high[:, 0] = (np.where(np.isnan(high[:, 1]), np.nan, 0),) * 2
     price = panel.pools["usd_per_hour"].to_numpy()

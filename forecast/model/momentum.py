@@ -55,6 +55,12 @@ def _standardise(inputs: Matrix, centre: Matrix, spread: Matrix) -> Matrix:
     return np.asarray(np.clip((inputs - centre) / spread, -5, 5))
 
 
+def rise_rates(peaks: Floats) -> Floats:
+    """How often each of RISES came. One more example is made up, in which larger rises are rarer."""
+    made_up = np.minimum(0.5 * (RISES[SPIKE] / RISES) ** 2, 0.9)
+    return np.asarray(((peaks[:, None] >= RISES).sum(axis=0) + made_up) / (np.isfinite(peaks).sum() + 1))
+
+
 def can_learn(examples: Examples) -> bool:
     return bool((examples.moving & np.isfinite(examples.changes[:, AHEAD == 24][:, 0])).sum() >= _FEWEST_EXAMPLES)
 
@@ -103,8 +109,7 @@ def fit(examples: Examples, seeds: Sequence[int]) -> Momentum:
         np.quantile(target[moving & known[:, n], n], QUANTILES) if learnt[n] else 0 * QUANTILES
         for n in range(len(AHEAD))
     ]
-    rates = (rose.sum(axis=0) + 0.5) / (np.isfinite(examples.peak).sum() + 1)
-    start = np.concatenate([*usual, logit(rates)], dtype=float)
+    start = np.concatenate([*usual, logit(rise_rates(examples.peak))], dtype=float)
     # Few examples are soon learnt by heart, so they get fewer steps and more noise.
     plenty = np.clip(np.log10(moving.sum() / 1000) / 2, 0, 1)
     steps, noise = int(200 * 7**plenty), 0.7 * (1 - plenty)

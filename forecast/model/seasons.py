@@ -22,10 +22,11 @@ FEWEST_WEEKS = 3
 class _Cycle(NamedTuple):
     hours: int
     harmonics: int
+    recent: int  # how many of the last periods show whether it is still there
     least_t: float  # of the improvement, over unseen periods; weeks are few, so they need more
 
 
-_DAILY, _WEEKLY = _Cycle(DAY, 12, 3.0), _Cycle(WEEK, 6, 4.0)
+_DAILY, _WEEKLY = _Cycle(DAY, 12, 14, 3.0), _Cycle(WEEK, 6, 3, 4.0)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Season:
     profile: Floats  # log price against the mean, for each hour since 1970 modulo WEEK
     weeks: Ints  # how many it was fitted to
     reliable: Flags
-    strength: Floats  # the share of the profile that came true in unseen weeks; 0 unless reliable
+    strength: Floats  # the share of the profile to expect, going by unseen weeks; 0 unless reliable
 
 
 def swing(profile: Floats) -> Floats:
@@ -84,7 +85,7 @@ def _profile(coefficients: Floats, present: Flags, cycle: _Cycle) -> Floats:
     return np.asarray((mean * kept).reshape(len(mean), -1) @ _terms(cycle).T)
 
 
-def _fit(residual: Floats, last_hour: Ints, cycle: _Cycle) -> Season:
+def _fit(residual: Floats, moves: Floats, last_hour: Ints, cycle: _Cycle) -> Season:
     count = residual.shape[1] // WEEK
     weeks = residual[:, -count * WEEK :].reshape(len(residual), count, WEEK)
     known = np.isfinite(weeks)
@@ -96,36 +97,48 @@ def _fit(residual: Floats, last_hour: Ints, cycle: _Cycle) -> Season:
     # The plain mean of each hour is free, and spares most series the rest.
     means = weeks.reshape(len(weeks), -1, cycle.hours).sum(axis=1) * cycle.hours / WEEK
     profile = np.tile(means / np.maximum(present.sum(axis=1), 1)[:, None], WEEK // cycle.hours)
-    strength = np.zeros(len(weeks))
+    strength, lately = np.zeros((2, len(weeks)))
     rows = (swing(profile) >= LEAST_SWING) & (present.sum(axis=1) >= FEWEST_WEEKS)
     if rows.any():
-        profile[rows], strength[rows] = _try_on_unseen_weeks(weeks[rows], present[rows], cycle)
+        periods = moves[rows, -count * WEEK :].reshape(rows.sum(), -1, cycle.hours)
+        # A staircase less its moving average is a sawtooth, but only a price that goes both ways has a cycle.
+        both_ways = np.asarray((periods > 0).any(axis=2) & (periods < 0).any(axis=2))
+        profile[rows], strength[rows], lately[rows] = _try_on_unseen_weeks(weeks[rows], present[rows], both_ways, cycle)
+    reliable = swing(profile * strength[:, None]) >= LEAST_SWING
+    strength = np.minimum(strength, 2 * lately)
     strength[swing(profile * strength[:, None]) < LEAST_SWING] = 0
     by_clock = np.take_along_axis(profile, (np.arange(WEEK) - last_hour[:, None] - 1) % WEEK, axis=1)
-    return Season(by_clock, present.sum(axis=1), strength > 0, strength)
+    return Season(by_clock, present.sum(axis=1), reliable, strength)
 
 
-def _try_on_unseen_weeks(weeks: Floats, present: Flags, cycle: _Cycle) -> tuple[Floats, Floats]:
+def _try_on_unseen_weeks(
+    weeks: Floats, present: Flags, both_ways: Flags, cycle: _Cycle
+) -> tuple[Floats, Floats, Floats]:
+    """The profile, and the shares of it that came true in all and lately. The first is 0 unless the cycle holds."""
     coefficients = _coefficients(weeks, cycle)
     foreseen = np.zeros_like(weeks)
     for week in range(1, weeks.shape[1]):
         foreseen[:, week] = _profile(coefficients[:, :week], present[:, :week], cycle) * present[:, week, None]
     real, foreseen = (values.reshape(len(weeks), -1, cycle.hours) for values in (weeks, foreseen))
-    agreement, energy = (real * foreseen).sum(axis=2), (foreseen**2).sum(axis=2)
-    strength = np.clip(agreement.sum(axis=1) / (energy.sum(axis=1) + 1e-18), 0, 1)
+    agreement, energy = (real * foreseen).sum(axis=2) * both_ways, (foreseen**2).sum(axis=2)
+    strength, lately = (
+        np.clip(agreement[:, -last:].sum(axis=1) / (energy[:, -last:].sum(axis=1) + 1e-18), 0, 1)
+        for last in (energy.shape[1], cycle.recent)
+    )
     # Correlations, so that one wild day can neither make a cycle nor hide one.
-    tested = (energy > 0) & (real != 0).any(axis=2)
+    tested = energy > 0
     correlation = agreement / np.sqrt(energy * (real**2).sum(axis=2) + 1e-30)
     count = np.maximum(tested.sum(axis=1), 1)
     mean = correlation.sum(axis=1) / count
     variance = ((correlation - mean[:, None]) ** 2 * tested).sum(axis=1) / np.maximum(count - 1, 1)
     holds = (count >= FEWEST_WEEKS) & (mean > cycle.least_t * np.sqrt(variance / count))
-    return _profile(coefficients, present, cycle), strength * holds
+    holds &= correlation[:, -cycle.recent :].sum(axis=1) > 0
+    return _profile(coefficients, present, cycle), strength * holds, lately
 
 
-def fit_seasons(within_day: Floats, within_week: Floats, last_hour: Ints) -> tuple[Season, Season]:
-    """The daily and the weekly season, from `residuals`."""
-    return _fit(within_day, last_hour, _DAILY), _fit(within_week, last_hour, _WEEKLY)
+def fit_seasons(within_day: Floats, within_week: Floats, moves: Floats, last_hour: Ints) -> tuple[Season, Season]:
+    """The daily and the weekly season, from `residuals` and the hourly changes."""
+    return _fit(within_day, moves, last_hour, _DAILY), _fit(within_week, moves, last_hour, _WEEKLY)
 
 
 def _quantile(values: Floats, share: float) -> Floats:
@@ -145,5 +158,7 @@ def _tamed(residual: Floats, period: int) -> Floats:
 def forecast_profiles(logs: Floats, last_hour: Ints) -> Floats:
     """Each pool's reliable cycles together. Forecasts are medians, so rare peaks are cut down to usual ones first."""
     within_day, within_week = residuals(logs)
-    daily, weekly = fit_seasons(_tamed(within_day, DAY), _tamed(within_week, WEEK), last_hour)
+    daily, weekly = fit_seasons(
+        _tamed(within_day, DAY), _tamed(within_week, WEEK), np.diff(logs, prepend=np.nan), last_hour
+    )
     return np.asarray(daily.profile * daily.strength[:, None] + weekly.profile * weekly.strength[:, None])

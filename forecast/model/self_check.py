@@ -6,6 +6,7 @@ import numpy as np
 
 from forecast.model import momentum
 from forecast.model.examples import AHEAD, Examples
+from forecast.model.momentum import RISES, SPIKE, Prediction, rise_rates
 from forecast.series import Floats
 
 _UNSEEN_HOURS = 14 * 24
@@ -18,27 +19,40 @@ _FULL_TRUST_FROM = 0.7
 _STRETCH_POWER = 0.6
 # A smaller cut in the last price's error could be luck.
 _CLEAR_WIN = 0.02
+# Spikes come in clusters, so two weeks say little: only a plain failure counts, and the order of pools is kept.
+_FEWEST_SPIKES, _FULL_SPIKE_TRUST_FROM, _LEAST_SPIKE_TRUST = 20, 0.3, 0.4
 
 
 class Verdict(NamedTuple):
-    """For each of AHEAD."""
-
-    trust: Floats  # how much of the predicted change to keep: 0 is the last price
+    trust: Floats  # for each of AHEAD, how much of the predicted change to keep: 0 is the last price
     stretch: Floats  # by how much to widen the band
+    spike_trust: float  # how far to follow the predicted chances, and not the store's usual rates
+    usual_rates: Floats
 
-    def apply(self, changes: Floats) -> Floats:
-        median = changes[..., 1:2]
-        return np.asarray(self.trust[:, None] * median + self.stretch[:, None] * (changes - median))
+    def apply(self, prediction: Prediction) -> Prediction:
+        median = prediction.changes[..., 1:2]
+        changes = self.trust[:, None] * median + self.stretch[:, None] * (prediction.changes - median)
+        return Prediction(changes, self.usual_rates + self.spike_trust * (prediction.chances - self.usual_rates))
 
 
-def check(examples: Examples) -> Verdict:
-    """With too little history for a check, the model is not trusted."""
-    unseen_hours = min(_UNSEEN_HOURS, int(examples.hours_ago.max()) // 3)
+def _spike_trust(chances: Floats, peaks: Floats, usual_rate: float) -> float:
+    known = np.isfinite(peaks)
+    spiked = peaks[known] >= RISES[SPIKE]
+    if spiked.sum() < _FEWEST_SPIKES:
+        return 1.0
+    brier = ((usual_rate + _SHARES[:, None] * (chances[known] - usual_rate) - spiked) ** 2).sum(axis=1)
+    return float(np.clip(_SHARES[brier.argmin()] / _FULL_SPIKE_TRUST_FROM, _LEAST_SPIKE_TRUST, 1))
+
+
+def check(examples: Examples) -> Verdict | None:
+    """None where there is too little history for a check. The model is then not used."""
+    unseen_hours = min(_UNSEEN_HOURS, int(examples.hours_ago.max(initial=0)) // 3)
     earlier, unseen = examples.as_known(unseen_hours), examples[examples.moving & (examples.hours_ago <= unseen_hours)]
-    verdict = Verdict(np.zeros(len(AHEAD)), np.ones(len(AHEAD)))
     if not momentum.can_learn(earlier):
-        return verdict
-    predicted = momentum.fit(earlier, seeds=[100]).predict(unseen).changes
+        return None
+    predicted, chances = momentum.fit(earlier, seeds=[100]).predict(unseen)
+    spike_trust = _spike_trust(chances[:, SPIKE], unseen.peak, rise_rates(earlier.peak)[SPIKE])
+    verdict = Verdict(np.zeros(len(AHEAD)), np.ones(len(AHEAD)), spike_trust, rise_rates(examples.peak))
     for n in range(len(AHEAD)):
         rows = np.isfinite(unseen.changes[:, n]) & np.isfinite(predicted[:, n, 1])
         # The farthest knots have few outcomes yet, all from the same days. They follow the one before.

@@ -80,3 +80,22 @@ def test_in_2022_the_hour_hardly_mattered(forecast):
     forecast("import", real_data("history/eu-west-1-2022.parquet"))
 
     assert forecast("hours", "*", "--as-of", "latest").text.startswith("The hour hardly matters")
+
+
+def test_a_cycle_that_has_ended_is_not_waited_for(load, forecast):
+    load(hourly("us-east-1a", lambda times: np.where(times > T0 - 21 * DAY, 10, daily(0.2)(times)), weeks=12, noise=0))
+
+    assert not forecast("hours", "p4d", *LATEST, json=True).rows[0]["reliable"]
+    assert forecast("best-window", "p4d", *LATEST, json=True).rows[0]["cost_usd"] == 80
+
+
+def test_a_weekly_price_cut_is_no_cycle(load, forecast):
+    load(hourly("us-east-1a", lambda times: 10 * 0.95 ** (times // (7 * DAY) - T0 // (7 * DAY)), weeks=12, noise=0))
+
+    assert not forecast("hours", "p4d", *LATEST, json=True).rows[0]["weekly_reliable"]
+
+
+def test_unproven_is_not_called_absent(load, forecast):
+    load(hourly("us-east-1a", daily(0.2), weeks=2))
+
+    assert forecast("hours", "p4d", *LATEST).text.startswith("There is too little history to prove a daily cycle")

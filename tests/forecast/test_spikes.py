@@ -1,7 +1,7 @@
 import polars as pl
 
 from forecast.spikes import safest_alternative
-from storage.times import iso
+from storage.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, flat, pool, rising
 
 LATEST = "--as-of", iso(T0)
@@ -45,4 +45,21 @@ def test_of_nearly_equal_risks_the_cheapest_is_safest():
     pools = pl.DataFrame({"pool_id": [1, 2, 3, 4], "spike_probability": [0.5, 0.1, 0.008, 0.001]})
     pools = pools.with_columns(current_usd_per_hour=1.0, cap=float("inf"), advice=pl.lit("start_now"))
 
-    assert safest_alternative(pools, winner=1)["pool_id"].to_list() == [3]
+    assert safest_alternative(pools, winner=pools.row(0, named=True))["pool_id"].to_list() == [3]
+
+
+def test_the_first_ramp_that_a_store_ever_sees_is_a_risk(load, forecast):
+    load(flat("us-east-1a", 10, T0 - DAY, days=60), pool("us-east-1a", {T0 - 12 * HOUR: 10.5, T0: 11}))
+
+    (row,) = forecast("spikes", *LATEST, json=True).rows
+    in_three_days = forecast("predict", "p4d", "--horizon", "3d", *LATEST, json=True).rows[-1]
+
+    assert row["reason"].startswith("up 10% in 24 h")
+    assert row["likely_rise_ratio"] < 0.5
+    assert in_three_days["low_usd_per_hour"] < 11 < 12 < in_three_days["high_usd_per_hour"]
+
+
+def test_no_cap_is_made_up(load, forecast):
+    load(rising("us-east-1a", 39, on_demand=32), flat("us-west-2a", 10, T0 - 9 * DAY), flat("us-west-2a", 16, days=8))
+
+    assert "cap" not in str(forecast("spikes", "--min-probability", "0", *LATEST, json=True).rows)

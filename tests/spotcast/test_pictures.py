@@ -2,6 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from storage.times import DAY
 from tests.prices import T0, flat, pool, ramping
 
 COMMANDS = ["history", "predict", "hours"]
@@ -50,3 +51,11 @@ def test_without_matplotlib(forecast, monkeypatch):
     monkeypatch.setattr("spotcast.units.find_spec", lambda name: None)
 
     assert "`plot` extra" in forecast("history", "p4d", "--plot", "plot.png", status=2).err
+
+
+def test_a_hole_in_the_history_is_not_drawn(load, forecast):
+    load(flat("us-east-1a", 10, T0 - 50 * DAY, days=8), flat("us-east-1a", 10, days=8))
+
+    lines = forecast("history", "p4d", "--as-of", "latest", "--since", "60d").out.splitlines()
+
+    assert {line[50] for line in lines if "┤" in line or "│" in line} == {" "}
