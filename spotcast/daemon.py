@@ -34,6 +34,7 @@ log = logging.getLogger("spotcast")
 
 # Between collections prices age, "now" moves on, and an import may arrive.
 _REPUBLISH_SECONDS = 60
+_CLOCK_CHECK_SECONDS = 10
 
 
 class Daemon:
@@ -124,6 +125,14 @@ def _logged(step: str) -> Iterator[None]:
         log.error("%s failed. %s", step, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
 
 
+def undo_clock_setback(scheduler: BackgroundScheduler) -> None:
+    """The schedule follows the wall clock, so setting that back a day would pause it for a day."""
+    for job in scheduler.get_jobs():
+        now = datetime.now(UTC)
+        if job.next_run_time - now > job.trigger.interval:
+            job.modify(next_run_time=now)
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -155,7 +164,8 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         scheduler.add_job(daemon.cycle, "interval", seconds=settings["interval"], next_run_time=datetime.now(UTC))
         scheduler.add_job(daemon.republish, "interval", seconds=_REPUBLISH_SECONDS)
         scheduler.start()
-        daemon.stopping.wait()
+        while not daemon.stopping.wait(_CLOCK_CHECK_SECONDS):
+            undo_clock_setback(scheduler)
 
         log.info("Stopping")
         daemon.refitter.stop()

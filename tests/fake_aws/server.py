@@ -28,6 +28,7 @@ class Fault:
 
 @dataclass
 class Call:
+    service: str
     region: str
     action: str
     parameters: dict
@@ -170,7 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
         is_ec2 = service == "ec2"
         parameters = dict(parse_qsl(body)) if is_ec2 else json.loads(body)
         action = parameters["Action"] if is_ec2 else self.headers["X-Amz-Target"].rpartition(".")[2]
-        call = Call(region, action, parameters)
+        call = Call(service, region, action, parameters)
         fault = fake.fault_for(call)
         if fault in ("hang", "trickle"):
             return self._stall(fake, trickle=fault == "trickle")

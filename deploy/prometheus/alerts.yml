@@ -1,0 +1,49 @@
+# These expect the scrape job to be named spotcast, and an interval of 30 minutes or less.
+groups:
+  - name: spotcast
+    rules:
+      # Some pool spikes on most days, so only each type's best one is watched.
+      - alert: SpotcastSpikeLikely
+        expr: |
+          spotcast_spike_probability >= 0.5
+          and on (job, instance, provider, instance_type, product, region, availability_zone, availability_zone_id)
+          spotcast_best_placement_info
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.instance_type }} in {{ or $labels.availability_zone $labels.availability_zone_id $labels.region }}
+            has a {{ $value | humanizePercentage }} chance of rising 10% or more within 72 hours.
+          action: Run `forecast best-window` for the safest alternative.
+
+      - alert: SpotcastPricesStale
+        expr: |
+          up{job="spotcast"} == 1
+          unless on (job, instance) time() - spotcast_collect_last_success_timestamp_seconds < 2 * 3600
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has collected no region for two hours, or ever."
+          action: Run `forecast status`, and read the daemon's log.
+
+      - alert: SpotcastRegionFailing
+        expr: |
+          increase(spotcast_collect_errors_total[1h]) > 0
+          unless time() - spotcast_collect_last_success_timestamp_seconds < 3600
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Collecting {{ or $labels.region "any region" }} keeps failing, so the advice may miss it.
+          action: Run `forecast status` for the cause.
+
+      - alert: SpotcastDown
+        expr: up{job="spotcast"} == 0 or absent(up{job="spotcast"})
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: spotcast can't be scraped.
+          action: Check the daemon, and that Prometheus has its token.
