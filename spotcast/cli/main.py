@@ -1,6 +1,7 @@
 """The entry point, which turns every failure into a message and an exit status."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -48,6 +49,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # The models multiply small matrices, where more threads burn CPU and gain nothing.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -122,3 +122,13 @@ def test_the_networks_gradients_match_finite_differences():
             before = net(inputs).sum()
             values[index] += 1e-7
             assert (net(inputs).sum() - before) / 1e-7 == pytest.approx(gradient[index], abs=1e-4)
+
+
+def test_a_large_store_is_forecast_in_batches_and_trained_on_fresh_pools(fitted, load, monkeypatch):
+    monkeypatch.setattr("forecast.model.fitting._POOLS_AT_ONCE", 10)
+    load(*(flat("eu-west-1a", 1, T0 - 400 * DAY, instance_type=f"old{n}.large") for n in range(15)))
+
+    pools = fitted(*(ramping("us-east-1a", 1, n, instance_type=f"new{n}.large") for n in range(25)))
+
+    assert pools["median"].null_count() == 0
+    assert pools.filter(~pl.col("thin"))["region"].to_list() == ["us-east-1"] * 25
