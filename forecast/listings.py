@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from forecast.outlook import Outlook
-from storage.instance_types import EVERY_TYPE, select_types, types_to_list
+from storage.instance_types import EVERY_TYPE, types_to_list
 from storage.limits import Limits
 from storage.places import ALWAYS_ENABLED
 
@@ -19,12 +19,12 @@ def listed_until(outlook: Outlook, patterns: Sequence[str], limits: Limits, prod
     if outlook.simulated or outlook.attempts.is_empty():
         return {}
     listed = outlook.coverage.filter(source="aws", product=product)
-    offered = outlook.offerings.select("instance_type", "accelerator").unique("instance_type")
     stored = outlook.pools.filter(product=product).select("region", "instance_type").unique()
-    # Without patterns, a query is about whatever is stored.
-    wanted = types_to_list(patterns, dict(offered.iter_rows()), stored["instance_type"])
-    if not patterns or EVERY_TYPE in patterns:
-        wanted = select_types([EVERY_TYPE], dict.fromkeys(stored["instance_type"]))
+    if not patterns or EVERY_TYPE in patterns:  # the query is about whatever is stored
+        wanted = stored["instance_type"].unique().to_list()
+    else:
+        offered = outlook.offerings.select("instance_type", "accelerator").unique("instance_type")
+        wanted = types_to_list(patterns, dict(offered.iter_rows()), stored["instance_type"])
     is_wanted = pl.col("instance_type").is_in(wanted)
 
     types: dict[str, set[str]] = defaultdict(set)

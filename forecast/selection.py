@@ -8,7 +8,7 @@ import polars as pl
 from forecast.listings import listed_until
 from forecast.outlook import ON_DEMAND_LIFETIME, Outlook
 from storage.frames import MARKET, SILENCE_LIMIT, SPOT_PRICES
-from storage.instance_types import matching_types, suggest_type
+from storage.instance_types import EVERY_TYPE, Accelerators, matching_types, suggest_type
 from storage.limits import Limits, is_glob
 from storage.places import REGIONS
 from storage.problems import NoAnswer, Notice, did_you_mean, plural, some_of
@@ -82,15 +82,23 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
     return selection.narrowed(_with_cheapest_on_demand(fresh, outlook, scope.limits, now), notices)
 
 
+def types_by_pattern(pools: pl.DataFrame, scope: Scope) -> dict[str, list[str]]:
+    known = _accelerators(pools)
+    return {pattern: matching_types(pattern, known) for pattern in scope.patterns or (EVERY_TYPE,)}
+
+
+def _accelerators(pools: pl.DataFrame) -> Accelerators:
+    return dict(pools.select("instance_type", "accelerator").unique().iter_rows())
+
+
 def _of_types(pools: pl.DataFrame, scope: Scope) -> Selection:
     priced = pools.filter(product=scope.product)
     if priced.is_empty():
         message = f"No {scope.product} prices are stored, only {some_of(pools['product'])}. Choose with --product."
         raise NoAnswer("no_prices", message)
-    known = dict(priced.select("instance_type", "accelerator").unique().iter_rows())
-    matches = {pattern: matching_types(pattern, known) for pattern in scope.patterns or ("*",)}
+    matches = types_by_pattern(priced, scope)
     notices = [
-        Notice("unknown_type", f"No prices are stored for {pattern!r}.{suggest_type(pattern, known)}")
+        Notice("unknown_type", f"No prices are stored for {pattern!r}.{suggest_type(pattern, _accelerators(priced))}")
         for pattern, names in matches.items()
         if not names
     ]

@@ -15,11 +15,6 @@ _CLEARLY_SAFER = 0.05
 SPIKE_FIELDS = [*POOL_FIELDS, "usd_per_hour", "spike_probability", "likely_rise_ratio", "reason"]
 
 
-def is_capped(price: str) -> pl.Expr:
-    """Too close to its cap to spike, which makes it dear, not safe."""
-    return pl.col(price) * (1 + SPIKE_RISE) > pl.col("cap")
-
-
 def reason(pool: dict[str, Any], price: float) -> str:
     """The state of the pool that weighs most in its risk."""
     change, cap = pool["change_in_a_day"], pool["cap"]
@@ -49,6 +44,8 @@ def risky_pools(pools: pl.DataFrame, least: float) -> pl.DataFrame:
 def safest_alternative(start_now: pl.DataFrame, winner: dict[str, Any]) -> pl.DataFrame:
     """Up to one row. Risks within a point of the lowest count as equal, and then the cheapest wins."""
     risk = pl.col("spike_probability")
-    sound = start_now.filter(~is_capped("current_usd_per_hour"), risk <= winner["spike_probability"] - _CLEARLY_SAFER)
+    # A pool too close to its cap to spike is dear, not safe.
+    is_capped = pl.col("current_usd_per_hour") * (1 + SPIKE_RISE) > pl.col("cap")
+    sound = start_now.filter(~is_capped, risk <= winner["spike_probability"] - _CLEARLY_SAFER)
     sound = sound.filter(pl.col("advice") != "on_demand")
     return sound.filter(risk <= risk.min() + 0.01).head(1)

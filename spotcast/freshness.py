@@ -4,9 +4,8 @@ import polars as pl
 
 from forecast.listings import listed_until
 from forecast.outlook import Outlook
-from forecast.selection import Scope, allowed_pools, current_pools
+from forecast.selection import Scope, allowed_pools, current_pools, types_by_pattern
 from storage.frames import ON_DEMAND_PRICES, SPOT_PRICES
-from storage.instance_types import matching_types
 from storage.problems import NoAnswer
 from storage.times import HOUR, MINUTE
 
@@ -29,14 +28,11 @@ def needs_collecting(outlook: Outlook, scope: Scope, now: int) -> bool:
         pools = allowed_pools(outlook, scope).pools
     except NoAnswer:
         return True
-    stored = dict(pools.select("instance_type", "accelerator").iter_rows())
-    if not all(matching_types(pattern, stored) for pattern in scope.patterns):
+    if _lacks_a_type(pools, scope):
         return True
     if not _was_collected(outlook, pools):
         # Imported prices serve for as long as they are fresh.
-        fresh = pools.filter(pl.col("price_checked_at") >= now - scope.max_age)
-        known = dict(fresh.select("instance_type", "accelerator").iter_rows())
-        return not all(matching_types(pattern, known) for pattern in scope.patterns or ("*",))
+        return _lacks_a_type(pools.filter(pl.col("price_checked_at") >= now - scope.max_age), scope)
 
     listed = listed_until(outlook, scope.patterns, scope.limits, scope.product)
     resting = outlook.attempts.filter(pl.col("error").is_not_null(), pl.col("attempted_at") + _REST > now)
@@ -47,6 +43,10 @@ def needs_collecting(outlook: Outlook, scope: Scope, now: int) -> bool:
     if due - set(resting.filter(part=SPOT_PRICES)["region"]):
         return True
     return resting.filter(part=ON_DEMAND_PRICES).is_empty() and _lacks_on_demand(outlook, pools, now)
+
+
+def _lacks_a_type(pools: pl.DataFrame, scope: Scope) -> bool:
+    return not all(types_by_pattern(pools, scope).values())
 
 
 def _was_collected(outlook: Outlook, pools: pl.DataFrame) -> bool:

@@ -42,9 +42,11 @@ class View:
 
 
 class Service:
-    most_rows = 12_000_000  # a reply of this many takes about a gigabyte to build
+    most_rows = 12_000_000  # a reply is built whole in memory
 
-    def __init__(self, files: StoreFiles, demo: bool = False, aws_timeout: float = 30, bar: ProgressBar = no_bar):
+    def __init__(
+        self, files: StoreFiles, demo: bool = False, aws_timeout: float = 30, bar: ProgressBar = no_bar
+    ) -> None:
         self.files, self.demo, self.bar = files, demo, bar
         self._aws_timeout = aws_timeout
 

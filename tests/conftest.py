@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -134,6 +135,16 @@ def spawn():
     for child in children:
         child.terminate()
         child.communicate(timeout=30)
+
+
+@contextmanager
+def duckdb_shell(files):
+    """Another process that holds the database open."""
+    hold = f"import duckdb; c = duckdb.connect({str(files.database)!r}); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        shell.stdout.readline()
+        yield shell
+        shell.terminate()
 
 
 def program(name):

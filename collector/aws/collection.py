@@ -61,9 +61,11 @@ def collect(store: Store, request: Request, timeout: float, progress: Progress =
         priced = select_types(request.patterns, stored) + (select_types(absent, real) if absent else [])
         for events in interleave(_on_demand_work(aws.pricing(), request.product, priced, held, reached, run.now)):
             run.store(events)
-        reasons = [_why_absent(pattern, real, store.holdings()) for pattern in absent]
-        # A failed region may well have the type.
-        run.notices += [notice for notice in reasons if notice.code == "unknown_type" or not run.report().failed]
+        if absent:
+            held, any_failed = store.holdings(), bool(run.report().failed)
+            reasons = (_why_absent(pattern, real, held) for pattern in absent)
+            # A failed region may well have the type.
+            run.notices += [notice for notice in reasons if notice.code == "unknown_type" or not any_failed]
     progress(1, 1)
     return run.report()
 

@@ -1,8 +1,6 @@
 """The daemon serves what it has through a fault, and catches up afterwards."""
 
 import errno
-import subprocess
-import sys
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +13,7 @@ from spotcast.daemon import Daemon, undo_clock_setback
 from spotcast.refit_child import Refitter
 from spotcast.service import Service
 from storage.store import Store
+from tests.conftest import duckdb_shell
 from tests.exporter.samples import samples
 from tests.fake_aws.market import Market
 from tests.prices import flat, now, pool, together
@@ -45,15 +44,6 @@ def aws_fault(kind, fake):
 
 
 @contextmanager
-def shell(files):
-    hold = f"import duckdb; c = duckdb.connect({str(files.database)!r}); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-        child.stdout.readline()
-        yield
-        child.communicate(b"\n")
-
-
-@contextmanager
 def full_disk(monkeypatch):
     def refuse(*ignored):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -70,7 +60,7 @@ def test_faults(aws, start, files, monkeypatch, caplog):
     faults = {
         "throttling": aws_fault("RequestLimitExceeded", fake),
         "expired": aws_fault("RequestExpired", fake),
-        "duckdb shell": shell(files),
+        "duckdb shell": duckdb_shell(files),
         "No space left": full_disk(monkeypatch),
     }
 

@@ -9,6 +9,7 @@ from storage import schema
 from storage.files import StoreFiles
 from storage.problems import SpotcastError
 from storage.store import Store
+from tests.conftest import duckdb_shell
 from tests.prices import flat
 
 EVERY_COMMAND = [["status"], ["best-window", "p4d", "--offline"], ["history", "p4d", "--as-of", "latest"], ["collect"]]
@@ -69,14 +70,11 @@ def test_reading_creates_no_database(forecast, files):
 
 def test_a_shell_that_holds_the_file_is_waited_for(load, files):
     load(flat("us-east-1a", 10))
-    hold = f"import duckdb; c = duckdb.connect({str(files.database)!r}); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
-        shell.stdout.readline()
+    with duckdb_shell(files) as shell:
         with pytest.raises(SpotcastError, match="duckdb shell"):
             Store(files, patience=0.2).inventory()
         threading.Timer(0.3, shell.terminate).start()
         assert Store(files).inventory().regions.height == 1
-        shell.wait()
 
 
 def test_a_writer_gets_its_turn_among_busy_readers(store):
