@@ -20,6 +20,24 @@ def no_progress(done: float, total: float) -> None:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """What to get placement scores for. It comes from the standing settings, so that it is the same each time."""
+
+    patterns: tuple[str, ...] = ()
+    nodes: int = 1
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass(frozen=True)
+class Access:
+    """How the outside is reached."""
+
+    timeout: float = 30
+    advisor_url: str | None = None
+    scoring: Scoring = field(default_factory=Scoring)
+
+
+@dataclass(frozen=True)
 class Request:
     patterns: tuple[str, ...] = ()
     limits: Limits = field(default_factory=Limits)

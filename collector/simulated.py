@@ -7,6 +7,7 @@ the seed, the pool and the time, so a later run continues the same history.
 
 import zlib
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -14,11 +15,23 @@ from numpy.typing import NDArray
 
 from collector.plan import plan_listings
 from collector.report import RETENTION, RegionResult, Report
-from storage.frames import ON_DEMAND, RECORDS, SPECS, SPOT_PRICES, ZONES, Attempt, Catalogue, Window
+from storage.frames import (
+    INTERRUPTION_RATES,
+    ON_DEMAND,
+    QUOTAS,
+    RECORDS,
+    SCORES,
+    SPECS,
+    SPOT_PRICES,
+    ZONES,
+    Attempt,
+    Catalogue,
+    Window,
+)
 from storage.places import AWS, ORDINARY_ZONE, REGIONS
 from storage.products import LINUX
 from storage.store import Store
-from storage.times import DAY, HOUR
+from storage.times import DAY, HOUR, to_datetime
 
 SEED = 9754
 FLOOR_RATIO = 0.1
@@ -33,19 +46,24 @@ class _Type(NamedTuple):
     accelerator_gib: int
     on_demand: float
     regions: int  # how many of the regions below offer it
+    network_gbps: float
+
+    def spec(self, name: str) -> tuple[object, ...]:
+        devices = self.accelerator, self.devices, self.accelerator_gib * 1024
+        return AWS, name, self.vcpus, self.memory_gib * 1024, *devices, self.network_gbps, self.network_gbps >= 100
 
 
 _TYPES = {
-    "g4dn.xlarge": _Type(4, 16, "T4", 1, 16, 0.526, 8),
-    "g5.xlarge": _Type(4, 16, "A10G", 1, 24, 1.006, 8),
-    "g5.48xlarge": _Type(192, 768, "A10G", 8, 24, 16.288, 7),
-    "g6e.xlarge": _Type(4, 32, "L40S", 1, 45, 1.861, 5),
-    "p3.2xlarge": _Type(8, 61, "V100", 1, 16, 3.06, 7),
-    "p4d.24xlarge": _Type(96, 1152, "A100", 8, 40, 21.957642, 6),
-    "p4de.24xlarge": _Type(96, 1152, "A100", 8, 80, 27.44705, 3),
-    "p5.48xlarge": _Type(192, 2048, "H100", 8, 80, 55.04, 4),
-    "p5en.48xlarge": _Type(192, 2048, "H200", 8, 141, 63.296, 3),
-    "trn1.32xlarge": _Type(128, 512, "Trainium", 16, 32, 21.5, 3),
+    "g4dn.xlarge": _Type(4, 16, "T4", 1, 16, 0.526, 8, 25),
+    "g5.xlarge": _Type(4, 16, "A10G", 1, 24, 1.006, 8, 10),
+    "g5.48xlarge": _Type(192, 768, "A10G", 8, 24, 16.288, 7, 100),
+    "g6e.xlarge": _Type(4, 32, "L40S", 1, 45, 1.861, 5, 20),
+    "p3.2xlarge": _Type(8, 61, "V100", 1, 16, 3.06, 7, 10),
+    "p4d.24xlarge": _Type(96, 1152, "A100", 8, 40, 21.957642, 6, 400),
+    "p4de.24xlarge": _Type(96, 1152, "A100", 8, 80, 27.44705, 3, 400),
+    "p5.48xlarge": _Type(192, 2048, "H100", 8, 80, 55.04, 4, 3200),
+    "p5en.48xlarge": _Type(192, 2048, "H200", 8, 141, 63.296, 3, 3200),
+    "trn1.32xlarge": _Type(128, 512, "Trainium", 16, 32, 21.5, 3, 800),
 }
 # On-demand prices relative to the first region's.
 _MARKUPS = {
@@ -59,6 +77,9 @@ _MARKUPS = {
     "ca-central-1": 1.15,
 }
 _ZONE_LETTERS = "abc"
+_BANDS = [(0, 0.05), (0.05, 0.1), (0.1, 0.15), (0.15, 0.2), (0.2, 1)]
+_QUOTAS = {"p": 1536, "g": 768, "trn": 512}
+_SCORED_FOR = 21 * DAY
 
 
 def _noise(name: str, positions: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -115,20 +136,40 @@ def simulate_region(region: str, since: int, until: int) -> Window:
     return Window(AWS, region, LINUX, tuple(_TYPES), since, until, pl.DataFrame(rows, RECORDS, orient="row"))
 
 
-def _catalogue(region: str, now: int) -> Catalogue:
+def _scores(region: str, since: int, until: int) -> pl.DataFrame:
+    """Hourly, and best in the region's night. Some zones are never among those that AWS would list."""
+    times = np.arange(max(since, until - _SCORED_FOR) // HOUR, until // HOUR + 1) * HOUR
+    offset = to_datetime(0).astimezone(ZoneInfo(REGIONS[region].time_zone)).hour * HOUR
+    night = np.cos(2 * np.pi * (times + offset - 4 * HOUR) / DAY)
+    frames = []
+    for name in _offered(region):
+        for zone_id in _zones(region).values():
+            level, listed = _noise(f"{name} {zone_id} score", np.arange(2))
+            scores = 2.5 + 7 * level + night + _wander(f"{name} {zone_id} capacity", times, DAY, 1)
+            columns = (AWS, region, zone_id, name, 1, times, np.clip(scores.round(), 1, 10))
+            frames.append(pl.DataFrame(dict(zip(SCORES, columns, strict=True))).cast(SCORES).filter(bool(listed < 0.7)))
+    return pl.concat(frames)
+
+
+def _catalogue(region: str, since: int, now: int) -> Catalogue:
     offered = _offered(region).items()
     zones = [(AWS, region, name, zone_id, ORDINARY_ZONE) for name, zone_id in _zones(region).items()]
-    specs = [
-        (AWS, name, t.vcpus, t.memory_gib * 1024, t.accelerator, t.devices, t.accelerator_gib * 1024, None, None)
-        for name, t in offered
-    ]
+    specs = [kind.spec(name) for name, kind in offered]
     prices = [(AWS, region, name, LINUX, 0, now, kind.on_demand * _MARKUPS[region]) for name, kind in offered]
+    bands = [
+        (AWS, region, name, LINUX, now, now, *_BANDS[int(_noise(f"{name} {region}", np.arange(1))[0] ** 2 * 5)])
+        for name, _ in offered
+    ]
+    quotas = [(AWS, region, series, now, now, vcpus) for series, vcpus in _QUOTAS.items()]
     return Catalogue(
         AWS,
         region,
         pl.DataFrame(zones, ZONES, orient="row"),
         pl.DataFrame(specs, SPECS, orient="row"),
         pl.DataFrame(prices, ON_DEMAND, orient="row"),
+        pl.DataFrame(bands, INTERRUPTION_RATES, orient="row"),
+        pl.DataFrame(quotas, QUOTAS, orient="row"),
+        _scores(region, since, now),
     )
 
 
@@ -141,5 +182,6 @@ def collect(store: Store, now: int) -> Report:
         listings = plan_listings(coverage.filter(region=region), list(_TYPES), hour - RETENTION, hour)
         windows.append(simulate_region(region, min(listing.since for listing in listings), hour))
     attempts = [Attempt(AWS, region, SPOT_PRICES, now) for region in _MARKUPS]
-    added = store.add_collected("demo", now, windows, [_catalogue(region, now) for region in _MARKUPS], attempts)
+    catalogues = [_catalogue(window.region, window.since, now) for window in windows]
+    added = store.add_collected("demo", now, windows, catalogues, attempts)
     return Report([RegionResult(AWS, w.region, w.records.height, added.get(w.region, 0)) for w in windows], [])

@@ -1,6 +1,7 @@
 """The Prometheus metrics. Their names and labels are a public contract: see docs/metrics.md."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from forecast.outlook import Outlook
 from forecast.paths import prices_at
 from forecast.ranking import Ranking, rank_windows
-from forecast.selection import Scope, current_pools
+from forecast.selection import Scope, current_pools, usable_pools
 from forecast.windows import Job
 from storage.frames import MARKET, POOL_FIELDS, SPOT_PRICES
 from storage.problems import NoAnswer
@@ -40,12 +41,13 @@ class _Families:
 def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts, now: int, max_series: int) -> bytes:
     families = list(_health(outlook, scope, errors))
     if outlook is not None:
-        try:
-            pools = current_pools(outlook, scope, now).pools
-        except NoAnswer:
-            pass  # a type with no fresh price has no series
-        else:
-            families += [*_advice(rank_windows(pools, job, now), now), *_prices(pools, max_series)]
+        # A type with no fresh price has no series, and one with no usable pool has no advice.
+        with suppress(NoAnswer):
+            current, rankings = current_pools(outlook, scope, now), []
+            with suppress(NoAnswer):
+                rankings = rank_windows(usable_pools(current, scope).pools, job, now)
+                families += _advice(rankings, now)
+            families += _prices(current.pools, rankings, max_series)
     return generate_latest(_Families(families))
 
 
@@ -80,16 +82,27 @@ def _advice(rankings: Sequence[Ranking], now: int) -> Iterator[Metric]:
     yield _gauge("forecast_usd_per_hour", meaning, forecasts, [*POOL_FIELDS, "horizon", "bound"], "usd")
 
 
-def _prices(pools: pl.DataFrame, max_series: int) -> Iterator[Metric]:
-    # Every type's cheapest pool goes first, then every type's second, and so on.
-    place_in_type = pl.col("usd_per_hour").rank("ordinal").over(_TYPE)
-    kept = pools.sort(place_in_type, maintain_order=True).head(max_series // _SERIES_PER_POOL)
+def _prices(pools: pl.DataFrame, rankings: Sequence[Ranking], max_series: int) -> Iterator[Metric]:
+    # Every type's best placement goes first, because alerts join on it. Then each type's cheapest left, and so on.
+    is_placement = pl.col("pool_id").is_in([ranking.start_now["pool_id"][0] for ranking in rankings])
+    place_in_type = pl.when(is_placement).then(0).otherwise("usd_per_hour").rank("ordinal").over(_TYPE)
+    series = _SERIES_PER_POOL + pl.col("placement_score").is_not_null()
+    kept = pools.sort(place_in_type, maintain_order=True).filter(series.cum_sum() <= max_series)
     meaning = "Pools that have no series of their own, because of max_series."
     yield GaugeMetricFamily("spotcast_pools_left_out", meaning, pools.height - kept.height)
     yield _gauge("price_usd_per_hour", "The current spot price.", kept, POOL_FIELDS, "usd_per_hour")
     meaning = "The chance of a rise of 10% or more within 72 hours."
     yield _gauge("spike_probability", meaning, kept, POOL_FIELDS, "spike_probability")
-    yield _gauge("on_demand_usd_per_hour", "The on-demand list price.", pools, MARKET, "on_demand_usd_per_hour")
+    yield _gauge("on_demand_usd_per_hour", "The on-demand list price.", kept, MARKET, "on_demand_usd_per_hour")
+    yield _gauge("placement_score", "AWS's placement score, from 1 to 10.", kept, POOL_FIELDS, "placement_score")
+    yield _gauge("quota_vcpus", "The account's spot quota that the type is under.", kept, MARKET, "quota_vcpus")
+    bands = pl.concat(
+        kept.select(*MARKET, bound=pl.lit(bound), ratio=f"interruption_{bound}_ratio") for bound in ("low", "high")
+    )
+    yield _gauge("interruption_ratio", "The provider's band of interruption rates.", bands, [*MARKET, "bound"], "ratio")
+    dates = pools.group_by("provider").agg(pl.col("interruption_dated_at").max()).sort("provider")
+    meaning = "The date of the newest interruption band."
+    yield _gauge("interruption_timestamp_seconds", meaning, dates, ["provider"], "interruption_dated_at")
 
 
 def _health(outlook: Outlook | None, scope: Scope, errors: ErrorCounts) -> Iterator[Metric]:

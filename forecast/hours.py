@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from forecast import capacity_hours
 from forecast.model import seasons
 from forecast.series import Floats, Series
 from storage.frames import MARKET, POOL_FIELDS
@@ -28,12 +29,12 @@ _FOUND: dict[str, Any] = {
     "weekly_swing_ratio": pl.Float64,
     "weekly_reliable": pl.Boolean,
 }
-HOUR_FIELDS = [*POOL_FIELDS, *_FOUND]
+HOUR_FIELDS = [*POOL_FIELDS, *_FOUND, *capacity_hours.FOUND]
 # By UTC hour and by weekday from Monday, as the share above the cheapest.
 _PROFILES: dict[str, Any] = {"daily": pl.List(pl.Float64), "weekly": pl.List(pl.Float64), "weeks": pl.Float64}
 
 
-def profiles(pools: pl.DataFrame, series: Series, now: int) -> pl.DataFrame:
+def profiles(pools: pl.DataFrame, series: Series, scores: pl.DataFrame, now: int) -> pl.DataFrame:
     """Zones are averaged in log price, so frequent peaks count: a job pays for them."""
     # Mid-hour prices stand for their hours.
     times = (now - HOUR // 2 - 1) // HOUR * HOUR + HOUR // 2 - HOUR * np.arange(HISTORY_NEEDED // HOUR)[::-1]
@@ -42,7 +43,8 @@ def profiles(pools: pl.DataFrame, series: Series, now: int) -> pl.DataFrame:
     names = pl.concat(zones.select(MARKET).head(1) for zones in markets)
     no_zone = pl.lit(None, pl.String)
     names = names.with_columns(availability_zone=no_zone, availability_zone_id=no_zone)
-    return names.hstack(pl.DataFrame(found, _FOUND | _PROFILES))
+    cycles = names.hstack(pl.DataFrame(found, _FOUND | _PROFILES))
+    return cycles.join(capacity_hours.best_hours(pools, scores), MARKET, "left", maintain_order="left")
 
 
 def _mean_over_zones(residual: Floats) -> Floats:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from forecast.capacity import with_evidence
 from forecast.liveness import current_state
+from forecast.specs import specs_of
 from storage.frames import MARKET, Snapshot
-from storage.instance_types import by_family
 from storage.times import DAY
 
 # On-demand prices change seldom but by a lot, so one that was not confirmed for this long is unknown.
@@ -15,7 +16,7 @@ ON_DEMAND_LIFETIME = 30 * DAY
 
 @dataclass(frozen=True)
 class Outlook:
-    # Snapshot's pool columns, `current_state`'s, `on_demand_usd_per_hour`, `accelerator` and `accelerator_count`.
+    # Snapshot's pool columns, `current_state`'s, `on_demand_usd_per_hour`, specs and capacity evidence.
     # Once fitted, `paths.FORECAST_COLUMNS` too.
     pools: pl.DataFrame
     on_demand: pl.DataFrame
@@ -31,23 +32,20 @@ class Outlook:
 def describe(snapshot: Snapshot, now: int) -> Outlook:
     """An outlook without forecasts."""
     on_demand = snapshot.on_demand.select(*MARKET, "confirmed_at", on_demand_usd_per_hour="usd_per_hour")
-    specs = snapshot.specs.select("provider", "instance_type", "accelerator", "accelerator_count")
+    specs = specs_of(snapshot.pools, snapshot.specs).drop("memory_mib", "network_gbps", "efa")
     pools = (
         current_state(snapshot.pools, snapshot.records, snapshot.coverage)
         .join(on_demand, MARKET, "left", maintain_order="left")
         .join(specs, ["provider", "instance_type"], "left", maintain_order="left")
     )
-    families = by_family(pools["instance_type"].unique())
-    usual = pl.col("instance_type").replace_strict(families, default=None, return_dtype=pl.String)
     recent = pl.col("confirmed_at") >= pl.col("price_checked_at") - ON_DEMAND_LIFETIME
     pools = pools.with_columns(
-        pl.col("accelerator").fill_null(usual),
         pl.col("price_checked_at").alias("forecast_from"),
         # Local Zones have on-demand prices of their own, above the region's.
         pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
     ).drop("confirmed_at")
     return Outlook(
-        pools,
+        with_evidence(pools, snapshot),
         snapshot.on_demand,
         snapshot.coverage,
         snapshot.offerings,

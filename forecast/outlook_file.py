@@ -14,7 +14,7 @@ from forecast.outlook import Outlook
 from storage.files import replace_file
 
 # Raise it with any change to the outlook's columns, or to the models that fill them.
-VERSION = 2
+VERSION = 3
 _DIGEST_BYTES = 32
 
 

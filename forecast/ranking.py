@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from forecast.capacity import EVIDENCE_FIELDS, graded
 from forecast.series import Flags, Floats, Ints
 from forecast.windows import Job, Windows, price_windows
 from storage.frames import POOL_FIELDS
@@ -31,6 +32,8 @@ WINDOW_FIELDS = [
     "on_demand_cost_usd",
     "spike_probability",
     "price_checked_at",
+    *EVIDENCE_FIELDS,
+    "exceeds_quota",
 ]
 
 
@@ -51,6 +54,7 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
 
 
 def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
+    pools = graded(pools, job.nodes).sort("evidence_rank", maintain_order=True)
     pools = pools.with_columns(on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours)
     windows = price_windows(pools, job, now)
     saving = _saving(windows.cost)
@@ -102,7 +106,7 @@ def _choose_starts(cost: Floats, saving: Floats, fits: Flags) -> Ints:
 
 
 def _in_order(cost: Floats, eligible: Flags) -> Ints:
-    """Cheapest first. Pools within TIE of the cheapest one left keep their order, which is by region and zone."""
+    """Cheapest first. Pools within TIE of the cheapest one left keep their order: by evidence, region and zone."""
     left = np.flatnonzero(eligible)
     order: list[int] = []
     while len(left):

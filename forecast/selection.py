@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from forecast.capacity import without_old_scores
 from forecast.listings import listed_until
 from forecast.outlook import ON_DEMAND_LIFETIME, Outlook
 from storage.frames import MARKET, SILENCE_LIMIT, SPOT_PRICES
@@ -26,6 +27,8 @@ class Scope:
     limits: Limits = field(default_factory=Limits)
     product: str = LINUX
     max_age: int = DEFAULT_MAX_AGE
+    max_interruption: float | None = None  # these two bind `usable_pools` only
+    min_score: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,32 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
     if oldest is not None and now - oldest > DEFAULT_MAX_AGE:
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         notices.append(Notice("old_prices", message))
-    return selection.narrowed(_with_cheapest_on_demand(fresh, outlook, scope.limits, now), notices)
+    pools = _with_cheapest_on_demand(without_old_scores(fresh, now), outlook, scope.limits, now)
+    return selection.narrowed(pools, notices)
+
+
+def usable_pools(current: Selection, scope: Scope) -> Selection:
+    """Less the pools whose evidence fails the scope's demands. No evidence is no failure."""
+    demands = []
+    if scope.max_interruption is not None:
+        option = f"--max-interruption {100 * scope.max_interruption:g}%"
+        meets = pl.col("interruption_high_ratio") <= scope.max_interruption + 1e-9
+        demands.append((option, meets, "interruption band", ""))
+    if scope.min_score is not None:
+        how = " AWS scores only its ten best zones, and only for the types in the `scores` setting."
+        demands.append((f"--min-score {scope.min_score}", pl.col("placement_score") >= scope.min_score, "score", how))
+    for option, meets, evidence, how in demands:
+        pools = current.pools.filter(meets.fill_null(True))
+        notices = []
+        if unknown := pools.filter(meets.is_null()).height:
+            message = f"Kept {plural(unknown, 'pool')} with no {evidence}, which {option} can't judge.{how}"
+            notices.append(Notice("evidence_unknown", message))
+        for name, lost in _lost_types(current.pools, pools):
+            band, score = lost.select(pl.col("interruption_high_ratio").min(), pl.col("placement_score").max()).row(0)
+            best = f"score is {score}" if evidence == "score" else f"band reaches {band:.0%}"
+            notices.append(Notice("over_limit", f"No pool of {name} meets {option}. The best {best}."))
+        current = current.narrowed(pools, notices)
+    return current
 
 
 def types_by_pattern(pools: pl.DataFrame, scope: Scope) -> dict[str, list[str]]:

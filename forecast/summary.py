@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from forecast.capacity import EVIDENCE_FIELDS
 from forecast.series import summarise
 from storage.frames import MARKET, POOL_FIELDS, SILENCE_LIMIT
 
@@ -14,12 +15,13 @@ PRICE_FIELDS = [
     "on_demand_usd_per_hour",
     "saving_ratio",
     "price_checked_at",
+    *EVIDENCE_FIELDS,
 ]
 HISTORY_FIELDS = [*POOL_FIELDS, "time", "usd_per_hour"]
 
 
 def price_table(pools: pl.DataFrame, former: pl.DataFrame, steps: pl.DataFrame, by_region: bool) -> pl.DataFrame:
-    """A region's current price is its cheapest zone's. Its mean, minimum and maximum are over all of its zones.
+    """A region's current price and score are its cheapest zone's. Its mean, minimum and maximum cover all zones.
 
     That includes the `former` pools, withdrawn or stale by now, for as long as they were seen.
     """

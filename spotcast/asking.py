@@ -41,6 +41,10 @@ def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: 
         view = service.view(query.scope, query.offline, fitted)
     else:
         view = service.view_as_of(None if query.as_of == "latest" else query.as_of, fitted)
+    return answer_from(view, query, work, fields)
+
+
+def answer_from(view: View, query: Query, work: Callable[[View], Answer], fields: list[str]) -> Answer:
     earlier = [*query.notices, *view.notices]
     if query.as_of == "latest" and times.now() - view.now > query.scope.max_age:
         message = f"The newest stored prices are of {times.iso(view.now)}. This is the answer for then, not for today."

@@ -22,6 +22,7 @@ from forecast.selection import Scope
 from forecast.windows import Job
 from spotcast import api, logs, web
 from spotcast.display import printable
+from spotcast.questions import scope_of
 from spotcast.refit_child import Refitter
 from spotcast.service import Service
 from spotcast.settings import Settings
@@ -141,14 +142,14 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
-    service = Service(settings.files, settings["demo"], settings["aws_timeout"])
+    service = Service.of(settings, is_query=False)
     with ExitStack() as held:
         held.enter_context(service.store.database.sole_daemon())
         if service.store.inventory().simulated and not service.demo:  # also refuses a database that we can't read
             raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
         listener = held.enter_context(_listen(*settings["listen"]))
         logs.start(settings["log_format"], debug)
-        scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
+        scope = scope_of(settings, patterns)
         job = Job(settings["duration"], settings["nodes"], settings["within"])
         daemon = Daemon(service, scope, job, settings["max_series"], settings["offline"] and not service.demo)
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -48,6 +48,19 @@ def count(number: int | None) -> str:
     return UNKNOWN if number is None else f"{number:,}"
 
 
+def figure(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{round(number, 2):,.12g}"
+
+
+def band(low: float | None, high: float | None) -> str:
+    """As the Spot Advisor writes it."""
+    if low is None or high is None:
+        return UNKNOWN
+    if low == high:
+        return percent(low)
+    return f"<{percent(high)}" if low == 0 else f">{percent(low)}" if high == 1 else f"{100 * low:.0f}-{percent(high)}"
+
+
 def clock(seconds: int | None, zone: tzinfo, layout: str = "%Y-%m-%d %H:%M") -> str:
     return UNKNOWN if seconds is None else datetime.fromtimestamp(seconds, zone).strftime(layout)
 

@@ -33,8 +33,9 @@ def to_json(answer: Answer) -> str:
 
 
 def to_csv(answer: Answer) -> str:
+    rows = answer.rows.with_columns(cs.list(cs.string()).list.join(" "))
     # A spreadsheet would run a cell that begins like a formula.
-    rows = _plain(answer.rows.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")))
+    rows = _plain(rows.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")))
     if answer.simulated:
         rows = rows.with_columns(simulated=pl.repeat(True, pl.len()))
     return rows.write_csv(float_scientific=False)

@@ -7,12 +7,13 @@ import polars as pl
 from forecast import paths, summary
 from forecast import spikes as spike_risk
 from forecast.ranking import WINDOW_FIELDS, rank_windows
-from forecast.selection import allowed_pools, current_pools
+from forecast.selection import allowed_pools, current_pools, usable_pools
 from forecast.series import Series
 from forecast.windows import Job
 from spotcast.advice import near_miss, winner_caveats
 from spotcast.answer import Answer
 from spotcast.asking import Query, answer_with, ask, past_steps
+from spotcast.evidence import capacity_warnings
 from spotcast.service import Service, View
 from storage import times
 from storage.frames import POOL_FIELDS
@@ -26,14 +27,14 @@ def best_window(service: Service, query: Query, job: Job, top: int) -> Answer:
         job.latest_start(times.now())  # an impossible deadline needs no collecting
 
     def work(view: View) -> Answer:
-        selection = current_pools(view.outlook, query.scope, view.now)
+        selection = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
         rankings = rank_windows(selection.pools, job, view.now)
         rows = pl.concat(ranking.windows.head(top) for ranking in rankings)
         misses = [near_miss(ranking, job) for ranking in rankings if ranking.windows.is_empty()]
         notices = selection.narrowed(rows, misses).notices
         notices += paths.caveats(rows, view.now, rows.select(pl.col("end").max()).item())
         answered = [ranking for ranking in rankings if not ranking.windows.is_empty()]
-        notices += winner_caveats(answered, job)
+        notices += [*capacity_warnings(answered, job), *winner_caveats(answered, job)]
         return replace(answer_with(view, rows.select(WINDOW_FIELDS), notices), rankings=answered)
 
     return ask(service, query, work, WINDOW_FIELDS, fitted=True)
@@ -68,12 +69,18 @@ def spikes(service: Service, query: Query, least: float) -> Answer:
 
 def hours(service: Service, query: Query) -> Answer:
     from forecast import hours as cheap_hours
+    from forecast.capacity_hours import DAYS_NEEDED
 
     def work(view: View) -> Answer:
         selection = current_pools(view.outlook, query.scope, view.now)
         series = Series(past_steps(service, view, selection.pools, cheap_hours.HISTORY_NEEDED))
-        profiles = cheap_hours.profiles(selection.pools, series, view.now)
+        scores = service.store.scores(view.now - cheap_hours.HISTORY_NEEDED, view.now)
+        profiles = cheap_hours.profiles(selection.pools, series, scores, view.now)
         notices = selection.notices
+        if (young := profiles.filter(pl.col("scored_days") < DAYS_NEEDED)).height:
+            days = young.select(pl.col("scored_days").max()).item()
+            message = f"{young.height} rows have {days} days of scores or fewer. Capacity by hour needs {DAYS_NEEDED}."
+            notices.append(Notice("few_scores", message))
         if short := profiles.filter(pl.col("weeks") < cheap_hours.FEWEST_WEEKS).height:
             message = f"{short} of {profiles.height} rows have under three weeks of prices, too few to prove a cycle."
             notices.append(Notice("short_history", message))
@@ -112,7 +119,7 @@ def backtest(service: Service, query: Query, job: Job, since: int, origins: int)
 
 def prices(service: Service, query: Query, since: int, by_region: bool) -> Answer:
     def work(view: View) -> Answer:
-        selection = current_pools(view.outlook, query.scope, view.now)
+        selection = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
         allowed = allowed_pools(view.outlook, query.scope).pools if by_region else selection.pools
         former = allowed.join(selection.pools, "pool_id", "anti")
         past = past_steps(service, view, allowed, since)

@@ -23,10 +23,15 @@ class Question(NamedTuple):
     layout: Layout
 
 
+def scope_of(settings: Settings, patterns: tuple[str, ...]) -> Scope:
+    demands = settings["max_interruption"], settings["min_score"]
+    return Scope(patterns, settings.limits, settings["product"], settings["max_age"], *demands)
+
+
 def _query(settings: Settings, flags: Flags) -> Query:
     patterns, notices = normalise_patterns(settings["types"])
-    scope = Scope(patterns, settings.limits, settings["product"], settings["max_age"])
-    text = flags["as_of"]
+    scope = scope_of(settings, patterns)
+    text = flags.get("as_of")
     if text is None or text.lower() == "latest":
         return Query(scope, None if text is None else "latest", settings["offline"], notices)
     as_of = settings.time("--as-of", text)
@@ -87,6 +92,12 @@ def _backtest(settings: Settings, flags: Flags) -> Question:
     return Question(ask, partial(tables.backtest, job=job))
 
 
+def _types(settings: Settings, flags: Flags) -> Question:
+    from spotcast import type_listing
+
+    return Question(partial(type_listing.types, query=_query(settings, flags)), type_listing.layout)
+
+
 def _status(settings: Settings, flags: Flags) -> Question:
     from spotcast import intake, intake_tables
 
@@ -102,5 +113,6 @@ QUESTIONS: dict[str, Callable[[Settings, Flags], Question]] = {
     "spikes": _spikes,
     "hours": _hours,
     "backtest": _backtest,
+    "types": _types,
     "status": _status,
 }

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from collector.report import Progress, Report, Request, no_progress
+from collector.report import Access, Progress, Report, Request, Scoring, no_progress
 from forecast import outlook_file
 from forecast.outlook import Outlook, describe
 from forecast.selection import Scope
 from spotcast.freshness import has_current_pools, needs_collecting
+from spotcast.settings import Settings
 from storage import times
 from storage.files import StoreFiles
+from storage.instance_types import normalise_patterns
 from storage.problems import BadInput, NoCredentials, Notice, SpotcastError
 
 if TYPE_CHECKING:
@@ -45,10 +47,18 @@ class Service:
     most_rows = 12_000_000  # a reply is built whole in memory
 
     def __init__(
-        self, files: StoreFiles, demo: bool = False, aws_timeout: float = 30, bar: ProgressBar = no_bar
+        self, files: StoreFiles, demo: bool = False, access: Access | None = None, bar: ProgressBar = no_bar
     ) -> None:
         self.files, self.demo, self.bar = files, demo, bar
-        self._aws_timeout = aws_timeout
+        self._access = access or Access()
+
+    @classmethod
+    def of(cls, settings: Settings, is_query: bool, bar: ProgressBar = no_bar) -> "Service":
+        # A query's flags change from call to call, and each change would use up AWS's daily cap on scores.
+        standing = settings.without_flags() if is_query else settings
+        scoring = Scoring(normalise_patterns(standing["scores"])[0], standing["nodes"], standing.limits)
+        access = Access(settings["aws_timeout"], settings["advisor_url"], scoring)
+        return cls(settings.files, settings["demo"], access, bar)
 
     @cached_property
     def store(self) -> "Store":
@@ -64,7 +74,13 @@ class Service:
         from collector.aws.collection import collect
 
         with self.bar("Collecting") as progress:
-            return collect(self.store, request, self._aws_timeout, progress)
+            return collect(self.store, request, self._access, progress)
+
+    def collect_specs(self, request: Request) -> Report:
+        from collector.aws.collection import collect_specs
+
+        with self.bar("Collecting"):
+            return collect_specs(self.store, request, self._access)
 
     def published(self) -> Outlook | None:
         return outlook_file.load(self.files.outlook, self.files.fingerprint())
@@ -91,7 +107,7 @@ class Service:
         notices: list[Notice] = []
         not_collected = None
         if not (offline or outlook.simulated) and needs_collecting(outlook, scope, times.now()):
-            notices, not_collected = self._collect_for(scope)
+            notices, not_collected = self.try_collecting(self.collect, scope)
             if outlook.fingerprint != self.files.fingerprint():
                 outlook = self._describe(None)
         now = times.now()
@@ -118,9 +134,10 @@ class Service:
             if not (outlook.coverage["until"] > times.now() - times.HOUR).any():
                 self.collect(Request())
 
-    def _collect_for(self, scope: Scope) -> tuple[list[Notice], Notice | None]:
+    def try_collecting(self, collect: Callable[[Request], Report], scope: Scope) -> tuple[list[Notice], Notice | None]:
+        """What to tell the user, and why nothing was collected if so."""
         try:
-            report = self.collect(Request(scope.patterns, scope.limits, scope.product))
+            report = collect(Request(scope.patterns, scope.limits, scope.product))
         except BadInput:
             raise
         except SpotcastError as error:

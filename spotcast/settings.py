@@ -48,6 +48,14 @@ def _token(text: str) -> str:
     return text.strip()
 
 
+def _url_or_off(text: str) -> str | None:
+    if text.lower() in ("off", "false"):
+        return None
+    if not re.fullmatch(r"https?://\S+", text.strip()):
+        raise ValueError("write an address that begins with http:// or https://, or off.")
+    return text.strip()
+
+
 @dataclass(frozen=True)
 class Setting:
     parse: Callable[[str], Any]
@@ -72,6 +80,10 @@ SETTINGS = {
     "duration": Setting(partial(units.parse_duration, least=MINUTE, most=LONGEST_JOB), "8h"),
     "nodes": Setting(partial(_whole, 100_000), "1"),
     "within": Setting(units.parse_duration, "7d"),
+    "max_interruption": Setting(units.parse_probability),
+    "min_score": Setting(partial(_whole, 10)),
+    "scores": Setting(str, is_list=True),
+    "advisor_url": Setting(_url_or_off, "https://spot-bid-advisor.s3.amazonaws.com/spot-advisor-data.json"),
     "listen": Setting(units.parse_address, "127.0.0.1:9754"),
     "interval": Setting(partial(units.parse_duration, least=1, most=DAY), "15m"),
     "max_series": Setting(partial(_whole, 10**8), "20000"),
@@ -142,6 +154,13 @@ class Settings:
         path = Path(str(named)).expanduser() if named else platformdirs.user_config_path("spotcast") / "config.toml"
         in_file = _read_config(path) if named or os.path.isfile(path) else {}  # noqa: PTH113 (never raises)
         self._sources = [("the options", _given(flags, environment)), ("the config file", in_file)]
+        self._variables = _given({}, environment)
+
+    def without_flags(self) -> "Settings":
+        """What stands from one command to the next."""
+        settings = copy.copy(self)
+        settings._sources = [("the variables", self._variables), self._sources[-1]]
+        return settings
 
     def under(self, flags: Mapping[str, object], origin: str) -> "Settings":
         """With a request's flags on top. The limits beneath still bind."""

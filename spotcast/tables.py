@@ -6,7 +6,7 @@ from datetime import tzinfo
 import polars as pl
 
 from forecast.windows import Job
-from spotcast import charts, display
+from spotcast import charts, display, evidence
 from spotcast.advice import Row, advise
 from spotcast.answer import Answer
 from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate, swing
@@ -38,6 +38,7 @@ def best_window(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
         Column("80% range", lambda row: dollar_range(row["cost_low_usd"], row["cost_high_usd"])),
         Column("Saving", saving),
         number_column("Spike", "spike_probability", chance),
+        *evidence.columns(answer.rows),
     ]
     for ranking in answer.rankings:
         name = ranking.instance_type
@@ -48,7 +49,8 @@ def best_window(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
         yield f"{display.printable(title)}\n{table(answer.rows.filter(instance_type=name), columns)}"
     yield Prose(
         f"{_age(answer.rows, answer.as_of, zone)} Saving is against on-demand. Spike is the chance of a 10% rise "
-        "within 72 hours. Costs leave out interruptions, and a price does not promise capacity."
+        f"within 72 hours. {evidence.legend(answer.rows, zone)} Costs leave out interruptions, and a price does not "
+        "promise capacity."
     )
 
 
@@ -64,12 +66,14 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
             number_column("Max", "max_usd_per_hour", rate),
             number_column("On-demand", "on_demand_usd_per_hour", rate),
             number_column("Saving", "saving_ratio", percent),
+            *evidence.columns(answer.rows),
         ],
     )
     zones = " Current is the region's cheapest zone; the rest cover all of its zones." if by_region else ""
     yield Prose(
         f"USD per hour. Mean (weighted by time), min and max are over the last {spell_duration(since)}.{zones} "
-        f"Saving is current against on-demand. {_age(answer.rows, answer.as_of, zone)}"
+        f"Saving is current against on-demand. {evidence.legend(answer.rows, zone)} "
+        + _age(answer.rows, answer.as_of, zone)
     )
 
 
@@ -130,7 +134,13 @@ def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
         local = "" if row["time_zone"] is None else f", {row['cheapest_hour_local']:02}:00 local"
         return f"{row['cheapest_hour_utc']:02}:00 UTC{local}"
 
+    def capacity(row: Row) -> str:
+        if row["capacity_reliable"]:
+            return f"{row['best_capacity_hour_utc']:02}:00 UTC, +{row['capacity_swing_points']:.1f}"
+        return display.UNKNOWN if row["capacity_reliable"] is None else "no pattern"
+
     rows = answer.rows
+    scored = rows["capacity_reliable"].count()
     daily, weekly = rows.filter("reliable"), rows.filter("weekly_reliable")
     if daily.height:
         best = daily.sort("swing_ratio").row(-1, named=True)
@@ -163,8 +173,14 @@ def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
             Column("Cheapest hour", cheapest, is_number=False),
             number_column("Weekly swing", "weekly_swing_ratio", swing),
             Column("Cheapest day", lambda row: row["cheapest_weekday_utc"] if row["weekly_reliable"] else "-", False),
+            *([Column("Best capacity", capacity, is_number=False)] if scored else []),
         ],
     )
+    if scored:
+        yield Prose(
+            "Best capacity is the hour with the highest placement scores, and its lead over the worst, in points. "
+            "It is named only where the pattern held on later days."
+        )
     if answer.profiles is not None:
         yield from charts.heat_map(answer.profiles, answer.as_of, zone)
     yield Prose(

@@ -1,6 +1,6 @@
 """The frames that pass between packages. Times are whole seconds, and prices USD per hour."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
@@ -16,6 +16,7 @@ IMPORT_ACCOUNT = "import"
 # The one part of a collection that must succeed.
 SPOT_PRICES = "spot prices"
 ON_DEMAND_PRICES = "on-demand prices"
+INSTANCE_SPECS = "instance specs"
 
 # AWS repeats a live pool's price daily, so a pool that is silent for this long has been withdrawn.
 SILENCE_LIMIT = 48 * HOUR
@@ -30,6 +31,13 @@ _NUMBER = pl.Float64()
 
 RECORDS = pl.Schema(dict.fromkeys(POOL_FIELDS, _TEXT) | {"time": _WHOLE, "usd_per_hour": _NUMBER})
 ON_DEMAND = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"since": _WHOLE, "confirmed_at": _WHOLE, "usd_per_hour": _NUMBER})
+_HELD = {"since": _WHOLE, "confirmed_at": _WHOLE}
+INTERRUPTION_RATES = pl.Schema(dict.fromkeys(MARKET, _TEXT) | _HELD | {"low_ratio": _NUMBER, "high_ratio": _NUMBER})
+QUOTAS = pl.Schema(dict.fromkeys(["provider", "region", "series"], _TEXT) | _HELD | {"vcpus": _WHOLE})
+SCORES = pl.Schema(
+    dict.fromkeys(["provider", "region", "zone_id", "instance_type"], _TEXT)
+    | dict.fromkeys(["nodes", "time", "score"], _WHOLE)
+)
 ZONES = pl.Schema(dict.fromkeys(["provider", "region", "name", "zone_id", "kind"], _TEXT))
 SPECS = pl.Schema(
     {
@@ -82,6 +90,9 @@ class Catalogue:
     zones: pl.DataFrame | None = None
     specs: pl.DataFrame | None = None
     on_demand: pl.DataFrame | None = None
+    interruption_rates: pl.DataFrame | None = None
+    quotas: pl.DataFrame | None = None
+    scores: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,9 @@ class Attempt:
     error: str | None = None
     subject: str = ""  # for a part that is fetched piece by piece
 
+    def failed(self, cause: str) -> "Attempt":
+        return replace(self, error=cause)
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -107,6 +121,9 @@ class Snapshot:
     specs: pl.DataFrame
     offerings: pl.DataFrame  # provider, region, instance_type, accelerator
     attempts: pl.DataFrame  # provider, region, part, subject, attempted_at, succeeded_at, error, failures_in_a_row
+    interruption_rates: pl.DataFrame  # the latest of each, as are the next two
+    quotas: pl.DataFrame
+    scores: pl.DataFrame
     regions: list[str] = field(default_factory=list)  # enabled in the account
     simulated: bool = False
     fingerprint: str = ""

@@ -4,36 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from storage.hardware import AWS_FAMILIES, usual_hardware
 from storage.limits import is_glob
 from storage.problems import Notice, did_you_mean
 
 EVERY_TYPE = "*"
 
-# For stores without specs. Counts differ by size, so they stay unknown there.
-_FAMILIES_BY_ACCELERATOR = {
-    "A100": ("p4d", "p4de"),
-    "A10G": ("g5",),
-    "B200": ("p6-b200",),
-    "B300": ("p6-b300",),
-    "Gaudi HL-205": ("dl1",),
-    "GB200": ("p6e-gb200",),
-    "H100": ("p5",),
-    "H200": ("p5e", "p5en"),
-    "Inferentia": ("inf1",),
-    "Inferentia2": ("inf2",),
-    "K520": ("g2",),
-    "K80": ("p2",),
-    "L4": ("g6", "g6f", "gr6", "gr6f"),
-    "L40S": ("g6e",),
-    "M60": ("g3", "g3s"),
-    "Radeon Pro V520": ("g4ad",),
-    "T4": ("g4dn",),
-    "T4g": ("g5g",),
-    "Trainium": ("trn1", "trn1n"),
-    "Trainium2": ("trn2", "trn2u"),
-    "V100": ("p3", "p3dn"),
-}
-_ACCELERATOR_BY_FAMILY = {family: name for name, group in _FAMILIES_BY_ACCELERATOR.items() for family in group}
 _ACCELERATOR_SERIES = re.compile(r"(p|g|gr|trn|inf|dl)\d")
 
 # Instance type to the name of its accelerator, where it has one and that is known.
@@ -52,7 +28,7 @@ def relative_size(instance_type: str) -> float | None:
 
 
 def by_family(instance_types: Iterable[str]) -> dict[str, str | None]:
-    return {name: _ACCELERATOR_BY_FAMILY.get(family(name)) for name in instance_types}
+    return {name: usual_hardware(name).accelerator for name in instance_types}
 
 
 def _accelerator_word(name: str | None) -> str:
@@ -95,8 +71,8 @@ def normalise_patterns(words: Iterable[str]) -> tuple[tuple[str, ...], list[Noti
 
 def type_words(known: Accelerators) -> set[str]:
     """Every word that is known to select something, stored or not."""
-    chips = {*known.values(), *_FAMILIES_BY_ACCELERATOR} - {None}
-    return {*known, *map(family, known), *_ACCELERATOR_BY_FAMILY, *map(_accelerator_word, chips)}
+    chips = {*known.values(), *(usual.accelerator for usual in AWS_FAMILIES.values())} - {None}
+    return {*known, *map(family, known), *AWS_FAMILIES, *map(_accelerator_word, chips)}
 
 
 def suggest_type(pattern: str, known: Accelerators) -> str:

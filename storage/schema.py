@@ -31,6 +31,19 @@ MIGRATIONS: Sequence[str] = (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
         since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL
     );
+    CREATE TABLE interruption_rates (
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, low_ratio DOUBLE NOT NULL, high_ratio DOUBLE NOT NULL
+    );
+    -- A series is how the names of the types under one quota begin: p, inf, or p5 where that has its own.
+    CREATE TABLE quotas (
+        provider TEXT NOT NULL, region TEXT NOT NULL, series TEXT NOT NULL,
+        since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, vcpus BIGINT NOT NULL
+    );
+    CREATE TABLE placement_scores (
+        provider TEXT NOT NULL, region TEXT NOT NULL, zone_id TEXT NOT NULL, instance_type TEXT NOT NULL,
+        nodes BIGINT NOT NULL, time BIGINT NOT NULL, score BIGINT NOT NULL
+    );
     CREATE TABLE zones (
         provider TEXT NOT NULL, region TEXT NOT NULL, name TEXT NOT NULL, zone_id TEXT NOT NULL, kind TEXT,
         account TEXT NOT NULL

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from storage import reading, writing
+from storage import evidence, reading, writing
 from storage.database import Database
 from storage.files import StoreFiles
 from storage.frames import OWN_ACCOUNT, RECORDS, Attempt, Catalogue, Snapshot, Source, Window
@@ -70,6 +70,12 @@ class Store:
                     writing.replace_specs(connection, catalogue.provider, catalogue.region, catalogue.specs)
                 if catalogue.on_demand is not None:
                     writing.add_current_on_demand(connection, catalogue.on_demand)
+                if catalogue.interruption_rates is not None:
+                    evidence.observe(connection, "interruption_rates", catalogue.interruption_rates)
+                if catalogue.quotas is not None:
+                    evidence.observe(connection, "quotas", catalogue.quotas)
+                if catalogue.scores is not None:
+                    evidence.add_scores(connection, catalogue.scores)
             if windows:
                 load_id = writing.begin_load(connection, source, None, OWN_ACCOUNT, now)
                 records = pl.concat([window.records for window in windows])
@@ -138,6 +144,10 @@ class Store:
         with self.database.read() as connection:
             return reading.records(connection, since, until, pool_ids)
 
+    def scores(self, since: int, until: int) -> pl.DataFrame:
+        with self.database.read() as connection:
+            return evidence.scores(connection, since, until)
+
     def time_span(self, pool_ids: Sequence[int], since: int, until: int) -> Interval | None:
         with self.database.read() as connection:
             return reading.time_span(connection, pool_ids, since, until)
@@ -156,6 +166,9 @@ class Store:
                 specs=reading.specs(connection),
                 offerings=reading.offerings(connection),
                 attempts=reading.attempts(connection),
+                interruption_rates=evidence.in_force(connection, "interruption_rates", until),
+                quotas=evidence.in_force(connection, "quotas", until),
+                scores=evidence.latest_scores(connection, until),
                 regions=reading.enabled_regions(connection),
                 simulated=reading.is_simulated(connection),
                 fingerprint=self.database.files.fingerprint(),

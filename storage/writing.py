@@ -17,7 +17,7 @@ _SAME_POOL = " AND ".join(
 )
 
 
-def _with(connection: DuckDBPyConnection, **frames: pl.DataFrame) -> DuckDBPyConnection:
+def with_frames(connection: DuckDBPyConnection, **frames: pl.DataFrame) -> DuckDBPyConnection:
     for name, frame in frames.items():
         connection.register(name, frame.to_arrow())
     return connection
@@ -61,7 +61,7 @@ def add_records(
         zone_id="availability_zone_id",
         zone_name=pl.when(pl.col("availability_zone_id").is_null()).then("availability_zone"),
     )
-    _with(connection, batch=batch).execute(f"""
+    with_frames(connection, batch=batch).execute(f"""
         INSERT INTO pools BY NAME
         SELECT (SELECT coalesce(max(pool_id), 0) FROM pools)
                    + row_number() OVER (ORDER BY {_MARKET}, zone_id, zone_name) AS pool_id, *
@@ -90,7 +90,7 @@ def add_records(
 
 
 def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame, source: Source) -> None:
-    _with(connection, batch=coverage.select(COVERAGE.names())).execute(
+    with_frames(connection, batch=coverage.select(COVERAGE.names())).execute(
         "INSERT INTO coverage SELECT *, ? FROM batch EXCEPT SELECT * FROM coverage", [source]
     )
 
@@ -126,7 +126,7 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
 
 
 def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
-    _with(connection, batch=prices).execute("""
+    with_frames(connection, batch=prices).execute("""
         INSERT INTO on_demand_prices
         SELECT * REPLACE (usd_per_hour::DECIMAL(12, 6) AS usd_per_hour) FROM batch EXCEPT FROM on_demand_prices
     """)
@@ -142,7 +142,7 @@ def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) 
         ) batch LEFT JOIN on_demand_prices USING ({_MARKET})
         QUALIFY row_number() OVER (PARTITION BY {_MARKET} ORDER BY confirmed_at DESC, on_demand_prices.since DESC) = 1
     """
-    _with(connection, latest=fetch(_with(connection, batch=prices), latest)).execute(f"""
+    with_frames(connection, latest=fetch(with_frames(connection, batch=prices), latest)).execute(f"""
         MERGE INTO on_demand_prices USING latest
         ON {" AND ".join(f"on_demand_prices.{key} = latest.{key}" for key in MARKET)}
             AND confirmed_at = seen_at AND usd_per_hour = seen AND seen = listed
@@ -156,7 +156,7 @@ def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) 
 
 def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str) -> None:
     """Our own names follow the credentials in use. Names from files are only ever added to."""
-    _with(connection, batch=zones)
+    with_frames(connection, batch=zones)
     if account == OWN_ACCOUNT:
         connection.execute(
             """
@@ -192,7 +192,7 @@ def name_zones_of(connection: DuckDBPyConnection, records: pl.DataFrame, account
 
 
 def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, specs: pl.DataFrame) -> None:
-    _with(connection, batch=specs.unique("instance_type")).execute("""
+    with_frames(connection, batch=specs.unique("instance_type")).execute("""
         DELETE FROM specs WHERE (provider, instance_type) IN (
             SELECT (provider, instance_type) FROM (SELECT * FROM batch EXCEPT SELECT * FROM specs)
         );
@@ -216,7 +216,7 @@ def replace_enabled_regions(connection: DuckDBPyConnection, provider: str, regio
 def note_attempts(connection: DuckDBPyConnection, attempts: Sequence[Attempt]) -> None:
     batch = pl.DataFrame(map(asdict, attempts), schema_overrides={"error": pl.String})
     # A failure is forgotten once any later try at its part works, even for another subject.
-    _with(connection, batch=batch).execute("""
+    with_frames(connection, batch=batch).execute("""
         UPDATE attempts SET error = NULL
         WHERE error IS NOT NULL AND (provider, region, part) IN (SELECT (provider, region, part) FROM batch);
         MERGE INTO attempts USING batch USING (provider, region, part, subject)

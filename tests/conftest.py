@@ -32,6 +32,7 @@ def isolated(monkeypatch, tmp_path):
     for name, value in {
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+        "SPOTCAST_ADVISOR_URL": "http://127.0.0.1:9",
         "AWS_CONFIG_FILE": tmp_path / "no-aws-config",
         "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "no-aws-credentials",
         "BOTO_CONFIG": tmp_path / "no-boto-config",

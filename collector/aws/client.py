@@ -12,7 +12,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.utils import parse_timestamp
 
-from collector.aws.failures import CallFailed, explain
+from collector.aws.failures import explain
+from collector.calls import CallFailed
 from collector.parallel import with_deadline
 from storage.problems import BadInput, NoCredentials
 
@@ -36,7 +37,7 @@ def _parse_time(value: Any) -> datetime:
 @dataclass(frozen=True)
 class Client:
     boto: Any
-    service: str
+    service: str  # as IAM names it
     timeout: float
 
     def call(self, action: str, **parameters: object) -> Reply:
@@ -94,6 +95,9 @@ class Aws:
     def pricing(self) -> Client:
         return self._client("pricing", _PRICING_REGION)
 
+    def quotas(self, region: str) -> Client:
+        return self._client("service-quotas", region)
+
     def _client(self, service: str, region: str) -> Client:
         config = Config(
             retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
@@ -101,6 +105,7 @@ class Aws:
             read_timeout=self._timeout / 2,
         )
         try:
-            return Client(self._session.client(service, region_name=region, config=config), service, self._timeout)
+            boto = self._session.client(service, region_name=region, config=config)
         except (BotoCoreError, ValueError) as error:
             raise BadInput(f"Can't address {service} in {region}: {error}. Check the AWS settings.") from error
+        return Client(boto, boto.meta.service_model.signing_name, self._timeout)

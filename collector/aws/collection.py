@@ -1,22 +1,26 @@
-"""One collection from AWS: regions in parallel, stored as they arrive, then on-demand prices."""
+"""One collection from AWS: regions in parallel, stored as they arrive, then what adds to their prices."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
+from collector.aws import advisor
 from collector.aws.client import Aws, Client
 from collector.aws.on_demand import fetch_on_demand
-from collector.aws.region_work import Advance, Event, RegionWork, cause_of, recently_fetched
+from collector.aws.quotas import fetch_quotas
+from collector.aws.region_work import RegionWork
 from collector.aws.regions import choose_regions
-from collector.parallel import interleave
-from collector.report import RETENTION, Progress, RegionResult, Report, Request, no_progress
+from collector.aws.scores import score_events
+from collector.calls import cause_of
+from collector.report import RETENTION, Access, Progress, Report, Request, no_progress
+from collector.run import Event, Run, daily, recently_fetched
 from storage import times
-from storage.frames import ON_DEMAND_PRICES, SPOT_PRICES, Attempt, Catalogue, Window
+from storage.frames import ON_DEMAND_PRICES, Attempt, Catalogue
 from storage.instance_types import Accelerators, by_family, matching_types, select_types, suggest_type
 from storage.places import AWS
-from storage.problems import BadInput, Notice, did_you_mean, some_of, source_unavailable
+from storage.problems import BadInput, Notice, did_you_mean, some_of
 from storage.products import EC2_NAMES
 from storage.store import Holdings, Store
 
@@ -24,32 +28,23 @@ from storage.store import Holdings, Store
 _PRICING_THREADS = 3
 # A region's whole price list takes about this many calls, where one type's takes one.
 _CALLS_PER_PRICE_LIST = 10
+_QUOTAS = "spot quotas"
 
 
-def collect(store: Store, request: Request, timeout: float, progress: Progress = no_progress) -> Report:
+def collect(store: Store, request: Request, access: Access, progress: Progress = no_progress) -> Report:
     if request.product not in EC2_NAMES:
         suggestion = did_you_mean(request.product, EC2_NAMES)
         raise BadInput(f"Can't collect the product {request.product!r}. Choose from {some_of(EC2_NAMES)}.{suggestion}")
-    held = store.holdings()
-    aws = Aws(timeout)
-    choice = choose_regions(aws, request.limits, held.regions)
-    run = _Run(store, times.now(), [*choice.regions, *choice.refused], progress)
-    run.notices += choice.notices
+    held, aws = store.holdings(), Aws(access.timeout)
+    run, clients = _begin(store, held, aws, request, progress)
     if request.since > RETENTION:
         request = replace(request, since=RETENTION)
         message = "AWS keeps 90 days of history, so no more was asked for. `forecast import` loads older files."
         run.notices.append(Notice("since_cut", message))
-    if choice.enabled is not None and choice.enabled != held.regions:
-        store.set_enabled_regions(AWS, choice.enabled)
-
     names = aws.type_names()
     if set(names) != set(held.offerings.filter(provider=AWS, region="")["instance_type"]):
         store.set_type_names(AWS, names)
-    for region, cause in choice.refused.items():
-        run.results[region].error = cause
-    work = [RegionWork(aws.ec2(region), region, request, held, names, run.now).events() for region in choice.regions]
-    for events in interleave(work):
-        run.store(events)
+    run.drain([RegionWork(ec2, region, request, held, names, run.now).events() for region, ec2 in clients.items()])
 
     reached = [result.region for result in run.results.values() if result.records or not result.error]
     if reached:
@@ -59,8 +54,13 @@ def collect(store: Store, request: Request, timeout: float, progress: Progress =
         absent = [pattern for pattern in request.patterns if not matching_types(pattern, stored)]
         # A type's on-demand prices also tell where else it is sold.
         priced = select_types(request.patterns, stored) + (select_types(absent, real) if absent else [])
-        for events in interleave(_on_demand_work(aws.pricing(), request.product, priced, held, reached, run.now)):
-            run.store(events)
+        run.drain(
+            [
+                *_on_demand_work(aws.pricing(), request.product, priced, held, reached, run.now),
+                *_evidence_work(aws, access, request.product, held, reached, run.now),
+                score_events({region: clients[region] for region in reached}, access.scoring, held, run.now),
+            ]
+        )
         if absent:
             held, any_failed = store.holdings(), bool(run.report().failed)
             reasons = (_why_absent(pattern, real, held) for pattern in absent)
@@ -70,51 +70,46 @@ def collect(store: Store, request: Request, timeout: float, progress: Progress =
     return run.report()
 
 
-class _Run:
-    def __init__(self, store: Store, now: int, regions: Sequence[str], progress: Progress) -> None:
-        self._store, self._progress = store, progress
-        self.now = now
-        self.results = {region: RegionResult(AWS, region) for region in sorted(regions)}
-        self.notices: list[Notice] = []
-        self._done = dict.fromkeys(regions, 0.0)
-        self._failed_extras: list[Attempt] = []
+def collect_specs(store: Store, request: Request, access: Access) -> Report:
+    """Each region's zones and types, without prices."""
+    held = store.holdings()
+    run, clients = _begin(store, held, Aws(access.timeout), request, no_progress)
+    run.drain([RegionWork(ec2, region, request, held, (), run.now).catalogue() for region, ec2 in clients.items()])
+    return run.report()
 
-    def store(self, events: Sequence[Event]) -> None:
-        windows = [event for event in events if isinstance(event, Window)]
-        catalogues = [event for event in events if isinstance(event, Catalogue)]
-        attempts = [event for event in events if isinstance(event, Attempt)]
-        self.notices += [event for event in events if isinstance(event, Notice)]
-        if windows or catalogues or attempts:
-            for region, count in self._store.add_collected("aws", self.now, windows, catalogues, attempts).items():
-                self.results[region].new_records += count
-        for window in windows:
-            self.results[window.region].listed = True
-            self.results[window.region].records += window.records.height
-        for event in events:
-            if isinstance(event, Advance):
-                self._done[event.region] += event.share
-        for attempt in attempts:
-            if attempt.part == SPOT_PRICES:
-                self.results[attempt.region].error = attempt.error
-                self._done[attempt.region] = 1
-            elif attempt.error:
-                self._failed_extras.append(attempt)
-        # One more unit of work stands for the on-demand prices.
-        self._progress(sum(self._done.values()), len(self._done) + 1)
 
-    def report(self) -> Report:
-        """Regions that failed in the same way share one notice."""
-        failed = {result.region: result.error for result in self.results.values() if result.error}
-        regions: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for attempt in self._failed_extras:
-            if attempt.region not in failed:
-                regions[attempt.part, str(attempt.error)].append(attempt.region)
-        notices = list(self.notices)
-        notices += [source_unavailable(part, names, cause) for (part, cause), names in sorted(regions.items())]
-        for cause in sorted(set(failed.values())):
-            names = [region for region in failed if failed[region] == cause]
-            notices.append(Notice("region_failed", f"{', '.join(names)}: {cause}."))
-        return Report(list(self.results.values()), notices)
+def _begin(
+    store: Store, held: Holdings, aws: Aws, request: Request, progress: Progress
+) -> tuple[Run, dict[str, Client]]:
+    choice = choose_regions(aws, request.limits, held.regions)
+    run = Run(store, "aws", times.now(), [*choice.regions, *choice.refused], progress)
+    run.notices += choice.notices
+    if choice.enabled is not None and choice.enabled != held.regions:
+        store.set_enabled_regions(AWS, choice.enabled)
+    for region, cause in choice.refused.items():
+        run.results[region].error = cause
+    return run, {region: aws.ec2(region) for region in choice.regions}
+
+
+def _evidence_work(
+    aws: Aws, access: Access, product: str, held: Holdings, regions: Sequence[str], now: int
+) -> Iterator[Iterator[Event]]:
+    # These only add columns, so they get less patience than prices.
+    patience = access.timeout / 2
+
+    def quotas(client: Client, region: str) -> Catalogue:
+        return Catalogue(AWS, region, quotas=fetch_quotas(replace(client, timeout=patience), region, now))
+
+    def bands(url: str) -> Catalogue:
+        return Catalogue(AWS, "", interruption_rates=advisor.fetch_bands(url, product, patience, now))
+
+    fresh = recently_fetched(held.attempts, AWS, _QUOTAS, now)
+    for region in regions:
+        if (region, "") not in fresh:  # a client takes a while to build
+            yield daily(held.attempts, Attempt(AWS, region, _QUOTAS, now), partial(quotas, aws.quotas(region), region))
+    if access.advisor_url and product in advisor.PRODUCTS.values():
+        attempt = Attempt(AWS, "", "interruption bands", now, subject=product)
+        yield daily(held.attempts, attempt, partial(bands, access.advisor_url))
 
 
 def _stored_types(held: Holdings, product: str) -> Accelerators:
@@ -130,7 +125,7 @@ def _on_demand_work(
         listings = [(region, product, {"regionCode": region}) for region in regions]
     else:
         listings = [("", f"{product} {name}", {"instanceType": name}) for name in types]
-    fresh = recently_fetched(held.attempts, ON_DEMAND_PRICES, now)
+    fresh = recently_fetched(held.attempts, AWS, ON_DEMAND_PRICES, now)
     due = [listing for listing in listings if listing[:2] not in fresh]
 
     def fetch(share: Sequence[tuple[str, str, dict[str, str]]]) -> Iterator[Event]:

@@ -2,6 +2,7 @@
 
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError, ReadTimeoutError
 
+from collector.calls import CallFailed
 from storage.times import spell_duration
 
 _THROTTLED = "AWS is throttling this account. `forecast collect` fetches what is missing"
@@ -12,6 +13,7 @@ _CAUSES = {
     "RequestLimitExceeded": _THROTTLED,
     "Throttling": _THROTTLED,
     "ThrottlingException": _THROTTLED,
+    "TooManyRequestsException": _THROTTLED,
     "UnauthorizedOperation": _DENIED,
     "AccessDenied": _DENIED,
     "AccessDeniedException": _DENIED,
@@ -27,17 +29,6 @@ _CAUSES = {
 _LONGEST_QUOTE = 200
 
 
-class CallFailed(Exception):
-    def __init__(self, message: str, code: str = "", unreachable: bool = False) -> None:
-        super().__init__(message)
-        self.code = code
-        self.unreachable = unreachable
-
-    @property
-    def denied(self) -> bool:
-        return _CAUSES.get(self.code) == _DENIED
-
-
 def explain(error: Exception, permission: str, timeout: float) -> CallFailed:
     # AWS's own words are left out where we know the code: a denial quotes the caller's account and role.
     if isinstance(error, ClientError):
@@ -45,7 +36,7 @@ def explain(error: Exception, permission: str, timeout: float) -> CallFailed:
         code = str(details.get("Code", ""))
         quoted = f"AWS answered: {str(details.get('Message', ''))[:_LONGEST_QUOTE]}"
         cause = _CAUSES[code].format(permission=permission) if code in _CAUSES else quoted
-        return CallFailed(f"{cause} ({code})", code)
+        return CallFailed(f"{cause} ({code})", code, denied=_CAUSES.get(code) == _DENIED)
     if isinstance(error, TimeoutError | ReadTimeoutError):
         message = f"timed out with no answer in {spell_duration(timeout)}. `forecast collect` fetches what is missing"
         return CallFailed(message, unreachable=True)

@@ -1,46 +1,25 @@
 """Everything that is fetched from one region, as a stream of things to store."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import polars as pl
 
 from collector.aws.catalogue import fetch_specs, fetch_zones
 from collector.aws.client import Client
-from collector.aws.failures import CallFailed
 from collector.aws.spot_prices import SpotPrices
+from collector.calls import CallFailed, cause_of
 from collector.plan import plan_listings
 from collector.report import Request
-from storage.frames import SPOT_PRICES, Attempt, Catalogue, Window
+from collector.run import Advance, Event, recently_fetched
+from storage.frames import INSTANCE_SPECS, SPOT_PRICES, Attempt, Catalogue, Window
 from storage.instance_types import EVERY_TYPE, by_family, types_to_list
 from storage.places import AWS
 from storage.problems import Notice
 from storage.store import Holdings
-from storage.times import DAY
 
 ZONES = "zones"
-SPECS = "instance specs"
-CATALOGUE_LIFETIME = DAY
-
-
-@dataclass(frozen=True)
-class Advance:
-    region: str
-    share: float  # of that region's work
-
-
-Event = Window | Catalogue | Attempt | Notice | Advance
-
-
-def recently_fetched(attempts: pl.DataFrame, part: str, now: int) -> set[tuple[str, str]]:
-    """The regions and subjects for which `part` needs no refresh."""
-    recent = attempts.filter(pl.col("succeeded_at").is_between(now - CATALOGUE_LIFETIME, now), provider=AWS, part=part)
-    return set(recent.select("region", "subject").iter_rows())
-
-
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, CallFailed) else f"unexpected reply ({type(error).__name__}: {error})"
 
 
 class RegionWork:
@@ -56,7 +35,7 @@ class RegionWork:
     def events(self) -> Iterator[Event]:
         answered = False
         try:
-            for event in chain(self._catalogue(), self._prices()):
+            for event in chain(self.catalogue(), self._prices()):
                 answered |= isinstance(event, Catalogue | Window)
                 yield event
         except Exception as error:  # whatever a region sends costs only that region
@@ -66,7 +45,7 @@ class RegionWork:
             if answered or self._held.attempts.filter(self._here, part=SPOT_PRICES).drop_nulls("error").is_empty():
                 yield Attempt(AWS, self._region, SPOT_PRICES, self._now)
 
-    def _catalogue(self) -> Iterator[Event]:
+    def catalogue(self) -> Iterator[Event]:
         # These only add columns, so they get less patience than prices.
         ec2 = replace(self._ec2, timeout=self._ec2.timeout / 2)
 
@@ -78,9 +57,9 @@ class RegionWork:
             self._specs = fetch_specs(ec2)
             return Catalogue(AWS, self._region, specs=self._specs)
 
-        parts: dict[str, Callable[[], Catalogue]] = {ZONES: zones, SPECS: specs}
+        parts: dict[str, Callable[[], Catalogue]] = {ZONES: zones, INSTANCE_SPECS: specs}
         for part, fetch in parts.items():
-            if (self._region, "") in recently_fetched(self._held.attempts, part, self._now):
+            if (self._region, "") in recently_fetched(self._held.attempts, AWS, part, self._now):
                 continue
             try:
                 yield fetch()

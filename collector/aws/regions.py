@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from collector.aws.client import Aws
-from collector.aws.failures import CallFailed
+from collector.calls import CallFailed
 from storage.limits import Limits
 from storage.places import ALWAYS_ENABLED, REGION_SHAPE, REGIONS
 from storage.problems import BadInput, Notice, SpotcastError, did_you_mean

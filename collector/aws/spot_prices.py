@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from collector.aws.client import Client, Reply
-from collector.aws.failures import CallFailed
+from collector.calls import CallFailed
 from collector.plan import Listing
 from collector.report import RETENTION
 from storage import times

@@ -15,7 +15,9 @@ from storage.problems import BadInput
 @click.command()
 @options.any_types
 @options.since("90d", "How far back to fill in. AWS keeps 90 days.")
+@options.scores
 @options.regions
+@options.product
 @options.common
 def collect(since: int, **flags: Any) -> int:
     """Fetch the spot prices that are not stored yet from AWS.
@@ -84,7 +86,10 @@ def backup(file: Path, **flags: Any) -> int:
 @options.setting("interval", "DURATION", "How often to collect.")
 @options.setting("max_series", "N", "The most per-pool series to publish.")
 @options.setting("log_format", "text|json", "How to write the log.")
+@options.scores
+@options.evidence
 @options.regions
+@options.product
 @options.zones
 @options.switch("offline", "Serve what is stored, and collect nothing.")
 @options.max_age

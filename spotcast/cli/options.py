@@ -69,17 +69,24 @@ regions = together(
     setting("region", "NAME", "Only these regions. Repeatable; globs work."),
     setting("exclude_region", "NAME", "Not these regions. Repeatable; globs work."),
     setting("area", "NAME", f"Only regions in this area: {', '.join(AREAS)}. eu is the member states."),
-    setting("product", "NAME", "The operating system: linux, windows, rhel, suse or ubuntu-pro."),
 )
+product = setting("product", "NAME", "The operating system: linux, windows, rhel, suse or ubuntu-pro.")
 zones = together(
     setting("zone", "NAME", "Only these zones, by name or id. Repeatable; globs work."),
     switch("local_zones", "Also rank Local and Wavelength Zones."),
 )
+evidence = together(
+    setting("max_interruption", "RATE", "Leave out pools whose interruption band reaches above this, such as 10%."),
+    setting("min_score", "1..10", "Leave out pools with a lower placement score."),
+)
+scores = setting("scores", "TYPE", "Also collect placement scores for this type. Repeatable.")
+offline = switch("offline", "Don't collect first.")
 query = together(
     regions,
+    product,
     zones,
     click.option("--as-of", metavar="TIME|latest", help="Answer from the records up to then. Implies --offline."),
-    switch("offline", "Don't collect first."),
+    offline,
     max_age,
     demo,
     common,

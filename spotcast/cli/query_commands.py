@@ -20,6 +20,7 @@ from storage import times
 @click.option("--max-price", type=options.DOLLARS, help="The most that one node may cost an hour.")
 @click.option("--budget", type=options.DOLLARS, help="The most that the high end of the total may reach.")
 @click.option("--top", type=click.IntRange(1, 10**6), metavar="N", default=5, help="Pools per type.  [default: 5]")
+@options.evidence
 @options.server
 @options.query
 def best_window(**flags: Any) -> int:
@@ -38,6 +39,7 @@ def best_window(**flags: Any) -> int:
 @options.any_types
 @options.since("30d", "How far back the mean, minimum and maximum reach.")
 @click.option("--by", type=click.Choice(["zone", "region"], case_sensitive=False), default="zone", show_default=True)
+@options.evidence
 @options.query
 def prices(**flags: Any) -> int:
     """Current prices, their recent range, and the saving against on-demand.
@@ -132,4 +134,19 @@ def backtest(**flags: Any) -> int:
     return answer_question("backtest", flags)
 
 
-COMMANDS = [best_window, prices, history, predict, spikes, hours, backtest]
+@click.command("types")
+@options.any_types
+@options.regions
+@options.offline
+@options.demo
+@options.common
+def types_(**flags: Any) -> int:
+    """Specs, and the regions that offer each type. By default, every accelerator type.
+
+    \b
+      forecast types h100 --area eu
+    """
+    return answer_question("types", flags)
+
+
+COMMANDS = [best_window, prices, history, predict, spikes, hours, backtest, types_]

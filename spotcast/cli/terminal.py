@@ -47,10 +47,10 @@ def progress_bar(label: str) -> Iterator["Progress"]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def service_for(settings: Settings) -> "Service":
+def service_for(settings: Settings, is_query: bool = False) -> "Service":
     from spotcast.service import Service
 
-    return Service(settings.files, settings["demo"], settings["aws_timeout"], progress_bar)
+    return Service.of(settings, is_query, progress_bar)
 
 
 def _print(text: str) -> None:
@@ -85,7 +85,7 @@ def answer_question(name: str, flags: Mapping[str, Any]) -> int:
     from spotcast.questions import QUESTIONS
 
     question = QUESTIONS[name](settings, flags)
-    answer = question.ask(service_for(settings))
+    answer = question.ask(service_for(settings, is_query=True))
     status = show(answer, settings, question.layout)
     if flags.get("plot") and not answer.error:
         from spotcast import pictures

@@ -7,12 +7,12 @@ from tests.prices import flat, now
 
 def test_the_iam_policy_allows_exactly_the_calls_made(aws, forecast):
     fake = aws(flat("us-east-1a", 10, now(), on_demand=32))
-    forecast("collect", "--since", "1d")
+    forecast("collect", "--since", "1d", "--scores", "p4d")
     statements = json.loads((ROOT / "deploy" / "iam-policy.json").read_text())["Statement"]
 
     allowed = {action for statement in statements for action in statement["Action"]}
 
-    assert allowed == {f"{call.service}:{call.action}" for call in fake.calls}
+    assert allowed == {f"{call.service}:{call.action}" for call in fake.calls if call.service != "feed"}
 
 
 def test_alert_rules():

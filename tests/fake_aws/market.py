@@ -14,6 +14,9 @@ COLUMNS = ["Region", "AvailabilityZone", "AvailabilityZoneId", "InstanceType", "
 class Market:
     records: pl.DataFrame  # COLUMNS, with `at` in seconds
     on_demand: dict = field(default_factory=dict)  # (region, type): price
+    bands: dict = field(default_factory=dict)  # (region, type): the Spot Advisor's index
+    quotas: dict = field(default_factory=dict)  # (region, the quota's name): vCPUs
+    scores: dict = field(default_factory=dict)  # (region, zone id, type): score
     effective_date: str = "2020-01-01T00:00:00Z"
 
     @classmethod

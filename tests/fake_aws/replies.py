@@ -46,6 +46,7 @@ def instance_type(name):
     if family in GPUS:
         chip, count, memory = GPUS[family]
         item["gpuInfo"] = {"gpus": [{"name": chip, "count": count, "memoryInfo": {"sizeInMiB": memory}}]}
+        item["networkInfo"] = {"networkPerformance": "4x 100 Gigabit", "efaSupported": "true"}
     if family == "trn1":
         item["neuronInfo"] = {"neuronDevices": [{"name": "Trainium", "count": 16, "memoryInfo": {"sizeInMiB": 32768}}]}
     return item
@@ -77,3 +78,12 @@ def offers(region, name, price, effective_date):
         term = {"effectiveDate": effective_date, "priceDimensions": {"SKU.TERM.RATE": rate}}
         offer = {"product": {"attributes": plain | change}, "terms": {"OnDemand": {"SKU.TERM": term}}}
         yield plain | change, json.dumps(offer)
+
+
+def advisor_feed(bands):
+    labels = {"<5%": 5, "5-10%": 11, "10-15%": 16, "15-20%": 22, ">20%": 100}
+    regions = {}
+    for (region, name), index in bands.items():
+        regions.setdefault(region, {"Linux": {}})["Linux"][name] = {"s": 70, "r": index}
+    ranges = [{"index": n, "label": label, "dots": n, "max": most} for n, (label, most) in enumerate(labels.items())]
+    return json.dumps({"ranges": ranges, "instance_types": {}, "global_rate": "<10%", "spot_advisor": regions})

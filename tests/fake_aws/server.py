@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl
 
 from tests.fake_aws import replies
 
-HISTORY = "DescribeSpotPriceHistory"
+HISTORY, SCORES, ADVISOR = "DescribeSpotPriceHistory", "GetSpotPlacementScores", "SpotAdvisor"
 _STATUS = {"RequestLimitExceeded": 503, "UnauthorizedOperation": 403, "AuthFailure": 401, "InternalError": 500}
 
 
@@ -51,6 +51,9 @@ class FakeAws:
         self.sends_zone_ids = True
         self.rejects_unknown_types = False
         self.disabled_regions = ["af-south-1"] if "af-south-1" not in market.regions else []
+        self.most_configurations = 50
+        self.configurations = set()  # for which scores were given
+        self.advisor_date = "Fri, 20 Mar 2026 10:00:00 GMT"
         self.faults = []
         self.calls = []
         self.stuck = threading.Event()  # set once a call hangs
@@ -66,6 +69,7 @@ class FakeAws:
     def environment(self):
         return {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._server.server_port}",
+            "SPOTCAST_ADVISOR_URL": f"http://127.0.0.1:{self._server.server_port}/spot-advisor-data.json",
             "AWS_ACCESS_KEY_ID": "dummy",
             "AWS_SECRET_ACCESS_KEY": "dummy-secret",
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -139,6 +143,27 @@ class FakeAws:
         items = [replies.spot_price(row, self.sends_zone_ids) for row in rows.iter_rows(named=True)]
         return {"spotPriceHistorySet": items, "nextToken": token}
 
+    def GetSpotPlacementScores(self, call):
+        (name,), regions = call.listed("InstanceType"), call.listed("RegionName")
+        if name not in self.market.types(call.region) or len(regions) > 10:
+            raise Refusal("InvalidParameterValue", "The type is unknown here, or there are too many regions.")
+        configuration = name, call.parameters["TargetCapacity"], *regions
+        if len(self.configurations | {configuration}) > self.most_configurations:
+            raise Refusal("MaxConfigLimitExceeded", "You have exceeded your maximum allowed configurations.")
+        self.configurations.add(configuration)
+        scores = [
+            {"region": region, "availabilityZoneId": zone_id, "score": score}
+            for (region, zone_id, scored), score in self.market.scores.items()
+            if scored == name and region in regions
+        ]
+        return {"spotPlacementScoreSet": sorted(scores, key=lambda item: -item["score"])[:10]}
+
+    def ListServiceQuotas(self, call):
+        own = {name: vcpus for (region, name), vcpus in self.market.quotas.items() if region == call.region}
+        named = {"Running On-Demand P instances": 4096, **own}
+        quotas, token = self._page(call, lambda: [{"QuotaName": n, "Value": float(v)} for n, v in named.items()], 2)
+        return {"Quotas": quotas} | ({"NextToken": token} if token else {})
+
     def GetProducts(self, call):
         wanted = {term["Field"]: term["Value"] for term in call.parameters["Filters"]}
 
@@ -163,6 +188,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         with suppress(ConnectionError):  # the client gave up, or was killed
             self._answer(self.server.fake)
+
+    def do_GET(self):
+        fake = self.server.fake
+        fault = fake.fault_for(Call("feed", "", ADVISOR, {}))
+        with suppress(ConnectionError):
+            if fault == "hang":
+                self._stall(fake, trickle=False)
+            elif fault:
+                self._send(200 if fault == "garbage" else 503, "<html></html>")
+            else:
+                self._send(200, replies.advisor_feed(fake.market.bands), {"Last-Modified": fake.advisor_date})
 
     def _answer(self, fake):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
@@ -199,8 +235,10 @@ class _Handler(BaseHTTPRequestHandler):
             if trickle:
                 self.wfile.write(b" ")
 
-    def _send(self, status, text):
+    def _send(self, status, text, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()
         self.wfile.write(text.encode())

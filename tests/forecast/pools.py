@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from forecast.capacity import EVIDENCE_FIELDS
 from forecast.paths import FORECAST_COLUMNS, KNOTS
 from tests.prices import P4D, T0
 
@@ -27,6 +28,8 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "price_checked_at": pl.Series([checked] * len(paths)),
             "forecast_from": pl.Series([checked] * len(paths)),
             "spike_probability": 0.01,
+            "vcpus": 96,
+            **{name: pl.Series([None] * len(paths), dtype=pl.Int64) for name in EVIDENCE_FIELDS},
             "thin": False,
             "season": pl.Series([None] * len(paths), dtype=FORECAST_COLUMNS["season"]),
             "floor": 0.0,
