@@ -5,11 +5,16 @@ concurrent.futures joins its threads at exit, so one hung region would hang the 
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# Storing a batch costs about the same whatever its size.
+_LINGER_SECONDS = 0.5
 
 
 def with_deadline(work: Callable[[], T], seconds: float) -> T:
@@ -24,6 +29,16 @@ def with_deadline(work: Callable[[], T], seconds: float) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome.result(seconds)
+
+
+def _gather(arrived: "queue.SimpleQueue[T | None]", running: int, most: int) -> list[T | None]:
+    """Waits for one message, and a moment for more. None is the end of a source."""
+    messages = [arrived.get()]
+    until = time.monotonic() + _LINGER_SECONDS
+    with suppress(queue.Empty):
+        while messages.count(None) < running and len(messages) < most:
+            messages.append(arrived.get(timeout=max(0, until - time.monotonic())))
+    return messages
 
 
 def interleave(sources: Sequence[Iterator[T]]) -> Iterator[list[T]]:
@@ -49,7 +64,7 @@ def interleave(sources: Sequence[Iterator[T]]) -> Iterator[list[T]]:
     running = len(sources)
     try:
         while running:
-            messages = [arrived.get(), *(arrived.get() for _ in range(arrived.qsize()))]
+            messages = _gather(arrived, running, 4 * len(sources))
             running -= sum(message is None for message in messages)
             items = [item for message in messages if isinstance(message, list) for item in message]
             if items:

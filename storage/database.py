@@ -4,24 +4,17 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
 
-from storage import schema
+from storage import engine, schema
 from storage.files import StoreFiles
 from storage.problems import BadInput, NoAnswer, SpotcastError
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "memory_limit": "1GB",
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    # Frames are registered by name, never picked up from Python variables.
-    "python_enable_replacements": False,
-}
 _RETRY_SECONDS = 0.02
 
 
@@ -35,7 +28,7 @@ class Database:
     def read(self) -> Iterator[DuckDBPyConnection]:
         """A database that does not exist reads as an empty one, and is not created."""
         if not self.files.database.is_dir() and not self.files.exists():
-            with duckdb.connect(config=_SETTINGS) as connection:
+            with engine.in_memory(self.files.beside("tmp")) as connection:
                 schema.migrate(connection, 0)
                 yield connection
             return
@@ -59,10 +52,11 @@ class Database:
         if target.exists():
             raise BadInput(f"{target} exists, and a backup never replaces a file. Choose another name.")
         draft = target.with_name(f"{target.name}.part")
-        with self._turn(read_only=False) as connection:
-            connection.execute("CHECKPOINT")
-            # Closing any other handle on the file would drop DuckDB's own lock, so it closes first.
-            connection.close()
+        with self._locked():
+            # Closing any other handle on the file would drop DuckDB's own lock, so DuckDB lets go first.
+            with self._connect(self.files.database, read_only=False) as connection:
+                self._usable_version(connection)
+                connection.execute("CHECKPOINT")
             try:
                 shutil.copyfile(self.files.database, draft)
                 with draft.open("rb+") as copy:
@@ -98,6 +92,12 @@ class Database:
 
     @contextmanager
     def _turn(self, read_only: bool) -> Iterator[DuckDBPyConnection]:
+        with self._locked(), self._connect(self.files.database, read_only) as connection:
+            self._usable_version(connection)
+            yield connection
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
         if self.files.database.is_dir():
             raise BadInput(f"{self.files.database} is a folder. Give --db the name of a file.")
         with self._explained():
@@ -108,9 +108,7 @@ class Database:
             try:
                 if not (self._prepared and self.files.exists()):
                     self._prepare()
-                with self._connect(self.files.database, read_only) as connection:
-                    self._usable_version(connection)
-                    yield connection
+                yield
             finally:
                 turn.release()
 
@@ -151,12 +149,16 @@ class Database:
             "To load a price file, use `forecast import`."
         )
 
-    def _connect(self, path: Path, read_only: bool) -> DuckDBPyConnection:
+    @contextmanager
+    def _connect(self, path: Path, read_only: bool) -> Iterator[DuckDBPyConnection]:
+        with ExitStack() as held:
+            yield self._attach(held, path, read_only)
+
+    def _attach(self, held: ExitStack, path: Path, read_only: bool) -> DuckDBPyConnection:
         give_up_at = time.monotonic() + self._patience
         while True:
             try:
-                # The prefix stops DuckDB from opening a CSV, Parquet or SQLite file as if it were a database.
-                return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=_SETTINGS)
+                return held.enter_context(engine.attached(path, read_only, self.files.beside("tmp")))
             except duckdb.IOException as error:
                 if "not a valid DuckDB database" in str(error):
                     raise self._not_ours() from error

@@ -83,7 +83,7 @@ class Store:
                 since = min(window.since for window in windows)
                 if writing.add_records(connection, records, load_id, OWN_ACCOUNT, since):
                     added = reading.records_per_region(connection, load_id)
-                writing.cover_windows(connection, windows, source)
+                writing.cover_windows(connection, windows, source, now)
                 writing.complete_load(connection, load_id, keeps_repeats=True)
             if attempts:
                 writing.note_attempts(connection, attempts)

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from storage.frames import COVERAGE, MARKET, OWN_ACCOUNT, Attempt, Source, Window, pool_account
 from storage.problems import BadInput
 from storage.reading import fetch
-from storage.times import DAY
+from storage.times import DAY, HOUR
 
 _MARKET = ", ".join(MARKET)
 _SAME_POOL = " AND ".join(
@@ -95,7 +95,7 @@ def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame, source:
     )
 
 
-def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], source: Source) -> None:
+def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], source: Source, now: int) -> None:
     """Joins the windows to the intervals that they touch, so that the table stays small."""
     rows = [
         (window.provider, window.region, name, window.product, "", window.since, window.until, 0)
@@ -122,7 +122,9 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
         [source],
     )
     connection.execute(f"DELETE FROM coverage WHERE {touched}", [source])
-    add_coverage(connection, joined, source)
+    # A clock that ran ahead covered the future, whose silence would make every pool look withdrawn.
+    until = pl.when(pl.col("until") > now + HOUR).then(now).otherwise("until")
+    add_coverage(connection, joined.with_columns(until=until).filter(pl.col("since") <= pl.col("until")), source)
 
 
 def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:

@@ -1,5 +1,6 @@
 """boto3 clients whose every call ends in time, and fails with an explanation."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ import botocore.session
 from botocore import xform_name
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.loaders import create_loader
 from botocore.utils import parse_timestamp
 
 from collector.aws.failures import explain
@@ -23,6 +25,8 @@ Reply = dict[str, Any]
 _PRICING_REGION = "us-east-1"
 _ATTEMPTS = 5
 _CONNECT_SECONDS = 5
+# Each collection has a new session, to pick up new credentials. Reading EC2's model again would take it half a second.
+_MODELS = create_loader(os.environ.get("AWS_DATA_PATH"))
 
 
 def _parse_time(value: Any) -> datetime:
@@ -71,7 +75,9 @@ class Aws:
         self._timeout = timeout
         try:
             self._core = botocore.session.get_session()
+            self._core.register_component("data_loader", _MODELS)
             self._session = boto3.Session(botocore_session=self._core)
+            _MODELS.search_paths[:] = dict.fromkeys(_MODELS.search_paths)  # boto3 adds its own for each session
             credentials = self._session.get_credentials()
             if credentials is None:
                 raise NoCredentials("No AWS credentials were found. Set AWS_PROFILE, or run `aws configure`.")

@@ -167,7 +167,7 @@ def test_one_permission_is_enough(aws, history, forecast, store):
         assert permission in result.err
         assert permission in forecast("status").err
     row = forecast("best-window", "a100", "--offline", json=True).rows[0]
-    assert (row["on_demand_cost_usd"], row["accelerator_count"]) == (None, None)
+    assert (row["on_demand_cost_usd"], row["quota_vcpus"], row["accelerator_count"]) == (None, None, 8)
 
 
 def test_replies_without_zone_ids_get_them_from_the_zone_list(aws, history, forecast, store):

@@ -83,6 +83,10 @@ class FakeAws:
     def fail(self, kind, region=None, action=None, **counts):
         self.faults.append(Fault(kind, region, action, **counts))
 
+    def forget(self):
+        self.calls.clear()
+        self._pages.clear()
+
     def listings(self):
         """The first call of each listing of spot prices."""
         return [call for call in self.calls if call.action == HISTORY and "NextToken" not in call.parameters]

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from forecast.capacity import EVIDENCE_FIELDS
 from storage.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, falling, flat, now, pool
 
@@ -51,7 +52,8 @@ def test_json(calm, forecast):
         "start": "2024-03-01T00:00:00Z",
         "end": "2024-03-01T08:00:00Z",
         "nodes": 2,
-        "accelerator_count": None,
+        "accelerator_count": 8,
+        **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota"]),
         "usd_per_hour": 11.9,
         "cost_usd": 190.4,
         "cost_low_usd": 190.4,

@@ -12,6 +12,7 @@ import pytest
 from tests.conftest import real_data
 from tests.exporter.samples import promtool_complaints, samples
 from tests.fake_aws.market import Market
+from tests.fake_aws.server import HISTORY
 from tests.prices import P4D, flat, now, pool, together
 
 
@@ -135,3 +136,22 @@ def test_a_typo_stops_it(words, aws, serve):
 
     assert daemon.process.wait(60) == 2
     assert "Did you mean" in daemon.process.stderr.read()
+
+
+def test_after_sigkill_in_mid_collection_a_restart_fills_the_gap_despite_a_hung_region(aws, serve, store, monkeypatch):
+    fake = aws(*(flat(zone, price, now() - 600, days=80) for zone, price in (("us-east-1a", 9), ("us-west-2a", 10))))
+    fake.fail("hang", "us-west-2", HISTORY, after=2, times=1)
+    fake.fail("hang", "us-east-1", HISTORY)
+    killed = serve()
+    while not store.inventory().regions["records"].sum():
+        assert killed.process.poll() is None
+        time.sleep(0.05)
+    killed.process.kill()
+    killed.process.wait()
+    assert 0 < store.inventory().regions["records"].sum() < 81
+
+    monkeypatch.setenv("SPOTCAST_AWS_TIMEOUT", "2s")
+    text = serve().scrape_until(lambda text: errors(text).get("us-east-1"))
+
+    assert (winners(text), errors(text)) == (["usw2-az1"], {"us-east-1": 1, "us-west-2": 0})
+    assert store.inventory().regions["records"].sum() == 81

@@ -1,9 +1,13 @@
 """The daemon serves what it has through a fault, and catches up afterwards."""
 
-import errno
+import resource
+import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -12,7 +16,9 @@ from forecast.windows import Job
 from spotcast.daemon import Daemon, undo_clock_setback
 from spotcast.refit_child import Refitter
 from spotcast.service import Service
+from spotcast.settings import Settings
 from storage.store import Store
+from storage.times import DAY, MINUTE
 from tests.conftest import duckdb_shell
 from tests.exporter.samples import samples
 from tests.fake_aws.market import Market
@@ -25,7 +31,7 @@ def start(files, monkeypatch):
     monkeypatch.setattr(Refitter, "refit", lambda self: Service(files).refit(must_publish=True))
 
     def call():
-        service = Service(files)
+        service = Service.of(Settings({"scores": "p4d"}), is_query=False)
         service.store = Store(files, patience=0.2)
         return Daemon(service, Scope(), Job(), max_series=100)
 
@@ -44,16 +50,17 @@ def aws_fault(kind, fake):
 
 
 @contextmanager
-def full_disk(monkeypatch):
-    def refuse(*ignored):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("pathlib.Path.write_bytes", refuse)
+def full_disk():
+    """The system refuses to write past a file's first 100 bytes, so DuckDB meets the failure itself."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
         yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-def test_faults(aws, start, files, monkeypatch, caplog):
+def test_faults(aws, start, files, caplog):
     history = flat("us-east-1a", 10, now() - 600)
     fake, daemon = aws(history), start()
     daemon.cycle()
@@ -61,7 +68,7 @@ def test_faults(aws, start, files, monkeypatch, caplog):
         "throttling": aws_fault("RequestLimitExceeded", fake),
         "expired": aws_fault("RequestExpired", fake),
         "duckdb shell": duckdb_shell(files),
-        "No space left": full_disk(monkeypatch),
+        "free space": full_disk(),
     }
 
     for n, (cause, fault) in enumerate(faults.items(), 1):
@@ -101,3 +108,44 @@ def test_a_clock_set_back_does_not_pause_the_schedule():
     scheduler.shutdown()
     assert overdue <= datetime.now(UTC)
     assert untouched == soon
+
+
+def test_a_clock_that_jumps_ahead_and_back_leaves_no_hole(aws, start, monkeypatch):
+    history = flat("us-east-1a", 10, now() - 600)
+    fake, daemon = aws(history), start()
+    daemon.cycle()
+    with monkeypatch.context() as patch:
+        patch.setattr("storage.times.now", lambda: now() + 10 * DAY)
+        daemon.cycle()
+
+    fake.market = Market.of(together(history, pool("us-east-1a", {now(): 11})))
+    daemon.cycle()
+
+    assert value(daemon, "price_usd_per_hour") == [11]
+
+
+@pytest.mark.slow
+def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypatch):
+    times = now() - 15 * MINUTE * np.arange(500)[::-1]
+    history = together(
+        *(pool(f"{region}a", zip(times, 10 + times % 7, strict=True)) for region in ("us-east-1", "eu-west-1"))
+    )
+    fake, daemon, used = aws(history), start(), []
+    for time in times.tolist():
+        monkeypatch.setattr("storage.times.now", lambda time=time: time)
+        fake.market = Market.of(history.filter(pl.col("Timestamp").dt.epoch("s") <= time))
+        fake.forget()
+        daemon.cycle()
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        used.append(
+            (
+                pages * resource.getpagesize() / 2**20,
+                threading.active_count(),
+                len(list(Path("/proc/self/fd").iterdir())),
+            )
+        )
+
+    early, late = np.median(used[100:200], axis=0), np.median(used[400:], axis=0)
+    print(f"MiB, threads and open files: {early} in cycles 100 to 200, {late} in the last 100")
+    assert value(daemon, "price_usd_per_hour") == [10 + times[-1] % 7] * 2
+    assert (late <= early * [1.05, 1, 1] + [0, 2, 5]).all()
