@@ -1,0 +1,36 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t spotcast .
+# BASE can be any Debian-like image with python3 (3.11 or later), venv and CA certificates.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+RUN python3 -m venv /opt/spotcast
+WORKDIR /src
+# The dependencies come first, so that a change to the source doesn't download them again.
+COPY pyproject.toml .
+RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+      > /tmp/requirements.txt \
+ && /opt/spotcast/bin/pip install --no-cache-dir --only-binary :all: --requirement /tmp/requirements.txt
+COPY . .
+RUN /opt/spotcast/bin/pip install --no-cache-dir --no-deps . \
+ && /opt/spotcast/bin/pip uninstall --yes pip setuptools
+
+FROM ${BASE}
+RUN groupadd --gid 10001 spotcast \
+ && useradd --uid 10001 --gid 10001 --home-dir /data --no-create-home --no-log-init spotcast \
+ && install -d -o 10001 -g 10001 /data
+COPY --from=build /opt/spotcast /opt/spotcast
+ENV PATH=/opt/spotcast/bin:$PATH \
+    HOME=/data \
+    SPOTCAST_DB=/data/spotcast.duckdb \
+    SPOTCAST_LISTEN=0.0.0.0:9754
+# Numeric, so that Kubernetes can verify runAsNonRoot.
+USER 10001:10001
+# Large replies pass through temporary files, which Python puts here if /tmp is read-only.
+WORKDIR /data
+VOLUME /data
+EXPOSE 9754
+# Unlike urllib, http.client ignores the proxy variables that are meant for AWS.
+HEALTHCHECK --interval=30s --timeout=10s --start-period=60s \
+  CMD ["python3", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['SPOTCAST_LISTEN'].rpartition(':')[2]), timeout=5); c.request('GET', '/healthz'); sys.exit(c.getresponse().status != 200)"]
+ENTRYPOINT ["forecast"]
+CMD ["serve"]
