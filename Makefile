@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint
+.PHONY: demo install test lint dashboard test-image
 
 demo: install
 	@$(BIN)/forecast best-window p4d --demo
@@ -16,6 +16,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+dashboard: .venv/installed-dev
+	$(BIN)/python -m deploy.dashboard
+
+test-image: .venv/installed-dev
+	.ci/image
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spotcast needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -151,7 +151,7 @@ def duckdb_shell(files):
 def program(name):
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}, from Debian's prometheus package")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: see docs/development.md")
     return path
 
 

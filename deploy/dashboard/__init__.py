@@ -1,0 +1,1 @@
+"""Generates deploy/grafana/dashboards/spotcast.json: run `make dashboard`."""

@@ -1,0 +1,62 @@
+"""Puts the variables and the rows together."""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import dashboard as model
+
+from deploy.dashboard.panels import SOURCE
+from deploy.dashboard.promql import CHOSEN_TYPES, chosen, metric
+from deploy.dashboard.rows import ROWS, banner
+
+FILE = Path(__file__).parent.parent / "grafana" / "dashboards" / "spotcast.json"
+
+
+def _one_of(name: str, title: str, series: str, label: str) -> dashboard.QueryVariable:
+    return (
+        dashboard.QueryVariable(name)
+        .label(title)
+        .datasource(SOURCE)
+        .query(f"label_values({series}, {label})")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .sort(model.VariableSort.ALPHABETICAL_ASC)
+    )
+
+
+def _any_of(name: str, title: str, series: str, label: str) -> dashboard.QueryVariable:
+    everything = model.VariableOption(selected=True, text="All", value="$__all")
+    # Unlike a list of the values, .* also matches an empty label.
+    return _one_of(name, title, series, label).multi(True).include_all(True).all_value(".*").current(everything)
+
+
+def build() -> model.Dashboard:
+    board = (
+        dashboard.Dashboard("spotcast")
+        .uid("spotcast")
+        .description("Where and when to run on spot, what it costs, and how sure that is.")
+        .tags(["spotcast"])
+        .time("now-24h", "now")
+        .refresh("1m")
+        .tooltip(model.DashboardCursorSync.CROSSHAIR)
+        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(_any_of("daemon", "Daemon", "spotcast_simulated", "instance"))
+        .with_variable(_any_of("type", "Type", metric("price_usd_per_hour"), "instance_type"))
+        .with_variable(_any_of("region", "Region", metric("price_usd_per_hour", CHOSEN_TYPES), "region"))
+        # Types differ a hundredfold in price, so a chart shows one.
+        .with_variable(_one_of("charted", "Charted type", chosen("price_usd_per_hour"), "instance_type"))
+        .with_panel(banner())
+    )
+    for title, panels in ROWS.items():
+        board.with_row(dashboard.Row(title))
+        for panel in panels():
+            board.with_panel(panel)
+    built = board.build()
+    for number, placed in enumerate(built.panels or [], 1):
+        placed.id_val = number
+    return built
+
+
+def as_json() -> str:
+    return json.dumps(build(), cls=JSONEncoder, indent=2, sort_keys=True) + "\n"

@@ -1,0 +1,78 @@
+"""A real Prometheus, asked the way Grafana would ask it."""
+
+import json
+import re
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from tests.conftest import ROOT, program
+
+FOLDER = ROOT / "deploy" / "prometheus"
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.address = address
+
+    def get(self, route, **parameters):
+        try:
+            with urllib.request.urlopen(f"http://{self.address}/api/v1/{route}?{urlencode(parameters)}") as reply:
+                return json.load(reply)["data"]
+        except urllib.error.HTTPError as error:
+            pytest.fail(f"{parameters}: {error.read().decode()}")
+
+    def now(self, query):
+        """(labels, value) for each series."""
+        return [(series["metric"], float(series["value"][1])) for series in self.get("query", query=query)["result"]]
+
+    def target(self, target, variables):
+        """A panel's query, with each series' last value."""
+        query = filled(target["expr"], variables)
+        if target["instant"]:
+            return self.now(query)
+        end = time.time()
+        result = self.get("query_range", query=query, start=end - 10, end=end, step=1)["result"]
+        return [(series["metric"], float(series["values"][-1][1])) for series in result]
+
+    def options(self, variable, variables):
+        series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        return self.get(f"label/{label}/values", **{"match[]": filled(series, variables)})
+
+
+def filled(query, variables):
+    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], query)
+
+
+def until(holds, what):
+    for _ in range(1500):
+        if found := holds():
+            return found
+        time.sleep(0.1)
+    pytest.fail(f"gave up waiting for {what}")
+
+
+@contextmanager
+def prometheus(folder, targets):
+    """With the committed configuration and rules, but other targets and a faster pace."""
+    config = yaml.safe_load((FOLDER / "prometheus.yml").read_text())
+    config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    config["rule_files"] = [str(FOLDER / name) for name in config["rule_files"]]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    log = folder / "prometheus.log"
+    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address=127.0.0.1:0"]
+    with log.open("w") as sink, subprocess.Popen([program("prometheus"), *options], cwd=folder, stderr=sink) as server:
+        try:
+            until(lambda: "Server is ready" in log.read_text() or server.poll() is not None, "Prometheus")
+            assert server.poll() is None, log.read_text()
+            listening = until(lambda: re.search(r"Listening on.* address=([\d.:]+)", log.read_text()), "its port")
+            yield Prometheus(listening[1])
+        finally:
+            server.kill()
