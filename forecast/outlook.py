@@ -7,11 +7,7 @@ import polars as pl
 from forecast.capacity import with_evidence
 from forecast.liveness import current_state
 from forecast.specs import specs_of
-from storage.frames import MARKET, Snapshot
-from storage.times import DAY
-
-# On-demand prices change seldom but by a lot, so one that was not confirmed for this long is unknown.
-ON_DEMAND_LIFETIME = 30 * DAY
+from storage.frames import MARKET, ON_DEMAND_LIFETIME, Snapshot
 
 
 @dataclass(frozen=True)

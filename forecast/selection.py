@@ -7,8 +7,8 @@ import polars as pl
 
 from forecast.capacity import without_old_scores
 from forecast.listings import listed_until
-from forecast.outlook import ON_DEMAND_LIFETIME, Outlook
-from storage.frames import MARKET, SILENCE_LIMIT, SPOT_PRICES
+from forecast.outlook import Outlook
+from storage.frames import MARKET, ON_DEMAND_LIFETIME, SILENCE_LIMIT, SPOT_PRICES
 from storage.instance_types import EVERY_TYPE, Accelerators, matching_types, suggest_type
 from storage.limits import Limits, is_glob
 from storage.places import REGIONS

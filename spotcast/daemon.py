@@ -155,7 +155,10 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: daemon.stopping.set())
         routes = web.application(lambda: daemon.published, api.Api(settings, lambda: daemon.outlook), settings["token"])
-        server = create_server(routes, sockets=[listener], ident="spotcast", threads=api.MOST_AT_ONCE + 4)
+        # Waitress would pass a large reply through a temporary file, which a full disk refuses.
+        server = create_server(
+            routes, sockets=[listener], ident="spotcast", threads=api.MOST_AT_ONCE + 4, outbuf_overflow=2**30
+        )
         threading.Thread(target=server.run, daemon=True).start()
         host, port = listener.getsockname()[:2]
         log.info("Serving http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)

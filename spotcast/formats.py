@@ -13,6 +13,7 @@ from spotcast.printout import Printout
 from storage.times import iso
 
 JSON_SCHEMA = 1
+ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _SIMULATED_TABLE = "SIMULATED: these prices are made up, to show how spotcast works."
 # Drops the noise of binary fractions, and keeps every digit that a stored price has.
 _DECIMALS = 8
@@ -20,9 +21,7 @@ _TIMES = cs.integer() & (cs.by_name("time", "start", "end", require_all=False) |
 
 
 def _plain(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(
-        (_TIMES * 1000).cast(pl.Datetime("ms")).dt.strftime("%Y-%m-%dT%H:%M:%SZ"), cs.float().round(_DECIMALS)
-    )
+    return rows.with_columns((_TIMES * 1000).cast(pl.Datetime("ms")).dt.strftime(ISO_TIME), cs.float().round(_DECIMALS))
 
 
 def to_json(answer: Answer) -> str:
@@ -32,10 +31,13 @@ def to_json(answer: Answer) -> str:
     return f'{json.dumps(head)[:-1]}, "rows": {_plain(answer.rows).write_json()}}}\n'
 
 
+def guard_formulas(rows: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet would run a cell that begins like a formula. Guarding the guard lets an import undo this."""
+    return rows.with_columns(cs.string().str.replace(r"^([=+\-@\t\r'])", "'$1"))
+
+
 def to_csv(answer: Answer) -> str:
-    rows = answer.rows.with_columns(cs.list(cs.string()).list.join(" "))
-    # A spreadsheet would run a cell that begins like a formula.
-    rows = _plain(rows.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")))
+    rows = _plain(guard_formulas(answer.rows.with_columns(cs.list(cs.string()).list.join(" "))))
     if answer.simulated:
         rows = rows.with_columns(simulated=pl.repeat(True, pl.len()))
     return rows.write_csv(float_scientific=False)

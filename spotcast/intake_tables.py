@@ -1,4 +1,4 @@
-"""What `collect`, `import` and `status` print."""
+"""What `collect`, `import`, `export`, `backup` and `status` print."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
@@ -31,6 +31,14 @@ def imported(answer: Answer, zone: tzinfo) -> Iterator[str]:
             f"{plural(row['pools'], 'pool')} in {plural(row['regions'], 'region')}, "
             f"from {clock(row['first_record_at'], zone)} to {clock(row['last_record_at'], zone, '%Y-%m-%d %H:%M %Z')}."
         )
+    if (read := answer.rows.drop_nulls("records")).height > 1:
+        totals = f"{plural(int(read['records'].sum()), 'record')} ({int(read['new_records'].sum()):,} new)"
+        yield f"In all, {totals} from {plural(read.height, 'file')}."
+
+
+def exported(answer: Answer, zone: tzinfo) -> Iterator[str]:
+    file, records, pools, size = answer.rows.row(0)
+    yield f"Wrote {plural(records, 'record')} of {plural(pools, 'pool')} to {file} ({size / 1e6:,.1f} MB)."
 
 
 def backup(answer: Answer, zone: tzinfo) -> Iterator[str]:

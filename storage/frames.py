@@ -5,8 +5,9 @@ from typing import Literal
 
 import polars as pl
 
-from storage.times import HOUR
+from storage.times import DAY, HOUR
 
+# Coverage can also be "relayed": listed by a provider to another store, and imported from its export.
 Source = Literal["aws", "import", "demo"]
 
 # Whose zone names a load uses. An import's label is prefixed, so that it can never be taken for ours.
@@ -20,6 +21,8 @@ INSTANCE_SPECS = "instance specs"
 
 # AWS repeats a live pool's price daily, so a pool that is silent for this long has been withdrawn.
 SILENCE_LIMIT = 48 * HOUR
+# On-demand prices change seldom but by a lot, so one that was not confirmed for this long is unknown.
+ON_DEMAND_LIFETIME = 30 * DAY
 
 # How every row of output names a pool.
 POOL_FIELDS = ["provider", "instance_type", "product", "region", "availability_zone", "availability_zone_id"]
@@ -62,10 +65,19 @@ LOWEST_PRICE, HIGHEST_PRICE = 0.000001, 999_999.0
 IS_PRICE = pl.col("usd_per_hour").is_between(LOWEST_PRICE, HIGHEST_PRICE)
 
 
-def pool_account(account: str) -> pl.Expr:
+def foreign_account(label: str) -> str:
+    return f"{IMPORT_ACCOUNT} {label}"
+
+
+def pool_account(account: pl.Expr) -> pl.Expr:
     """Zone ids mean the same to everyone, so only a pool known by its zone's name belongs to an account."""
     by_name = pl.col("availability_zone_id").is_null() & pl.col("availability_zone").is_not_null()
-    return pl.when(by_name).then(pl.lit(account)).otherwise(pl.lit("")).alias("account")
+    return pl.when(by_name).then(account).otherwise(pl.lit("")).alias("account")
+
+
+def coverage_account() -> pl.Expr:
+    """Our own zones share their coverage with those known by id, which is what they become."""
+    return pool_account(pl.col("account")).replace(OWN_ACCOUNT, "")
 
 
 @dataclass(frozen=True)

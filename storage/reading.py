@@ -161,6 +161,14 @@ def records_per_region(connection: DuckDBPyConnection, load_id: int) -> dict[str
     return dict(connection.execute(query, [load_id]).fetchall())
 
 
+def records_of_load(connection: DuckDBPyConnection, load_id: int) -> int:
+    return int(fetch(connection, "SELECT count(*) FROM records WHERE load_id = ?", [load_id]).item())
+
+
+def own_label(connection: DuckDBPyConnection) -> str:
+    return str(fetch(connection, "SELECT own_label FROM identity").item())
+
+
 def time_span(connection: DuckDBPyConnection, pool_ids: Sequence[int], since: int, until: int) -> Interval | None:
     """The times of those pools' first and last records in the window."""
     query = """

@@ -8,6 +8,8 @@ MIGRATIONS: Sequence[str] = (
     """
     CREATE TABLE spotcast_schema (version INTEGER NOT NULL);
     INSERT INTO spotcast_schema VALUES (0);
+    -- Marks our own zone names in an export, so that no other store takes them for its own.
+    CREATE TABLE identity AS SELECT 'own-' || left(uuid()::TEXT, 8) AS own_label;
 
     -- Known by zone_id, else by zone_name within one account, else by region alone.
     CREATE TABLE pools (
@@ -16,7 +18,7 @@ MIGRATIONS: Sequence[str] = (
         zone_id TEXT, zone_name TEXT, account TEXT NOT NULL
     );
     CREATE TABLE loads (
-        load_id INTEGER NOT NULL, source TEXT NOT NULL, origin TEXT, account TEXT NOT NULL,
+        load_id INTEGER NOT NULL, source TEXT NOT NULL, origin TEXT,
         keeps_repeats BOOLEAN, complete BOOLEAN NOT NULL, started_at BIGINT NOT NULL
     );
     -- No primary key: its index would be many times the size of the data.

@@ -1,19 +1,18 @@
 """The store's operations, each as one short turn at the database."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from storage import evidence, reading, writing
 from storage.database import Database
 from storage.files import StoreFiles
-from storage.frames import OWN_ACCOUNT, RECORDS, Attempt, Catalogue, Snapshot, Source, Window
+from storage.frames import OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
 from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
-# About a second's work, which is how long an import keeps the daemon waiting.
-_IMPORT_BATCH_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,9 @@ class PriceFile:
     """The checked contents of one file."""
 
     name: str
-    account: str
-    records: pl.DataFrame
-    coverage: pl.DataFrame
+    pools: pl.DataFrame  # `pool`, POOL_FIELDS, `account` and the number of `records`
+    batches: Iterable[pl.DataFrame]  # `pool`, `time` and `usd_per_hour`; each is one turn at the database
+    coverage: pl.DataFrame  # COVERAGE and `source`
     on_demand: pl.DataFrame
 
 
@@ -77,14 +76,14 @@ class Store:
                 if catalogue.scores is not None:
                     evidence.add_scores(connection, catalogue.scores)
             if windows:
-                load_id = writing.begin_load(connection, source, None, OWN_ACCOUNT, now)
+                load_id = writing.begin_load(connection, source, None, now)
                 records = pl.concat([window.records for window in windows])
-                writing.name_zones_of(connection, records, OWN_ACCOUNT)
                 since = min(window.since for window in windows)
-                if writing.add_records(connection, records, load_id, OWN_ACCOUNT, since):
+                if writing.add_collected_records(connection, records, load_id, since):
                     added = reading.records_per_region(connection, load_id)
                 writing.cover_windows(connection, windows, source, now)
                 writing.complete_load(connection, load_id, keeps_repeats=True)
+            writing.identify_own_pools(connection)
             if attempts:
                 writing.note_attempts(connection, attempts)
         return added
@@ -97,26 +96,36 @@ class Store:
         with self.database.write() as connection:
             writing.replace_offerings(connection, provider, "", names)
 
-    def add_file(self, file: PriceFile, now: int, progress: Callable[[int, int], None] | None = None) -> int:
-        """Stores a file in many turns, none of which shows until the last. Returns the number of new records."""
-        added = done = 0
+    def add_file(self, file: PriceFile, now: int, progress: Callable[[int, int], None]) -> tuple[int, Interval]:
+        """Stores a file in many turns, none of which shows until the last. Returns its new records and time span."""
+        done, ends = 0, []
         # With one import at a time, an incomplete load is one that was killed.
         with self.database.exclusive("import", patience=HOUR):
             with self.database.write() as connection:
                 writing.drop_incomplete_loads(connection)
-                load_id = writing.begin_load(connection, "import", file.name, file.account, now)
-            for batch in file.records.select(RECORDS.names()).sort("time").iter_slices(_IMPORT_BATCH_ROWS):
+                load_id = writing.begin_load(connection, "import", file.name, now)
+                ids = np.zeros(file.pools["pool"].to_numpy().max() + 1, np.int32)
+                ids[file.pools["pool"].to_numpy()] = writing.pool_ids(connection, file.pools).to_numpy()
+            for batch in file.batches:
+                records = writing.in_storage_order(batch.with_columns(pool_id=ids[batch["pool"].to_numpy()]))
                 with self.database.write() as connection:
-                    added += writing.add_records(connection, batch, load_id, file.account)
+                    writing.add_records(connection, records, load_id)
+                ends += [records["time"][0], records["time"][-1]]
                 done += batch.height
-                if progress:
-                    progress(done, file.records.height)
+                progress(done, int(file.pools["records"].sum()))
             with self.database.write() as connection:
-                writing.name_zones_of(connection, file.records, file.account)
+                writing.name_zones_of(connection, file.pools)
                 writing.add_on_demand(connection, file.on_demand)
-                writing.add_coverage(connection, file.coverage, "import")
+                writing.add_coverage(connection, file.coverage)
                 writing.complete_load(connection, load_id, file.coverage["repeats_since"].is_not_null().any())
-        return added
+                writing.identify_own_pools(connection)
+                return reading.records_of_load(connection, load_id), (ends[0], ends[-1])
+
+    def own_label(self) -> str | None:
+        if not self.database.files.exists():
+            return None
+        with self.database.read() as connection:
+            return reading.own_label(connection)
 
     def holdings(self) -> Holdings:
         with self.database.read() as connection:

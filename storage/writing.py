@@ -6,7 +6,7 @@ from dataclasses import asdict
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from storage.frames import COVERAGE, MARKET, OWN_ACCOUNT, Attempt, Source, Window, pool_account
+from storage.frames import COVERAGE, MARKET, OWN_ACCOUNT, POOL_FIELDS, Attempt, Source, Window, pool_account
 from storage.problems import BadInput
 from storage.reading import fetch
 from storage.times import DAY, HOUR
@@ -27,11 +27,11 @@ def _value(connection: DuckDBPyConnection, sql: str, parameters: object = ()) ->
     return int(connection.execute(sql, parameters).fetchall()[0][0])
 
 
-def begin_load(connection: DuckDBPyConnection, source: Source, origin: str | None, account: str, now: int) -> int:
+def begin_load(connection: DuckDBPyConnection, source: Source, origin: str | None, now: int) -> int:
     if _value(connection, "SELECT count(*) FROM loads WHERE (source = 'demo') <> ?", [source == "demo"]):
         raise BadInput("Real and simulated prices can't share a database. Choose another --db.")
     load_id = _value(connection, "SELECT coalesce(max(load_id), 0) + 1 FROM loads")
-    connection.execute("INSERT INTO loads VALUES (?, ?, ?, ?, NULL, false, ?)", [load_id, source, origin, account, now])
+    connection.execute("INSERT INTO loads VALUES (?, ?, ?, NULL, false, ?)", [load_id, source, origin, now])
     return load_id
 
 
@@ -47,17 +47,12 @@ def drop_incomplete_loads(connection: DuckDBPyConnection) -> None:
         connection.execute("DELETE FROM loads WHERE NOT complete")
 
 
-def add_records(
-    connection: DuckDBPyConnection, records: pl.DataFrame, load_id: int, account: str, since: int | None = None
-) -> int:
-    """Appends the records that are not stored yet, and counts them. `since` is where the bulk of them begins."""
-    if records.is_empty():
-        return 0
-    batch = records.select(
+def pool_ids(connection: DuckDBPyConnection, pools: pl.DataFrame) -> pl.Series:
+    """For each row of POOL_FIELDS and `account`, its pool, which is made if need be."""
+    batch = pools.with_row_index("position").select(
+        "position",
         *MARKET,
-        pool_account(account),
-        "time",
-        "usd_per_hour",
+        pool_account(pl.col("account")),
         zone_id="availability_zone_id",
         zone_name=pl.when(pl.col("availability_zone_id").is_null()).then("availability_zone"),
     )
@@ -66,33 +61,53 @@ def add_records(
         SELECT (SELECT coalesce(max(pool_id), 0) FROM pools)
                    + row_number() OVER (ORDER BY {_MARKET}, zone_id, zone_name) AS pool_id, *
         FROM (SELECT DISTINCT {_MARKET}, zone_id, zone_name, account FROM batch) batch
-        WHERE NOT EXISTS (SELECT 1 FROM pools WHERE {_SAME_POOL})
+        ANTI JOIN pools ON {_SAME_POOL}
     """)
+    return fetch(connection, f"SELECT pool_id FROM batch JOIN pools ON {_SAME_POOL} ORDER BY position")["pool_id"]
+
+
+def in_storage_order(records: pl.DataFrame) -> pl.DataFrame:
+    """`pool_id`, `time` and `usd_per_hour`, by time and without repeats."""
+    key = (pl.col("time").cast(pl.Int64) * 2**28 + pl.col("pool_id")).alias("key")
+    ordered = records.select(key, "usd_per_hour").sort("key")
+    if (ordered["key"].diff() == 0).any():
+        ordered = ordered.unique(maintain_order=True)
+    return ordered.select(
+        (pl.col("key") % 2**28).cast(pl.Int32).alias("pool_id"), (pl.col("key") // 2**28).alias("time"), "usd_per_hour"
+    )
+
+
+def add_records(connection: DuckDBPyConnection, records: pl.DataFrame, load_id: int, since: int | None = None) -> int:
+    """Appends those that are not stored yet, and counts them. `since` is where the bulk of them begins."""
+    if records.is_empty():
+        return 0
     # Each pool's price at the start of a window comes with an old time, months old for a withdrawn pool.
     # Looking those times up one by one keeps the search for duplicates to the window itself.
-    times = batch["time"]
-    recent = times.min() if since is None else since - 2 * DAY
+    times = records["time"]
+    recent = int(times[0]) if since is None else since - 2 * DAY
     old_times = times.filter(times < recent).unique().to_list()
-    known = "SELECT pool_id, time, usd_per_hour FROM records WHERE load_id NOT IN (SELECT load_id FROM unfinished)"
-    known_old = f"UNION ALL {known} AND time IN ({', '.join(map(str, old_times))})" if old_times else ""
-    return _value(
-        connection,
-        f"""
-        INSERT INTO records
-        WITH unfinished AS (SELECT load_id FROM loads WHERE NOT complete AND load_id <> $load)
-        SELECT *, $load FROM (
-            SELECT pool_id, time, usd_per_hour::DECIMAL(12, 6) FROM batch JOIN pools ON {_SAME_POOL}
-            EXCEPT ({known} AND time BETWEEN $first AND $last {known_old})
-        ) ORDER BY time, pool_id
-        """,
-        {"load": load_id, "first": recent, "last": times.max()},
+    hidden = fetch(connection, "SELECT load_id FROM loads WHERE NOT complete AND load_id <> ?", [load_id])["load_id"]
+    stored = (
+        f"SELECT pool_id, time, usd_per_hour FROM records WHERE load_id NOT IN ({', '.join(map(str, [0, *hidden]))})"
     )
+    known = f"{stored} AND time BETWEEN {recent} AND {int(times[-1])}"
+    known += f" UNION ALL {stored} AND time IN ({', '.join(map(str, old_times))})" if old_times else ""
+    new = "SELECT pool_id, time, usd_per_hour::DECIMAL(12, 6) AS usd_per_hour FROM batch"
+    if connection.execute(f"{known} LIMIT 1").fetchall():
+        new = f"FROM ({new}) ANTI JOIN ({known}) USING (pool_id, time, usd_per_hour) ORDER BY time, pool_id"
+    return _value(with_frames(connection, batch=records), f"INSERT INTO records SELECT *, ? FROM ({new})", [load_id])
 
 
-def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame, source: Source) -> None:
-    with_frames(connection, batch=coverage.select(COVERAGE.names())).execute(
-        "INSERT INTO coverage SELECT *, ? FROM batch EXCEPT SELECT * FROM coverage", [source]
-    )
+def add_collected_records(connection: DuckDBPyConnection, records: pl.DataFrame, load_id: int, since: int) -> int:
+    pools = records.select(POOL_FIELDS).unique().with_columns(account=pl.lit(OWN_ACCOUNT))
+    name_zones_of(connection, pools)
+    numbered = records.join(pools.with_columns(pool_ids(connection, pools)), POOL_FIELDS, nulls_equal=True)
+    return add_records(connection, in_storage_order(numbered), load_id, since)
+
+
+def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame) -> None:
+    with_frames(connection, batch=coverage.select(*COVERAGE, "source"))
+    connection.execute("INSERT INTO coverage FROM batch EXCEPT FROM coverage")
 
 
 def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], source: Source, now: int) -> None:
@@ -102,7 +117,7 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
         for window in windows
         for name in window.instance_types
     ]
-    add_coverage(connection, pl.DataFrame(rows, COVERAGE, orient="row"), source)
+    add_coverage(connection, pl.DataFrame(rows, COVERAGE, orient="row").with_columns(source=pl.lit(source)))
     touched = f"source = ? AND ({_MARKET}) IN (SELECT ({_MARKET}) FROM batch)"
     joined = fetch(
         connection,
@@ -124,7 +139,7 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
     connection.execute(f"DELETE FROM coverage WHERE {touched}", [source])
     # A clock that ran ahead covered the future, whose silence would make every pool look withdrawn.
     until = pl.when(pl.col("until") > now + HOUR).then(now).otherwise("until")
-    add_coverage(connection, joined.with_columns(until=until).filter(pl.col("since") <= pl.col("until")), source)
+    add_coverage(connection, joined.with_columns(until=until, source=pl.lit(source)).filter(pl.col("since") <= until))
 
 
 def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
@@ -168,17 +183,6 @@ def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str
             """,
             [account],
         )
-        # Pools that were collected while their zone's id was unknown.
-        connection.execute(
-            """
-            UPDATE pools SET zone_id = batch.zone_id, zone_name = NULL, account = '' FROM batch
-            WHERE account = ? AND (pools.provider, pools.region, zone_name) = (batch.provider, batch.region, name)
-              AND (batch.zone_id, instance_type, product) NOT IN (
-                  SELECT (zone_id, instance_type, product) FROM pools WHERE zone_id IS NOT NULL
-              )
-            """,
-            [account],
-        )
     connection.execute(
         """
         INSERT INTO zones SELECT DISTINCT provider, region, name, zone_id, kind, $1 FROM batch
@@ -188,9 +192,36 @@ def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str
     )
 
 
-def name_zones_of(connection: DuckDBPyConnection, records: pl.DataFrame, account: str) -> None:
-    pairs = records.select("provider", "region", name="availability_zone", zone_id="availability_zone_id")
-    name_zones(connection, pairs.drop_nulls().unique().with_columns(kind=pl.lit(None, pl.String)), account)
+def name_zones_of(connection: DuckDBPyConnection, pools: pl.DataFrame) -> None:
+    pairs = pools.select("provider", "region", "account", name="availability_zone", zone_id="availability_zone_id")
+    for (account,), zones in pairs.drop_nulls().unique().group_by("account"):
+        name_zones(connection, zones.with_columns(kind=pl.lit(None, pl.String)), str(account))
+
+
+def identify_own_pools(connection: DuckDBPyConnection) -> None:
+    """Pools known by one of our own zone names join the pool of that zone's id, once it is known."""
+    named = fetch(
+        connection,
+        """
+        SELECT pool_id AS old_id, provider, instance_type, product, region, name AS availability_zone,
+               zones.zone_id AS availability_zone_id, account
+        FROM pools JOIN zones USING (provider, region, account) WHERE account = ? AND zone_name = name
+        QUALIFY count(*) OVER (PARTITION BY pool_id) = 1
+        """,
+        [OWN_ACCOUNT],
+    )
+    if named.is_empty():
+        return
+    with_frames(connection, moves=named.select("old_id", pool_ids(connection, named))).execute("""
+        INSERT INTO records
+        SELECT moves.pool_id, time, usd_per_hour, load_id FROM records JOIN moves ON records.pool_id = old_id
+        WHERE (moves.pool_id, time, usd_per_hour) NOT IN (
+            SELECT (pool_id, time, usd_per_hour) FROM complete_records SEMI JOIN moves USING (pool_id)
+        ) ORDER BY time;
+        DELETE FROM records WHERE pool_id IN (SELECT old_id FROM moves);
+        -- An import that is under way may still add to them.
+        DELETE FROM pools WHERE pool_id IN (SELECT old_id FROM moves) AND NOT EXISTS (FROM loads WHERE NOT complete);
+    """)
 
 
 def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, specs: pl.DataFrame) -> None:

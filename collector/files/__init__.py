@@ -1,1 +1,1 @@
-"""Price history from files."""
+"""Price history from files, which are read in chunks and checked whole before anything is stored."""

@@ -1,131 +1,134 @@
-"""Turns a table with the API's column names into records, or says what is wrong with it."""
+"""Which column holds what: by its name, or where there is no header, by what it holds."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
 
-import polars as pl
+from collector.files.reading import Refused
+from storage.places import REGION_SHAPE, ZONE_ID_SHAPE
+from storage.problems import did_you_mean, some_of
+from storage.products import EC2_NAMES, product_name
 
-from storage.frames import HIGHEST_PRICE, IS_PRICE, LOWEST_PRICE
-from storage.places import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
-from storage.problems import BadInput, Notice, some_of
-from storage.products import LINUX, product_name
-from storage.times import MINUTE
-
-_REQUIRED = ("Timestamp", "InstanceType", "SpotPrice")
-_PLACES = ("AvailabilityZone", "AvailabilityZoneId", "Region")
-_OPTIONAL = ("ProductDescription", "Provider", "OnDemandPrice")
-
-_UNKNOWN = ["", "nan", "na", "n/a", "null", "none", "-"]
-_FIRST_SPOT_PRICE = 1_230_768_000  # 2009, when spot began
-_CLOCK_SLACK = 15 * MINUTE
-
-
-@dataclass(frozen=True)
-class Table:
-    file: str
-    rows: pl.DataFrame
-    place_of: Callable[[int], str]  # "line 7" for a row's index
-
-
-def to_records(table: Table, now: int) -> tuple[pl.DataFrame, list[Notice]]:
-    """Records, with one more column: `on_demand`."""
-    raw = _api_columns(table)
-    notices = []
-    if raw["ProductDescription"].has_nulls():
-        message = f"{table.file}: rows without a ProductDescription were read as Linux."
-        notices.append(Notice("product_assumed", message))
-    times, naive = _times(raw["Timestamp"])
-    if naive:
-        notices.append(Notice("utc_assumed", f"{table.file}: times without an offset were read as UTC, as AWS's are."))
-
-    zone = _word("AvailabilityZone")
-    holds_an_id = zone.str.contains(f"^{ZONE_ID_SHAPE}$")
-    records = raw.select(
-        provider=_word("Provider").fill_null(AWS),
-        instance_type=_word("InstanceType"),
-        product=_translate(raw["ProductDescription"], product_name).fill_null(LINUX),
-        region=_word("Region"),
-        availability_zone=pl.when(~holds_an_id).then(zone),
-        availability_zone_id=pl.coalesce(_word("AvailabilityZoneId"), pl.when(holds_an_id).then(zone)),
-        time=times,
-        usd_per_hour=_price("SpotPrice"),
-        on_demand=_price("OnDemandPrice"),
-    )
-    implied = [_translate(records[name], region_of_zone) for name in ("availability_zone", "availability_zone_id")]
-    records = records.with_columns(region=pl.coalesce("region", *implied), implied_region=pl.coalesce(*implied))
-    _check(table, raw, records, now)
-    return records.drop("implied_region"), notices
+# Tiers of spellings, without case, spaces or units. A later tier counts only where no earlier one is present.
+_SPELLINGS = {
+    "time": [
+        "timestamp",
+        "datetime timestamputc datetimeutc timeutc utctime utc ts epoch unixtime unixtimestamp epochtime",
+        "time",
+        "date day",
+        "pricetime pricedate recordedat observedat effectivedate",
+    ],
+    "price": [
+        "spotprice",
+        "spotpriceusd spotpriceperhour spotusd spothourly spot spotcost spotrate",
+        "price priceusd usdperhour priceperhour hourlyprice pricehr priceusdperhour usdhr usd",
+        "cost value rate",
+    ],
+    "type": ["instancetype", "instancetypename machinetype vmsize", "instance instancename", "type"],
+    "zone": ["availabilityzone", "availabilityzonename azname zonename az zone availzone"],
+    "zone-id": ["availabilityzoneid", "azid zoneid"],
+    "region": ["region", "regionname regioncode awsregion regionid"],
+    "product": ["productdescription", "product operatingsystem os platform productdesc osname"],
+    "on-demand": ["ondemandprice", "ondemand ondemandusdperhour ondemandpriceusd ondemandusd odprice"],
+    "provider": ["provider", "cloud"],
+    "account": ["account"],
+    "currency": ["currency currencycode"],
+    "provenance": ["provenance"],
+    "simulated": ["simulated"],
+}
+NAMEABLE = ["time", "price", "type", "zone", "zone-id", "region", "product", "on-demand"]
+_TIER = {
+    word: (field, n) for field, tiers in _SPELLINGS.items() for n, tier in enumerate(tiers) for word in tier.split()
+}
+_SHAPES = {
+    "zone-id": ZONE_ID_SHAPE,
+    "region": REGION_SHAPE,
+    "zone": rf"{REGION_SHAPE}[a-z-][a-z0-9-]*",
+    "type": r"[a-z][a-z0-9-]*\.(?:\d*x?large|metal[a-z0-9-]*|nano|micro|small|medium)",
+    "time": r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}(?:[t ].*)?|1\d{9}(?:\d{3}){0,3}(?:\.\d+)?",
+    "price": r"\$?\d{0,6}[.,]\d+|\$\d+",
+}
 
 
-def _api_columns(table: Table) -> pl.DataFrame:
-    """All of the API's columns, as trimmed text in which an empty cell is null. Typed times stay typed."""
-    found = {name.strip().lower(): name for name in table.rows.columns}
-    missing = [name for name in _REQUIRED if name.lower() not in found]
-    if not any(name.lower() in found for name in _PLACES):
-        missing.append(" or ".join(_PLACES))
-    if missing:
-        raise BadInput(
-            f"{table.file} has no column {', '.join(missing)}. Its columns are {some_of(table.rows.columns, 8)}. "
-            "Name them as the AWS API does."
-        )
-
-    def column(name: str) -> pl.Series:
-        if name.lower() not in found:
-            return pl.repeat(None, table.rows.height, dtype=pl.String, eager=True).alias(name)
-        values = table.rows[found[name.lower()]].alias(name)
-        if name == "Timestamp" and isinstance(values.dtype, pl.Datetime):
-            return values
-        text = values.cast(pl.String).str.strip_chars()
-        return text.set(text.str.to_lowercase().is_in(_UNKNOWN if name == "OnDemandPrice" else [""]), None)
-
-    return pl.DataFrame([column(name) for name in (*_REQUIRED, *_PLACES, *_OPTIONAL)])
+def _plain(name: str) -> str:
+    return re.sub(r"\(.*?\)|\[.*?]|[\W_]", "", name.lower())
 
 
-def _word(column: str) -> pl.Expr:
-    return pl.col(column).str.to_lowercase()
+def _field(name: str) -> tuple[str | None, int]:
+    # json_normalize writes SpotPriceHistory.Timestamp.
+    return _TIER.get(_plain(name)) or _TIER.get(_plain(name.rpartition(".")[2]), (None, 0))
 
 
-def _price(column: str) -> pl.Expr:
-    return pl.col(column).cast(pl.Float64, strict=False)
+def known_fields(names: Sequence[str], named: Mapping[str, str]) -> set[str]:
+    spelt = {field for name in names if (field := _field(name)[0])}
+    return spelt | {field for field, name in named.items() if name.lower() in (n.strip().lower() for n in names)}
 
 
-def _translate(values: pl.Series, function: Callable[[str], str | None]) -> pl.Series:
-    words = {value: function(value) for value in values.drop_nulls().unique()}
-    return values.replace_strict(words, default=None, return_dtype=pl.String)
+def _as_named(names: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
+    lower = [name.strip().lower() for name in names]
+    found = {}
+    for field, name in named.items():
+        if name.lower() in lower:
+            found[field] = lower.index(name.lower())
+        elif name.isdecimal() and 1 <= int(name) <= len(names):
+            found[field] = int(name) - 1
+        else:
+            hint = did_you_mean(name, names) or f" Its columns are {some_of(filter(None, names), 12) or 'unnamed'}."
+            raise Refused(f"it has no column {name!r}, which --column names.{hint}")
+    return found
 
 
-def _times(values: pl.Series) -> tuple[pl.Series, bool]:
-    """Whole seconds, null where unreadable, and whether any lacked an offset."""
-    if isinstance(values.dtype, pl.Datetime):
-        return values.dt.epoch("s"), values.dtype.time_zone is None
-    text = values.str.replace(" ", "T", literal=True).str.replace(r"\s*(Z|z|UTC)$", "+00:00")
-    text = text.str.replace(r"(T\d\d:\d\d)([+-]|$)", "$1:00$2")
-    zoned = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_zone="UTC", strict=False).dt.epoch("s")
-    naive = text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", strict=False).dt.epoch("s")
-    return zoned.fill_null(naive), naive.null_count() < naive.len()
+def by_name(names: Sequence[str], named: Mapping[str, str], place: str = "") -> dict[str, int]:
+    """Each field's position. Where a file has a date and a time apart, `date` is a field too."""
+    found = _as_named(names, named)
+    spellings = [(*_field(name), at) for at, name in enumerate(names) if at not in found.values()]
+    for field in _SPELLINGS.keys() - found.keys():
+        candidates = sorted((tier, at) for spelt, tier, at in spellings if spelt == field)
+        best = [at for tier, at in candidates if tier == candidates[0][0]]
+        if len(best) > 1 and field in NAMEABLE:
+            both = " and ".join(repr(names[at]) for at in best)
+            raise Refused(f"{both} could each be the {field}. Choose with --column {field}={best[0] + 1}.", place)
+        if best:
+            found[field] = best[0]
+    plain = list(map(_plain, names))
+    if "time" in found and plain[found["time"]] == "time" and "date" in plain:
+        found["date"] = plain.index("date")
+    for field in ("time", "price"):
+        if field not in found:
+            columns = some_of((repr(name[:40]) for name in names if name), 12)
+            raise Refused(f"no column holds the {field}. Name one of {columns} with --column {field}=NAME.", place)
+    if foreign := re.search(r"[€£¥₹]|\b(?:EUR|GBP|CNY|RMB|JPY|INR|cents?)\b", names[found["price"]], re.IGNORECASE):
+        raise Refused(f"its prices are in {foreign[0]}. Convert them to US dollars first.", place)
+    return found
 
 
-def _check(table: Table, raw: pl.DataFrame, records: pl.DataFrame, now: int) -> None:
-    time, is_aws = pl.col("time"), pl.col("provider") == AWS
-    # An on-demand price of 0 is how some catalogues say "unknown".
-    on_demand_fits = pl.col("on_demand").is_between(0, HIGHEST_PRICE) | raw["OnDemandPrice"].is_null()
-    rules = [
-        ("Timestamp", time.is_not_null(), "is not an ISO 8601 time such as 2024-01-31T21:00:00Z"),
-        ("Timestamp", time <= now + _CLOCK_SLACK, "is in the future"),
-        ("Timestamp", time >= _FIRST_SPOT_PRICE, "is before there were spot prices"),
-        ("SpotPrice", IS_PRICE, f"is not a price from {LOWEST_PRICE:f} to {HIGHEST_PRICE:.0f}"),
-        ("OnDemandPrice", on_demand_fits, "is not a price"),
-        ("InstanceType", pl.col("instance_type").is_not_null(), "names no type"),
-        ("Region", pl.col("region").is_not_null(), "names no region, and the zone implies none"),
-        ("Region", ~is_aws | pl.col("region").str.contains(f"^{REGION_SHAPE}$"), "is not a code such as us-east-1"),
-        ("Region", ~is_aws | (pl.col("implied_region") == pl.col("region")).fill_null(True), "is not the zone's"),
-    ]
-    for column, holds, complaint in rules:
-        bad = records.select(pl.arg_where(~holds.fill_null(False))).to_series()
-        if not bad.is_empty():
-            value = "(empty)" if raw[column][bad[0]] is None else repr(str(raw[column][bad[0]])[:60])
-            others = f" and the {bad.len() - 1:,} like it" if bad.len() > 1 else ""
-            raise BadInput(
-                f"{table.file}, {table.place_of(bad[0])}: {column} {value} {complaint}. "
-                f"Correct or remove that row{others}. Nothing was imported from this file."
-            )
+def shape_of(cell: str) -> str | None:
+    text = cell.strip().strip('"').lower()
+    if product_name(text) in EC2_NAMES:
+        return "product"
+    return next((field for field, shape in _SHAPES.items() if re.fullmatch(shape, text)), None)
+
+
+def by_content(rows: Sequence[Sequence[str]], named: Mapping[str, str], place: str) -> dict[str, int]:
+    """For the AWS CLI's text, the old API tools' lines, the Zenodo archive, and any other file without a header."""
+    width = len(rows[0])
+    found = _as_named([""] * width, named)
+    shapes = [[shape_of(row[at]) for row in rows if at < len(row)] for at in range(width)]
+    for field in [*_SHAPES, "product"]:
+        # One known product marks the column, since there are products that we have never heard of.
+        least = 0 if field == "product" else 0.4
+        columns = [at for at, seen in enumerate(shapes) if seen.count(field) > least * len(seen)]
+        columns = [at for at in columns if at not in found.values()]
+        if field not in found and len(columns) > 1:
+            both = " and ".join(str(at + 1) for at in columns)
+            message = f"it has no header, and columns {both} could each be the {field}."
+            raise Refused(f"{message} Choose with --column {field}={columns[0] + 1}.", place)
+        if columns:
+            found.setdefault(field, columns[0])
+    if "product" not in found:
+        # Taking another system's prices for Linux would be a silent error.
+        wordy = [at for at in range(1, width) if at not in found.values() and re.search("[a-z]{3}", rows[0][at])]
+        found |= {"product": wordy[0]} if len(wordy) == 1 else {}
+    for field in ("time", "price"):
+        if field not in found:
+            raise Refused(f"it has no header, and no column looks like the {field}. Use --column {field}=N.", place)
+    return found

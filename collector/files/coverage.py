@@ -1,12 +1,17 @@
-"""What a file vouches for, beyond its records."""
+"""What a file vouches for, beyond its records. `pool` is a row of the file's table of pools."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import polars as pl
 
-from storage.frames import COVERAGE, IS_PRICE, MARKET, ON_DEMAND, POOL_FIELDS, SILENCE_LIMIT, pool_account
-from storage.times import DAY, HOUR
+from collector.files.spool import Spool
+from storage.frames import COVERAGE, LOWEST_PRICE, MARKET, ON_DEMAND, POOL_FIELDS, SILENCE_LIMIT, coverage_account
+from storage.times import DAY, HOUR, Interval
 
 # AWS repeats an unchanged price daily, give or take.
 _DAILY = (20 * HOUR, 30 * HOUR)
+_SAMPLE_ROWS = 1_000_000
 
 
 def repeats_since(records: pl.DataFrame) -> int | None:
@@ -15,10 +20,11 @@ def repeats_since(records: pl.DataFrame) -> int | None:
     Archives that drop repeats still hold a few stray ones. So the days on which an unchanged price was kept up
     must outnumber the long silences after which a pool spoke again.
     """
-    steps = records.sort(*POOL_FIELDS, "time").select(
-        "time",
-        gap=pl.col("time").diff().over(POOL_FIELDS),
-        same=pl.col("usd_per_hour").diff().over(POOL_FIELDS) == 0,
+    same_pool = pl.col("pool") == pl.col("pool").shift()
+    steps = (
+        records.cast({"time": pl.Int64})
+        .sort("pool", "time", "usd_per_hour")
+        .select("time", gap=pl.when(same_pool).then(pl.col("time").diff()), same=pl.col("usd_per_hour").diff() == 0)
     )
     kept_up = (pl.col("same") & (pl.col("gap") <= _DAILY[1])).fill_null(False)
     run_start = pl.when(~kept_up).then("time").forward_fill()
@@ -29,20 +35,47 @@ def repeats_since(records: pl.DataFrame) -> int | None:
     return int(daily.select(pl.col("time").min()).item())
 
 
-def file_coverage(records: pl.DataFrame, account: str) -> pl.DataFrame:
+def _sample(pools: pl.DataFrame, spool: Spool) -> pl.DataFrame:
+    """Whole pools, spread evenly, and the same whatever the order of the rows."""
+    distinct = pools.select(pl.struct(*POOL_FIELDS, "account").rank("dense")).to_series().to_numpy()
+    every = -(-int(pools["records"].sum()) // _SAMPLE_ROWS)
+    numbers = np.zeros(pools["pool"].to_numpy().max() + 1, np.uint32)
+    numbers[pools["pool"].to_numpy()] = np.where((distinct - 1) % every == 0, distinct, 0)
+    batches = spool.batches(["pool", "time", "usd_per_hour"])
+    return pl.concat(
+        batch.with_columns(pool=numbers[batch["pool"].to_numpy()]).filter(pl.col("pool") > 0) for batch in batches
+    )
+
+
+def file_coverage(pools: pl.DataFrame, spool: Spool, span: Interval) -> pl.DataFrame:
     """The file's own time span, for each region, type and product in it."""
-    markets = records.select(*MARKET, pool_account(account)).unique()
-    return markets.with_columns(
-        since=pl.lit(records["time"].min()),
-        until=pl.lit(records["time"].max()),
-        repeats_since=pl.lit(repeats_since(records)),
-    ).cast(COVERAGE)
+    markets = pools.select(*MARKET, coverage_account()).unique()
+    repeats = repeats_since(_sample(pools, spool))
+    coverage = markets.with_columns(since=pl.lit(span[0]), until=pl.lit(span[1]), repeats_since=pl.lit(repeats))
+    return coverage.cast(COVERAGE).with_columns(source=pl.lit("import"))
 
 
-def on_demand_changes(records: pl.DataFrame) -> pl.DataFrame:
-    """Each run of one price, from its first sighting to its last."""
-    price = pl.col("usd_per_hour")
-    seen = records.select(*MARKET, "time", usd_per_hour="on_demand").filter(IS_PRICE)
-    seen = seen.group_by(*MARKET, "time").agg(price.max()).sort(*MARKET, "time")
-    runs = seen.group_by(*MARKET, price, price.rle_id().alias("run"))
-    return runs.agg(since=pl.col("time").min(), confirmed_at=pl.col("time").max()).select(ON_DEMAND.names())
+def on_demand_runs(pools: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Each run of one price, from its first sighting to its last. The batches are in time order."""
+    markets = pools.with_columns(market=pl.struct(MARKET).rank("dense"))
+    market_of = np.zeros(pools["pool"].to_numpy().max() + 1, np.uint32)
+    market_of[markets["pool"].to_numpy()] = markets["market"].to_numpy()
+    price = pl.col("on_demand")
+    span = {"since": pl.col("time").min(), "confirmed_at": pl.col("time").max()}
+    parts = []
+    for batch in batches:
+        seen = batch.with_columns(market=market_of[batch["pool"].to_numpy()])
+        seen = seen.filter(price.is_not_nan(), price >= LOWEST_PRICE)
+        whole = seen.group_by("market").agg(price.max(), **span, steady=price.min() == price.max())
+        # Few markets change their price, and only those need sorting.
+        changing = (
+            seen.join(whole.filter(~pl.col("steady")), "market", "semi").group_by("market", "time").agg(price.max())
+        )
+        parts += [
+            whole.filter("steady").drop("steady"),
+            changing.select("market", price, since="time", confirmed_at="time"),
+        ]
+    runs = pl.concat(parts).sort("market", "since").group_by("market", price, price.rle_id().alias("run"))
+    merged = runs.agg(pl.col("since").min(), pl.col("confirmed_at").max())
+    named = merged.join(markets.unique("market"), "market").rename({"on_demand": "usd_per_hour"})
+    return named.select(ON_DEMAND.names()).cast(ON_DEMAND)

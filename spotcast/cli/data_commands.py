@@ -1,4 +1,4 @@
-"""The commands that get prices in, and keep them coming."""
+"""The commands that collect prices, and look after the store."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from spotcast.cli import options
 from spotcast.cli.terminal import answer_question, complain, service_for, show
 from spotcast.settings import Settings
 from storage.instance_types import normalise_patterns
-from storage.problems import BadInput
 
 
 @click.command()
@@ -35,24 +34,6 @@ def collect(since: int, **flags: Any) -> int:
     patterns, notices = normalise_patterns(settings["types"])
     request = Request(patterns, settings.limits, settings["product"], since)
     return show(intake.collect(service_for(settings), request, notices), settings, intake_tables.collected)
-
-
-@click.command("import")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
-@click.option("--account", metavar="LABEL", help="Whose zone names these are. Keeps different accounts' files apart.")
-@options.common
-def import_(files: tuple[Path, ...], account: str | None, **flags: Any) -> int:
-    """Load price history from Parquet or CSV files with the AWS API's column names.
-
-    \b
-      forecast import history.parquet
-    """
-    settings = Settings(flags)
-    if settings["demo"]:
-        raise BadInput("Demo mode is on, and real prices don't go into the simulated market. Turn `demo` off.")
-    from spotcast import intake, intake_tables
-
-    return show(intake.import_files(service_for(settings), files, account), settings, intake_tables.imported)
 
 
 @click.command()
@@ -110,4 +91,4 @@ def serve(**flags: Any) -> int:
     return daemon.run(settings, patterns, flags["debug"])
 
 
-COMMANDS = [collect, import_, serve, status, backup]
+COMMANDS = [collect, serve, status, backup]

@@ -1,0 +1,167 @@
+"""Tables in text: CSV, TSV, the AWS CLI's text and table output, and their like."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from collector.files import columns, reading
+from collector.files.reading import FAULT, Chunk, Hints, NotPrices, Refused
+from collector.files.text import Block, blocks
+
+_ALIGNED = "  "  # columns that line up, as in text copied from a terminal
+_SEPARATORS = ("\t", ",", ";", "|", _ALIGNED)
+_HEAD_LINES, _SAMPLE_ROWS = 100, 50
+_COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
+# Lines that are no rows: rules, comments, code fences, and the AWS CLI's titles and page tokens.
+_DECORATION = r"(?i)^[\s|]*(?:[-+=:|\s]*$|#|```|(?:describe)?spotpricehistory[\s|]*$|next_?token\b|none[\s|]*$)"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    first_line: int  # of the rows
+    width: int
+    fields: dict[str, int]
+    header: Sequence[str] | None
+
+
+def _tidy(text: bytes, separator: str) -> bytes:
+    if separator == _ALIGNED:
+        return re.sub(rb" {2,}", b"\t", re.sub(rb"(?m)^ +| +$", b"", text))
+    return _COLOURS.sub(b"", text) if separator == "|" else text
+
+
+def _delimiter(separator: str) -> str:
+    return "\t" if separator == _ALIGNED else separator
+
+
+def _cells(line: bytes, separator: str) -> list[str]:
+    text = _tidy(line, separator).decode()
+    try:
+        return next(csv.reader([text], delimiter=_delimiter(separator), skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _find_layout(block: Block, hints: Hints) -> _Layout:
+    """The header is the line that names most fields before the first row of data. Titles can name one or two."""
+    lines = block.text.split(b"\n", _HEAD_LINES + _SAMPLE_ROWS)[:-1]
+    header: tuple[int, int, str] | None = None
+    for at, line in enumerate(lines[:_HEAD_LINES]):
+        splits = {separator: _cells(line, separator)[: reading.MOST_COLUMNS + 1] for separator in _SEPARATORS}
+        named = {separator: len(columns.known_fields(cells, hints.columns)) for separator, cells in splits.items()}
+        separator = max(_SEPARATORS, key=named.__getitem__)
+        if named[separator] >= 2 and (header is None or named[separator] > header[0]):
+            header = named[separator], at, separator
+        shapes = {separator: set(map(columns.shape_of, cells)) - {None} for separator, cells in splits.items()}
+        separator = max(_SEPARATORS, key=lambda separator: len(shapes[separator]))
+        if "time" in shapes[separator] and len(shapes[separator]) >= 2:
+            if header is None:
+                return _without_known_header(lines, at, block.first_line, separator, hints)
+            break
+    if header is None:
+        is_page = block.text.lstrip()[:1] == b"<"
+        raise NotPrices("it is a web page or XML" if is_page else "no header or row of prices was found at its start")
+    _, at, separator = header
+    return _with_header(_cells(lines[at], separator), block.first_line + at, separator, hints)
+
+
+def _with_header(names: list[str], line: int, separator: str, hints: Hints) -> _Layout:
+    return _Layout(separator, line + 1, len(names), columns.by_name(names, hints.columns, f"line {line}"), names)
+
+
+def _without_known_header(lines: list[bytes], at: int, first_line: int, separator: str, hints: Hints) -> _Layout:
+    rows = [cells for line in lines[at : at + _SAMPLE_ROWS] if len(cells := _cells(line, separator)) > 1]
+    # Bad rows at the very start must be reported like any others, and not be passed over as titles.
+    start = next((n for n in range(at) if any(map(columns.shape_of, _cells(lines[n], separator)[1:]))), at)
+    before = _cells(lines[start - 1], separator) if start else []
+    if len(before) == len(rows[0]) and columns.known_fields(before, hints.columns) & hints.columns.keys():
+        return _with_header(before, first_line + start - 1, separator, hints)
+    fields = columns.by_content(rows, hints.columns, f"line {first_line + at}")
+    start = start if len(_cells(lines[start], separator)) == len(rows[0]) else at
+    return _Layout(separator, first_line + start, len(rows[0]), fields, None)
+
+
+def chunks(text: Iterable[bytes], hints: Hints) -> Iterator[Chunk]:
+    stream = blocks(text, quoted=True)
+    first = next(stream, None)
+    if first is None:
+        return
+    layout = _find_layout(first, hints)
+    if layout.width > reading.MOST_COLUMNS:
+        raise Refused(f"it has over {reading.MOST_COLUMNS:,} columns, which is the limit. Keep those of the prices.")
+    rows = Block(layout.first_line, first.text.split(b"\n", layout.first_line - first.first_line)[-1])
+    for block in chain([rows], stream):
+        for part in _of_bounded_size(block, layout.width):
+            yield _chunk(part, layout)
+
+
+def _of_bounded_size(block: Block, width: int) -> Iterator[Block]:
+    """Short lines under a wide header would fill the memory with empty cells."""
+    middle = block.text.find(b"\n", len(block.text) // 2) + 1
+    if block.text.count(b"\n") * width < 20_000_000 or middle == len(block.text):
+        yield block
+    else:
+        yield from _of_bounded_size(Block(block.first_line, block.text[:middle]), width)
+        line = block.first_line + block.text.count(b"\n", 0, middle)
+        yield from _of_bounded_size(Block(line, block.text[middle:]), width)
+
+
+def _parse(block: Block, layout: _Layout) -> pl.DataFrame:
+    """Two columns more than the layout has, to catch rows that are too long, and `line`."""
+    text, delimiter = _tidy(block.text, layout.separator), _delimiter(layout.separator)
+    schema = {str(at): pl.String for at in range(layout.width + 2)}
+    line = (block.first_line + pl.int_range(pl.len())).alias("line")
+    try:
+        # The first line sets the width that Polars expects.
+        padded = delimiter.encode() * (layout.width + 1) + b"\n" + text
+        cells = pl.read_csv(padded, has_header=False, separator=delimiter, schema=schema, truncate_ragged_lines=True)
+        if cells.height - 1 == text.count(b"\n"):
+            return cells[1:].with_columns(line)
+    except pl.exceptions.PolarsError:
+        pass
+    # Stray quotes, or cells of several lines, after which only the slower parser can tell the line.
+    csv.field_size_limit(reading.LONGEST_LINE)
+    reader = csv.reader(io.StringIO(text.decode()), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, lines_read = [], 0
+    try:
+        for row in reader:
+            filled = [cell or None for cell in row[: len(schema)]]
+            rows.append([*filled, *[None] * (len(schema) - len(filled)), block.first_line + lines_read])
+            lines_read = reader.line_num
+    except csv.Error as error:
+        message = f"a quote is out of place, or never closed ({error}). Correct that line."
+        raise Refused(message, f"line {block.first_line + lines_read}") from error
+    return pl.DataFrame(rows, {**schema, "line": pl.Int64}, orient="row")
+
+
+def _chunk(block: Block, layout: _Layout) -> Chunk:
+    cells = _parse(block, layout)
+    time, price = (pl.col(str(layout.fields[field])) for field in ("time", "price"))
+    # Only rows that lack a digit in the time or the price can be decoration, which spares the rest a closer look.
+    is_sound = (time.str.contains("[0-9]") & price.str.contains("[0-9]")).fill_null(False)
+    doubtful = cells.filter(~is_sound | pl.col("0").str.starts_with("#").fill_null(False))
+    if doubtful.height:
+        whole = pl.concat_str(pl.exclude("line"), separator=" ", ignore_nulls=True)
+        # Files that were joined repeat their header.
+        names = [layout.header[at].strip() if layout.header else "" for at in layout.fields.values()]
+        repeats = pl.all_horizontal(
+            pl.col(str(at)).str.strip_chars() == name for at, name in zip(layout.fields.values(), names, strict=True)
+        )
+        cells = cells.join(
+            doubtful.filter(whole.str.contains(_DECORATION) | repeats), "line", "anti", maintain_order="left"
+        )
+    overflows = pl.any_horizontal(pl.col(str(layout.width + n)).str.strip_chars() != "" for n in (0, 1))
+    fault = f"the row has more than {layout.width} cells. Is a decimal comma unquoted, or were unlike files joined?"
+    rows = cells.select(
+        *(pl.col(str(at)).alias(field) for field, at in layout.fields.items()),
+        pl.when(overflows).then(pl.lit(fault)).alias(FAULT),
+    )
+    lines = cells["line"]
+    header_place = f"line {layout.first_line - bool(layout.header)}"
+    return Chunk(rows, lambda index: f"line {lines[index]}", header_place, spreadsheet_text=True)

@@ -1,0 +1,168 @@
+"""The pools that a file's rows name. Each distinct spelling is cleaned and checked once, however many rows have it."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from collector.files import reading
+from collector.files.reading import FAULT, Chunk, Hints, Refused
+from collector.files.values import UNKNOWN_WORDS
+from storage.frames import IMPORT_ACCOUNT, OWN_ACCOUNT, POOL_FIELDS, foreign_account, pool_account
+from storage.instance_types import by_family, select_types
+from storage.places import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
+from storage.products import LINUX, product_name
+
+_FIELDS = ["provider", "type", "product", "region", "zone", "zone-id", "account", "currency", "simulated"]
+_LONGEST_CELL = 200
+POOL_KEY = [*POOL_FIELDS, "account"]
+
+
+class Pools:
+    def __init__(self, hints: Hints, own_label: str | None) -> None:
+        self._hints, self._own_label = hints, own_label
+        self._spellings: dict[tuple[str, ...], pl.DataFrame] = {}
+        # A row per spelling: POOL_KEY, FAULT, `wanted` and `product_assumed`.
+        self.table = self._clean(pl.DataFrame(), False).clear()
+
+    def numbers(self, chunk: Chunk) -> pl.Series:
+        """For each of the chunk's rows, its row in `table`."""
+        fields = [field for field in _FIELDS if field in chunk.rows.columns]
+        self._check_columns(fields, chunk)
+        spelt = pl.DataFrame(
+            [_as_category(chunk.rows[field]) for field in fields] or [pl.Series("none", [0] * chunk.rows.height)]
+        )
+        known = self._spellings.get(tuple(fields), spelt.clear().with_columns(number=pl.lit(0, pl.UInt32)))
+
+        def look_up() -> pl.Series:
+            return spelt.join(known, spelt.columns, "left", nulls_equal=True, maintain_order="left")["number"]
+
+        numbers = look_up()
+        if not numbers.has_nulls():
+            return numbers
+        new = spelt.filter(numbers.is_null()).unique(maintain_order=True)
+        if self.table.height + new.height > reading.MOST_POOLS:
+            raise Refused(f"it names over {reading.MOST_POOLS:,} pools, which is the limit. Are its columns mixed up?")
+        known = pl.concat([known, new.with_row_index("number", self.table.height).select(known.columns)])
+        self._spellings[tuple(fields)] = known
+        self.table = pl.concat([self.table, self._clean(new, chunk.spreadsheet_text)], rechunk=True)
+        return look_up()
+
+    def _check_columns(self, fields: list[str], chunk: Chunk) -> None:
+        lacking = []
+        if "type" not in fields and not self._hints.instance_type:
+            lacking.append("the instance type. Give it with --type, such as `--type p4d.24xlarge`")
+        if not {"region", "zone", "zone-id"} & {*fields} and not self._hints.region:
+            lacking.append("the zone or region. Give it with --region, such as `--region us-east-1`")
+        if lacking:
+            message = f"no column holds {'. None holds '.join(lacking)}. If a column does, name it with --column."
+            raise Refused(message, chunk.header_place)
+
+    def _clean(self, spelt: pl.DataFrame, spreadsheet_text: bool) -> pl.DataFrame:
+        hints, height = self._hints, max(spelt.height, 1)
+        absent = pl.repeat(None, height, dtype=pl.String, eager=True)
+        raw = pl.DataFrame({f: _text(spelt[f], spreadsheet_text) if f in spelt.columns else absent for f in _FIELDS})
+
+        def word(field: str, default: str | None = None) -> pl.Expr:
+            return pl.coalesce(field, pl.lit(default, pl.String)).str.to_lowercase()
+
+        provider = word("provider", AWS).replace({"amazon": AWS, "ec2": AWS})
+        # People put a zone's name, its id or the region under any of the three headings.
+        places = [
+            pl.when(~word(field).is_in(UNKNOWN_WORDS)).then(word(field)) for field in ("zone", "zone-id", "region")
+        ]
+
+        def shaped(shape: str) -> list[pl.Expr]:
+            return [pl.when(provider == AWS, place.str.contains(f"^{shape}$")).then(place) for place in places]
+
+        names, ids, regions = shaped(rf"{REGION_SHAPE}[a-z-][a-z0-9-]*"), shaped(ZONE_ID_SHAPE), shaped(REGION_SHAPE)
+        region = pl.coalesce(*reversed(regions), pl.when(provider != AWS).then(places[2]))
+        lettered = pl.when(provider == AWS, places[0].str.contains("^[a-z]$")).then(
+            pl.coalesce(region, pl.lit(hints.region, pl.String)) + places[0]
+        )
+        odd = [
+            pl.when(provider == AWS, pl.coalesce(*read).is_null()).then(place)
+            for place, *read in zip(places, names, ids, regions, [lettered, None, None], strict=True)
+        ]
+        pools = raw.select(
+            provider=provider,
+            instance_type=word("type", hints.instance_type),
+            product=_translate(raw["product"], product_name).fill_null(hints.product or LINUX),
+            region=region,
+            availability_zone=pl.when(provider == AWS).then(pl.coalesce(*names, lettered)).otherwise(places[0]),
+            availability_zone_id=pl.when(provider == AWS)
+            .then(pl.coalesce(ids[1], ids[0], ids[2]))
+            .otherwise(places[1]),
+            account=_translate(raw["account"], self._account).fill_null(self._default_account()),
+            product_assumed=pl.col("product").is_null() & (hints.product is None),
+            odd_zone=pl.coalesce(odd[:2]),
+            odd_region=odd[2],
+            currency=word("currency", "usd"),
+            simulated=word("simulated", "false").is_in(["true", "1", "yes"]),
+            longest=pl.max_horizontal(pl.all().str.len_chars()),
+        )
+        implied = [_translate(pools[name], region_of_zone) for name in ("availability_zone", "availability_zone_id")]
+        pools = pools.with_columns(
+            region=pl.coalesce("region", *implied, pl.lit(hints.region, pl.String)),
+            by_name=implied[0],
+            by_id=implied[1],
+        )
+        if pools["simulated"].any():
+            raise Refused("it holds simulated prices, which never go into a real store. Use --demo to see them.")
+        types = pools["instance_type"].drop_nulls().unique()
+        wanted = (
+            pl.col("instance_type").is_in(select_types(hints.only, by_family(types))) if hints.only else pl.lit(True)
+        )
+        return pools.select(*POOL_KEY, _fault().alias(FAULT), "product_assumed", wanted=wanted.fill_null(True))
+
+    def _account(self, label: str) -> str:
+        return OWN_ACCOUNT if label == self._own_label else foreign_account(label)
+
+    def _default_account(self) -> str:
+        label = self._hints.account
+        return IMPORT_ACCOUNT if not label else OWN_ACCOUNT if label.lower() == OWN_ACCOUNT else foreign_account(label)
+
+
+def count_pools(pools: pl.DataFrame) -> int:
+    zone = pl.coalesce("availability_zone_id", "availability_zone")
+    return pools.select(*POOL_FIELDS[:4], zone, pool_account(pl.col("account"))).n_unique()
+
+
+def _as_category(values: pl.Series) -> pl.Series:
+    return values if values.dtype == pl.Categorical else values.cast(pl.String).cast(pl.Categorical)
+
+
+def _text(values: pl.Series, spreadsheet_text: bool) -> pl.Series:
+    text = values.cast(pl.String).str.replace_all(r"[\x00\ufeff]", "").str.replace_all(r"\r\n?", "\n").str.strip_chars()
+    # After a space, a cell's quotes are left in it.
+    text = text.str.replace(r'^"+([^"]*)"+$', "$1").str.strip_chars()
+    if spreadsheet_text:
+        text = text.str.replace(r"^'([=+\-@'])", "$1")
+    return text.set(text == "", None)
+
+
+def _translate(values: pl.Series, function: Callable[[str], str | None]) -> pl.Series:
+    words = {value: function(value) or None for value in values.drop_nulls().unique()}
+    return values.replace_strict(words, default=None, return_dtype=pl.String)
+
+
+def _fault() -> pl.Expr:
+    region = pl.col("region")
+    is_elsewhere = (pl.col("by_name") != region) | (pl.col("by_id") != region)
+    rules = [
+        (pl.col("longest") > _LONGEST_CELL, pl.lit(f"a cell is over {_LONGEST_CELL} characters long")),
+        (pl.col("instance_type").is_null(), pl.lit("the row names no instance type. --type gives one to such rows")),
+        (pl.col("odd_zone").is_not_null(), pl.format("the zone '{}' is not like us-east-1a or use1-az1", "odd_zone")),
+        (
+            pl.col("odd_region").is_not_null() & pl.coalesce("by_name", "by_id").is_null(),
+            pl.format("the region '{}' is not a code such as us-east-1", "odd_region"),
+        ),
+        (
+            (pl.col("provider") == AWS) & ~region.str.contains(f"^{REGION_SHAPE}$"),
+            pl.format("the region '{}' is not a code such as us-east-1", region),
+        ),
+        (region.is_null(), pl.lit("the row names no region, and its zone implies none. --region gives one")),
+        ((pl.col("provider") == AWS) & is_elsewhere, pl.format("the zone is not in the region {}", region)),
+        (region.str.starts_with("cn-"), pl.lit("China's prices are in CNY, and spotcast stores USD only")),
+        (~pl.col("currency").is_in(["usd", "$", "us$"]), pl.format("the price is in '{}', not USD", "currency")),
+    ]
+    return pl.coalesce(pl.when(breaks).then(complaint) for breaks, complaint in rules)

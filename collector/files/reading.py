@@ -1,0 +1,66 @@
+"""What the stages of reading a file share: the user's hints, the limits, and the ways to refuse."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import polars as pl
+
+from storage.problems import BadInput
+
+MIB = 2**20
+# Each is far above real use: docs/files.md has the comparison.
+LONGEST_LINE = MIB
+DEEPEST_JSON = 32
+DEEPEST_PACKING = 4
+LARGEST_UNPACKED = 100 * 2**30
+HIGHEST_PACKING_RATIO, RATIO_COUNTS_FROM = 1000, 256 * MIB
+MOST_COLUMNS = 1000
+MOST_POOLS = 1_000_000
+MOST_ROWS = 2_000_000_000
+
+# A column of a chunk that says what is wrong with a row as a whole.
+FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of the files. The first three fill in for what a row lacks."""
+
+    instance_type: str | None = None
+    region: str | None = None
+    product: str | None = None
+    account: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # a field, and the file's name or number for it
+    date_order: str | None = None
+    zone: tzinfo | None = None
+    only: tuple[str, ...] = ()
+    skip_bad_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: pl.DataFrame  # a column for each field that the file has, and perhaps FAULT
+    place_of: Callable[[int], str]  # "line 7" for a row's index
+    header_place: str = ""
+    spreadsheet_text: bool = False  # a leading ' may be guarding a formula
+
+
+class Refused(BadInput):
+    """The fault of one file, whose name goes before the message."""
+
+    def __init__(self, message: str, place: str = "") -> None:
+        super().__init__(message)
+        self.place = place
+
+    def about(self, name: str) -> str:
+        return f"{name}{', ' if self.place else ''}{self.place}: {self}"
+
+
+class NotPrices(Refused):
+    """Not a price file at all, like the README in a folder of them."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what}. spotcast reads AWS CLI output, CSV, TSV, JSON, JSON Lines and Parquet with a time and a price."
+        )

@@ -1,0 +1,122 @@
+"""From the words on the command line to open streams: files, folders, globs, stdin and URLs."""
+
+import glob
+import os
+import re
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from http.client import HTTPException
+from pathlib import Path
+from typing import IO, NamedTuple
+from urllib.parse import urlsplit
+
+from collector.files.reading import Refused
+from storage.limits import is_glob
+
+_SILENCE_SECONDS = 60
+
+
+class Opened(NamedTuple):
+    stream: IO[bytes]
+    size: int | None
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    open: Callable[[], AbstractContextManager[Opened]]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    parts: list[Part]  # several for a partitioned data set, which is imported as one file
+    was_named: bool = True  # and not merely found in a folder
+
+
+def is_clutter(name: str) -> bool:
+    """What systems and Spark leave beside data."""
+    return name not in (".", "..") and (name.startswith((".", "~$")) or name in ("__MACOSX", "_SUCCESS", "Thumbs.db"))
+
+
+def find_sources(word: str) -> list[Source]:
+    if word == "-":
+        return [Source("stdin", [Part("stdin", _open_stdin)])]
+    if re.match(r"https?://", word, re.IGNORECASE):
+        # The query and the user's name can hold secrets.
+        name = re.sub(r"//[^/]*@", "//", re.split("[?#]", word)[0])
+        return [Source(name, [Part(name, partial(_open_url, word))])]
+    if word.startswith("s3://"):
+        raise Refused("S3 is not read directly. Use `aws s3 cp s3://... - | forecast import -`.")
+    path = os.path.expanduser(word)  # noqa: PTH111 (never raises)
+    if is_glob(path) and not os.path.lexists(path):
+        matches = sorted(glob.glob(path, recursive=True))  # noqa: PTH207 (takes absolute patterns)
+        if not matches:
+            raise Refused("no file matches this pattern. Check its folder and spelling.")
+        found = (source for match in matches for source in _at(Path(match), was_named=False))
+        return list({source.name: source for source in found}.values())
+    sources = list(_at(Path(path), was_named=True))
+    if not sources:
+        raise Refused("the folder holds no files.")
+    return sources
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        # A link to a folder could lead in a circle, and a pipe could block for ever.
+        return sorted(
+            path
+            for path in folder.iterdir()
+            if not is_clutter(path.name) and (path.is_file() or (path.is_dir() and not path.is_symlink()))
+        )
+    except OSError as error:
+        raise Refused(f"can't list {folder}: {error.strerror}. Check its permissions.") from error
+
+
+def _at(path: Path, was_named: bool) -> Iterator[Source]:
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        yield Source(str(path), [Part(str(path), partial(_open_file, path))], was_named)
+        return
+    entries = _entries(path)
+    inside = [source for entry in entries for source in _at(entry, was_named=False)]
+    if inside and all(entry.is_dir() and "=" in entry.name for entry in entries):
+        yield Source(str(path), [part for source in inside for part in source.parts], was_named)
+    else:
+        yield from inside
+
+
+def _open_stdin() -> AbstractContextManager[Opened]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise Refused("nothing is piped in. Name a file, or pipe one to `forecast import -`.")
+    return nullcontext(Opened(sys.stdin.buffer, None))
+
+
+@contextmanager
+def _open_file(path: Path) -> Iterator[Opened]:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise Refused(f"{error.strerror}. Check its name and permissions.") from error
+    with stream:
+        yield Opened(stream, os.fstat(stream.fileno()).st_size or None)
+
+
+@contextmanager
+def _open_url(url: str) -> Iterator[Opened]:
+    try:
+        if urlsplit(url).username:
+            raise Refused("an address can't hold a password. Download the file, or pipe it to `forecast import -`.")
+        request = urllib.request.Request(url, headers={"User-Agent": "spotcast"})
+        reply = urllib.request.urlopen(request, timeout=_SILENCE_SECONDS)
+    except urllib.error.HTTPError as error:
+        raise Refused(f"the server answered HTTP {error.code}. Check the address.") from error
+    except (OSError, HTTPException, ValueError) as error:
+        cause = getattr(error, "reason", type(error).__name__)
+        raise Refused(f"can't download it: {cause}. Check the address and the network.") from error
+    with reply:
+        yield Opened(reply, reply.length)

@@ -1,0 +1,63 @@
+"""Checked records, held on disk until the whole file is known to be sound, and given back in time order."""
+
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from storage.times import HOUR
+
+FIRST_SPOT_PRICE = 1_230_768_000  # 2009, when spot began
+# Numbered in 16 bits, which NumPy sorts in one pass.
+_PERIOD, _PERIODS = 12 * HOUR, 2**16
+_COLUMNS = {"pool": np.uint32, "time": np.uint32, "usd_per_hour": np.float64, "on_demand": np.float64}
+
+
+class _Run(NamedTuple):
+    """One chunk, ordered by period."""
+
+    offsets: dict[str, int]
+    periods: NDArray[np.uint16]
+    ends: NDArray[np.int64]  # of each period's rows
+
+
+class Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._runs: list[_Run] = []
+        self._sizes = np.zeros(_PERIODS, np.int64)
+
+    def add(self, records: pl.DataFrame) -> None:
+        periods = ((records["time"].to_numpy() - FIRST_SPOT_PRICE) // _PERIOD).astype(np.uint16)
+        order, sizes = np.argsort(periods, kind="stable"), np.bincount(periods, minlength=_PERIODS)
+        offsets = {}
+        for name in records.columns:
+            offsets[name] = self._file.seek(0, 2)
+            self._file.write(records[name].to_numpy().astype(_COLUMNS[name], copy=False)[order].data)
+        self._runs.append(
+            _Run(offsets, np.flatnonzero(sizes).astype(np.uint16), np.append(0, sizes[sizes > 0].cumsum()))
+        )
+        self._sizes += sizes
+
+    def batches(self, names: list[str], rows: int = 1_000_000) -> Iterator[pl.DataFrame]:
+        """About `rows` each. A batch is in no order, but wholly before the next."""
+        filled = np.flatnonzero(self._sizes)
+        batch = (self._sizes[filled].cumsum() - 1) // rows
+        for periods in np.split(filled, np.flatnonzero(np.diff(batch)) + 1) if len(filled) else ():
+            yield pl.DataFrame({name: self._read(name, periods[0], periods[-1]) for name in names})
+
+    def _read(self, name: str, first: int, last: int) -> NDArray[np.generic]:
+        values = np.empty(self._sizes[first : last + 1].sum(), _COLUMNS[name])
+        filled = 0
+        for run in self._runs:
+            start, end = run.ends[np.searchsorted(run.periods, [first, last + 1])]
+            piece = values[filled : filled + end - start]
+            filled += len(piece)
+            if name not in run.offsets:
+                piece[:] = np.nan
+            elif len(piece):
+                self._file.seek(run.offsets[name] + start * values.itemsize)
+                self._file.readinto(piece.data.cast("B"))  # type: ignore[attr-defined]
+        return values

@@ -1,0 +1,145 @@
+"""Prices and times as people write them. What can't be read is null."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import polars as pl
+
+from storage.times import DAY
+
+_ISO = "%Y-%m-%dT%H:%M:%S%.f"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_CLOCK = (
+    r"(?:,?[ t_] *(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,]\d+)?)?)? ?(?P<half>[ap]m)?)?"
+    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: \(?utc\)?)?$"
+)
+_DATES = (
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    r"(?P<year>20\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4}|\d\d)",
+    r"(?:[a-z]+,? )?(?P<day>\d\d?)[ -](?P<month>[a-z]{3})[a-z]*\.?[ -](?P<year>\d{4}|\d\d)",
+    r"(?:[a-z]+,? )?(?P<month>[a-z]{3})[a-z]*\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+)
+_BY_ORDER = {
+    "dmy": r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)",
+    "mdy": r"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/](?P<year>\d{4}|\d\d)",
+}
+# A spreadsheet counts days from 30 December 1899.
+_SPREADSHEET_DAYS, _DAYS_TO_1970 = (39_000, 75_000), 25_569
+UNKNOWN_WORDS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
+
+
+def _cleaned(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFKC").str.strip_chars(" \t\n\x00\"'").str.to_lowercase()
+
+
+def is_unknown(values: pl.Series) -> pl.Series:
+    return _cleaned(values.cast(pl.String)).is_in(UNKNOWN_WORDS).fill_null(True)
+
+
+def read_prices(values: pl.Series) -> pl.Series:
+    if values.dtype.is_numeric() and values.dtype != pl.Float32:
+        return values.cast(pl.Float64)
+    # A 32-bit 32.7726 is 32.772598 as a number, but right as text.
+    text = values.cast(pl.String)
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count():
+        return plain
+    bare = _cleaned(text).str.replace(r"^(?:usd|us\$|\$) ?", "")
+    bare = bare.str.replace(r" ?(?:usd|\$)? ?(?:(?:/|per) ?(?:h|hr|hour))?$", "")
+    # No instance costs $1,234 an hour, so that is a decimal comma, unless other prices have a decimal point.
+    has_points = bare.str.contains(r"^\d*\.\d+$").any()
+    is_decimal = bare.str.contains(r"^\d*,\d+(?:e[-+]?\d+)?$") & ~(bare.str.contains(r"^[1-9]\d*,\d{3}$") & has_points)
+    return bare.str.replace(",", ".").zip_with(is_decimal.fill_null(False), bare).cast(pl.Float64, strict=False)
+
+
+class AmbiguousDate(Exception):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+@dataclass
+class TimeReader:
+    """Remembers, from one chunk of a file to the next, whether days come before months."""
+
+    date_order: str | None
+    zone: tzinfo | None
+    saw_no_offset: bool = False
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """Whole seconds."""
+        if values.dtype == pl.Date:
+            values = values.cast(pl.Datetime("ms"))
+        if isinstance(values.dtype, pl.Datetime):
+            return values.dt.epoch("s") if values.dtype.time_zone else self._localised(values)
+        if values.dtype.is_numeric():
+            values = values if values.dtype.is_integer() else values.cast(pl.Float64).round(6)
+        text = values.cast(pl.String)
+        # Most files are as AWS wrote them.
+        for layout in (f"{_ISO}%#z", f"{_ISO.replace('T', ' ')}%#z"):
+            if text.head(1).str.to_datetime(layout, time_zone="UTC", strict=False).count():
+                quick = text.str.to_datetime(layout, time_zone="UTC", strict=False).dt.epoch("s")
+                if quick.null_count() == text.null_count():
+                    return quick
+        distinct = text.drop_nulls().unique(maintain_order=True)
+        return text.replace_strict(distinct, self._of_text(distinct), default=None, return_dtype=pl.Int64)
+
+    def _of_text(self, written: pl.Series) -> pl.Series:
+        text = _cleaned(written).str.replace(r"^/date\((\d+)(?:[+-]\d{4})?\)/$", "$1")
+        times = self._of_number(text)
+        for date in _DATES:
+            if times.has_nulls():
+                times = times.fill_null(self._of_parts(text, date))
+        if not times.has_nulls():
+            return times
+        if self.date_order is None:
+            day_first, month_first = (self._of_parts(text, date) for date in _BY_ORDER.values())
+            only_day, only_month = (
+                a.is_not_null() & b.is_null() for a, b in ((day_first, month_first), (month_first, day_first))
+            )
+            differ = (day_first != month_first).fill_null(False)
+            if only_day.any() != only_month.any():
+                self.date_order = "dmy" if only_day.any() else "mdy"
+            elif (doubtful := differ | only_day).any():
+                raise AmbiguousDate(written.filter(doubtful)[0])
+        return times.fill_null(self._of_parts(text, _BY_ORDER[self.date_order or "dmy"]))
+
+    def _of_number(self, text: pl.Series) -> pl.Series:
+        """Seconds, or their thousandths down to nanoseconds, or a spreadsheet's days. 1.7E+09 has lost its digits."""
+        whole = text.str.extract(r"^(\d{10})(?:\d{3}){0,3}(?:[.,]\d+)?$").cast(pl.Int64)
+        days = text.str.extract(r"^(\d{5}(?:[.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64)
+        days = days.set(~days.is_between(*_SPREADSHEET_DAYS), None)
+        seconds = ((days - _DAYS_TO_1970) * DAY).round().cast(pl.Int64)
+        return whole.fill_null(self._localised((seconds * 1000).cast(pl.Datetime("ms"))))
+
+    def _of_parts(self, text: pl.Series, date: str) -> pl.Series:
+        parts = text.str.extract_groups(f"^{date}{_CLOCK}").struct.unnest()
+
+        def number(name: str) -> pl.Expr:
+            return pl.col(name).cast(pl.Int64, strict=False)
+
+        month = pl.coalesce(number("month"), pl.col("month").replace_strict(_MONTHS, range(1, 13), default=None))
+        year = pl.when(number("year") < 100).then(number("year") + 2000).otherwise(number("year"))
+        on_a_dial = pl.when(number("hour") <= 12).then(number("hour") % 12 + 12 * (pl.col("half") == "pm"))
+        hour = pl.when(pl.col("half").is_null()).then(number("hour").fill_null(0)).otherwise(on_a_dial)
+        clock = pl.format(
+            "{}-{}-{} {}:{}:{}",
+            year,
+            month,
+            "day",
+            hour,
+            pl.col("minute").fill_null("0"),
+            pl.col("second").fill_null("0"),
+        )
+        ahead = (3600 * number("hours") + 60 * number("minutes").fill_null(0)) * pl.when(sign="-").then(-1).otherwise(1)
+        wall, offset = parts.select(
+            wall=clock.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", strict=False),
+            offset=pl.coalesce(ahead, pl.when(pl.col("utc").is_not_null()).then(0)),
+        )
+        return (wall.dt.epoch("s") - offset).fill_null(self._localised(wall.set(offset.is_not_null(), None)))
+
+    def _localised(self, wall: pl.Series) -> pl.Series:
+        self.saw_no_offset |= bool(wall.count())
+        if self.zone is not None:
+            wall = wall.dt.replace_time_zone(str(self.zone), ambiguous="earliest", non_existent="null")
+        return wall.dt.epoch("s")
