@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint dashboard test-image
+.PHONY: demo install test lint dashboard test-slow test-image
 
 demo: install
 	@$(BIN)/forecast best-window p4d --demo
@@ -10,6 +10,9 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
+
+test-slow: .venv/installed-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

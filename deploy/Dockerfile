@@ -25,7 +25,7 @@ ENV PATH=/opt/spotcast/bin:$PATH \
     SPOTCAST_LISTEN=0.0.0.0:9754
 # Numeric, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
-# Large replies pass through temporary files, which Python puts here if /tmp is read-only.
+# Python puts temporary files here if /tmp is read-only.
 WORKDIR /data
 VOLUME /data
 EXPOSE 9754
