@@ -119,7 +119,9 @@ def _read_config(path: Path) -> dict[str, _Value]:
     try:
         content = path.read_bytes()
         # Windows PowerShell writes UTF-16.
-        table = tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        # Text copied from a web page has no-break spaces.
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\xa0", " "))
     except OSError as error:
         raise BadInput(f"Can't read the config file {path}: {error.strerror}. Check --config.") from error
     except ValueError as error:

@@ -195,7 +195,7 @@ def name_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str
 def name_zones_of(connection: DuckDBPyConnection, pools: pl.DataFrame) -> None:
     pairs = pools.select("provider", "region", "account", name="availability_zone", zone_id="availability_zone_id")
     for (account,), zones in pairs.drop_nulls().unique().group_by("account"):
-        name_zones(connection, zones.with_columns(kind=pl.lit(None, pl.String)), str(account))
+        name_zones(connection, zones.drop("account").with_columns(kind=pl.lit(None, pl.String)), str(account))
 
 
 def identify_own_pools(connection: DuckDBPyConnection) -> None:

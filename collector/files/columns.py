@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from collector.files.reading import Refused
+from collector.files.reading import MOST_COLUMNS, Refused
 from storage.places import REGION_SHAPE, ZONE_ID_SHAPE
 from storage.problems import did_you_mean, some_of
 from storage.products import EC2_NAMES, product_name
@@ -47,6 +47,8 @@ _SHAPES = {
     "time": r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}(?:[t ].*)?|1\d{9}(?:\d{3}){0,3}(?:\.\d+)?",
     "price": r"\$?\d{0,6}[.,]\d+|\$\d+",
 }
+# Under half, since one column can mix zones' names and ids.
+_USUALLY = 0.4
 
 
 def _plain(name: str) -> str:
@@ -108,19 +110,32 @@ def shape_of(cell: str) -> str | None:
     return next((field for field, shape in _SHAPES.items() if re.fullmatch(shape, text)), None)
 
 
-def by_content(rows: Sequence[Sequence[str]], named: Mapping[str, str], place: str) -> dict[str, int]:
+def under_other_names(rows: Sequence[Sequence[str]], found: Mapping[str, int], width: int) -> dict[str, int]:
+    """The words that name a pool are unmistakable, whatever their columns are called."""
+    others: dict[str, int] = {}
+    for at in sorted(set(range(min(width, MOST_COLUMNS))) - set(found.values())):
+        shapes = [shape_of(row[at]) for row in rows if at < len(row)]
+        for field in {"type", "zone", "zone-id", "region", "product"} - found.keys():
+            if shapes.count(field) > _USUALLY * len(shapes):
+                others.setdefault(field, at)
+    return others
+
+
+def by_content(
+    rows: Sequence[Sequence[str]], names: Sequence[str], named: Mapping[str, str], place: str
+) -> dict[str, int]:
     """For the AWS CLI's text, the old API tools' lines, the Zenodo archive, and any other file without a header."""
-    width = len(rows[0])
-    found = _as_named([""] * width, named)
+    width = min(len(rows[0]), MOST_COLUMNS)
+    found = _as_named(names or [""] * width, named)
     shapes = [[shape_of(row[at]) for row in rows if at < len(row)] for at in range(width)]
     for field in [*_SHAPES, "product"]:
         # One known product marks the column, since there are products that we have never heard of.
-        least = 0 if field == "product" else 0.4
+        least = 0 if field == "product" else _USUALLY
         columns = [at for at, seen in enumerate(shapes) if seen.count(field) > least * len(seen)]
         columns = [at for at in columns if at not in found.values()]
         if field not in found and len(columns) > 1:
             both = " and ".join(str(at + 1) for at in columns)
-            message = f"it has no header, and columns {both} could each be the {field}."
+            message = f"it has no header that we know, and columns {both} could each be the {field}."
             raise Refused(f"{message} Choose with --column {field}={columns[0] + 1}.", place)
         if columns:
             found.setdefault(field, columns[0])
@@ -130,5 +145,7 @@ def by_content(rows: Sequence[Sequence[str]], named: Mapping[str, str], place: s
         found |= {"product": wordy[0]} if len(wordy) == 1 else {}
     for field in ("time", "price"):
         if field not in found:
-            raise Refused(f"it has no header, and no column looks like the {field}. Use --column {field}=N.", place)
+            raise Refused(
+                f"it has no header that we know, and no column looks like the {field}. Use --column {field}=N.", place
+            )
     return found

@@ -67,23 +67,32 @@ def _find_layout(block: Block, hints: Hints) -> _Layout:
     if header is None:
         is_page = block.text.lstrip()[:1] == b"<"
         raise NotPrices("it is a web page or XML" if is_page else "no header or row of prices was found at its start")
-    _, at, separator = header
-    return _with_header(_cells(lines[at], separator), block.first_line + at, separator, hints)
+    return _with_header(lines, header[1], block.first_line, header[2], hints)
 
 
-def _with_header(names: list[str], line: int, separator: str, hints: Hints) -> _Layout:
-    return _Layout(separator, line + 1, len(names), columns.by_name(names, hints.columns, f"line {line}"), names)
+def _sample(lines: Sequence[bytes], separator: str) -> list[list[str]]:
+    rows = (_cells(line, separator) for line in lines[:_SAMPLE_ROWS])
+    return [cells for cells in rows if any(map(columns.shape_of, cells[: reading.MOST_COLUMNS]))]
+
+
+def _with_header(lines: list[bytes], at: int, first_line: int, separator: str, hints: Hints) -> _Layout:
+    names = _cells(lines[at], separator)
+    fields = columns.by_name(names, hints.columns, f"line {first_line + at}")
+    fields |= columns.under_other_names(_sample(lines[at + 1 :], separator), fields, len(names))
+    return _Layout(separator, first_line + at + 1, len(names), fields, names)
 
 
 def _without_known_header(lines: list[bytes], at: int, first_line: int, separator: str, hints: Hints) -> _Layout:
-    rows = [cells for line in lines[at : at + _SAMPLE_ROWS] if len(cells := _cells(line, separator)) > 1]
+    rows = _sample(lines[at:], separator)
     # Bad rows at the very start must be reported like any others, and not be passed over as titles.
-    start = next((n for n in range(at) if any(map(columns.shape_of, _cells(lines[n], separator)[1:]))), at)
-    before = _cells(lines[start - 1], separator) if start else []
-    if len(before) == len(rows[0]) and columns.known_fields(before, hints.columns) & hints.columns.keys():
-        return _with_header(before, first_line + start - 1, separator, hints)
-    fields = columns.by_content(rows, hints.columns, f"line {first_line + at}")
-    start = start if len(_cells(lines[start], separator)) == len(rows[0]) else at
+    earlier = (_cells(line, separator) for line in lines[:at])
+    start = next(
+        (n for n, cells in enumerate(earlier) if len(cells) == len(rows[0]) and any(map(columns.shape_of, cells))), at
+    )
+    names = _cells(lines[start - 1], separator) if start else []
+    fields = columns.by_content(
+        rows, names if len(names) == len(rows[0]) else [], hints.columns, f"line {first_line + at}"
+    )
     return _Layout(separator, first_line + start, len(rows[0]), fields, None)
 
 

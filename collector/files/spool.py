@@ -12,6 +12,8 @@ from storage.times import HOUR
 FIRST_SPOT_PRICE = 1_230_768_000  # 2009, when spot began
 # Numbered in 16 bits, which NumPy sorts in one pass.
 _PERIOD, _PERIODS = 12 * HOUR, 2**16
+# Storing this many keeps the daemon waiting for under a second.
+_BATCH_ROWS = 1_000_000
 _COLUMNS = {"pool": np.uint32, "time": np.uint32, "usd_per_hour": np.float64, "on_demand": np.float64}
 
 
@@ -41,10 +43,10 @@ class Spool:
         )
         self._sizes += sizes
 
-    def batches(self, names: list[str], rows: int = 1_000_000) -> Iterator[pl.DataFrame]:
-        """About `rows` each. A batch is in no order, but wholly before the next."""
+    def batches(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        """A batch is in no order, but wholly before the next."""
         filled = np.flatnonzero(self._sizes)
-        batch = (self._sizes[filled].cumsum() - 1) // rows
+        batch = (self._sizes[filled].cumsum() - 1) // _BATCH_ROWS
         for periods in np.split(filled, np.flatnonzero(np.diff(batch)) + 1) if len(filled) else ():
             yield pl.DataFrame({name: self._read(name, periods[0], periods[-1]) for name in names})
 

@@ -1,7 +1,6 @@
 import polars as pl
 import pytest
 
-from storage import store as store_module
 from storage import writing
 from storage.frames import ON_DEMAND, RECORDS, Catalogue, Window
 from storage.times import DAY, HOUR
@@ -58,7 +57,7 @@ def test_records_are_not_stored_without_their_coverage(store, monkeypatch):
 
 def test_an_import_that_dies_shows_nothing_and_hides_nothing(store, forecast, tmp_path, monkeypatch):
     flat("us-east-1a", 10).write_parquet(tmp_path / "file")
-    monkeypatch.setattr(store_module, "_IMPORT_BATCH_ROWS", 16)
+    monkeypatch.setattr("collector.files.spool._BATCH_ROWS", 16)
     with monkeypatch.context() as patch:
         patch.setattr(writing, "add_on_demand", lambda *_: 1 / 0)
         forecast("import", tmp_path / "file", status=1)
@@ -81,7 +80,7 @@ def test_a_zone_is_its_id_whatever_an_account_calls_it(load, store):
 
 def test_zone_names_join_only_within_one_account(load, store):
     store.add_collected("aws", T0, [window(T0, T0 + HOUR, ("us-east-1a", "use1-az1", T0, 9.0))])
-    for time, options in [(T0, ()), (T0 + 1, ()), (T0 + 2, ("--account", "own"))]:
+    for time, options in [(T0, ()), (T0 + 1, ()), (T0 + 2, ("--account", "theirs"))]:
         load(pool("us-east-1a", {time: 10}).drop("AvailabilityZoneId"), options=options)
 
     assert store.snapshot(DAY).records.group_by("pool_id").len().sort("pool_id")["len"].to_list() == [1, 2, 1]
