@@ -20,6 +20,7 @@ from storage.frames import (
     ON_DEMAND,
     QUOTAS,
     RECORDS,
+    RESERVED,
     SCORES,
     SPECS,
     SPOT_PRICES,
@@ -79,6 +80,7 @@ _MARKUPS = {
 _ZONE_LETTERS = "abc"
 _BANDS = [(0, 0.05), (0.05, 0.1), (0.1, 0.15), (0.15, 0.2), (0.2, 1)]
 _QUOTAS = {"p": 1536, "g": 768, "trn": 512}
+_RESERVED_SHARES = {1: 0.63, 3: 0.43}
 _SCORED_FOR = 21 * DAY
 
 
@@ -160,6 +162,11 @@ def _catalogue(region: str, since: int, now: int) -> Catalogue:
         (AWS, region, name, LINUX, now, now, *_BANDS[int(_noise(f"{name} {region}", np.arange(1))[0] ** 2 * 5)])
         for name, _ in offered
     ]
+    reserved = [
+        (*row[:4], years, "no upfront", now, now, share * row[-1])
+        for row in prices
+        for years, share in _RESERVED_SHARES.items()
+    ]
     quotas = [(AWS, region, series, now, now, vcpus) for series, vcpus in _QUOTAS.items()]
     return Catalogue(
         AWS,
@@ -170,6 +177,7 @@ def _catalogue(region: str, since: int, now: int) -> Catalogue:
         pl.DataFrame(bands, INTERRUPTION_RATES, orient="row"),
         pl.DataFrame(quotas, QUOTAS, orient="row"),
         _scores(region, since, now),
+        pl.DataFrame(reserved, RESERVED, orient="row"),
     )
 
 

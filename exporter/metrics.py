@@ -9,6 +9,7 @@ import polars as pl
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from exporter.gauges import gauge
 from forecast.outlook import Outlook
 from forecast.paths import prices_at
 from forecast.ranking import Ranking, rank_windows
@@ -38,8 +39,16 @@ class _Families:
         return self.families
 
 
-def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts, now: int, max_series: int) -> bytes:
-    families = list(_health(outlook, scope, errors))
+def render(
+    outlook: Outlook | None,
+    scope: Scope,
+    job: Job,
+    errors: ErrorCounts,
+    now: int,
+    max_series: int,
+    more: Iterable[Metric] = (),
+) -> bytes:
+    families = [*_health(outlook, scope, errors), *more]
     if outlook is not None:
         # A type with no fresh price has no series, and one with no usable pool has no advice.
         with suppress(NoAnswer):
@@ -51,25 +60,15 @@ def render(outlook: Outlook | None, scope: Scope, job: Job, errors: ErrorCounts,
     return generate_latest(_Families(families))
 
 
-def _gauge(name: str, meaning: str, rows: pl.DataFrame, labels: Sequence[str], value: str | pl.Expr) -> Metric:
-    """An unknown value has no series, and an unknown label is empty."""
-    family = GaugeMetricFamily(f"spotcast_{name}", meaning, labels=labels)
-    # Two accounts' files can each hold a zone of one name, and Prometheus refuses a repeated series.
-    samples = rows.with_columns(value=value).drop_nulls("value").unique(labels, keep="first", maintain_order=True)
-    for *texts, number in samples.select(pl.col(labels).fill_null(""), "value").iter_rows():
-        family.add_metric(texts, number)
-    return family
-
-
 def _advice(rankings: Sequence[Ranking], now: int) -> Iterator[Metric]:
     placements = pl.concat(ranking.start_now.head(_FORECAST_POOLS) for ranking in rankings)
     placement = placements.filter(rank=1)
     window = pl.concat(ranking.windows.head(1) for ranking in rankings)
-    yield _gauge("best_placement_info", "The pool to start in now.", placement, POOL_FIELDS, pl.lit(1))
-    yield _gauge("best_placement_usd_per_hour", "Its current price.", placement, _TYPE, "current_usd_per_hour")
-    yield _gauge("best_window_info", "The best pool for the configured job.", window, POOL_FIELDS, pl.lit(1))
-    yield _gauge("best_window_usd_per_hour", "One node's expected mean price for it.", window, _TYPE, "usd_per_hour")
-    yield _gauge("best_window_start_timestamp_seconds", "When to start it.", window, _TYPE, "start")
+    yield gauge("best_placement_info", "The pool to start in now.", placement, POOL_FIELDS, pl.lit(1))
+    yield gauge("best_placement_usd_per_hour", "Its current price.", placement, _TYPE, "current_usd_per_hour")
+    yield gauge("best_window_info", "The best pool for the configured job.", window, POOL_FIELDS, pl.lit(1))
+    yield gauge("best_window_usd_per_hour", "One node's expected mean price for it.", window, _TYPE, "usd_per_hour")
+    yield gauge("best_window_start_timestamp_seconds", "When to start it.", window, _TYPE, "start")
 
     pools = placements.with_columns(usd_per_hour="current_usd_per_hour")
     band = prices_at(pools, now + np.array(list(_HORIZONS.values())))
@@ -79,7 +78,7 @@ def _advice(rankings: Sequence[Ranking], now: int) -> Iterator[Metric]:
         for bound, prices in band._asdict().items()
     )
     meaning = "The median forecast and its 80% band, for each type's three best pools."
-    yield _gauge("forecast_usd_per_hour", meaning, forecasts, [*POOL_FIELDS, "horizon", "bound"], "usd")
+    yield gauge("forecast_usd_per_hour", meaning, forecasts, [*POOL_FIELDS, "horizon", "bound"], "usd")
 
 
 def _prices(pools: pl.DataFrame, rankings: Sequence[Ranking], max_series: int) -> Iterator[Metric]:
@@ -90,19 +89,19 @@ def _prices(pools: pl.DataFrame, rankings: Sequence[Ranking], max_series: int) -
     kept = pools.sort(place_in_type, maintain_order=True).filter(series.cum_sum() <= max_series)
     meaning = "Pools that have no series of their own, because of max_series."
     yield GaugeMetricFamily("spotcast_pools_left_out", meaning, pools.height - kept.height)
-    yield _gauge("price_usd_per_hour", "The current spot price.", kept, POOL_FIELDS, "usd_per_hour")
+    yield gauge("price_usd_per_hour", "The current spot price.", kept, POOL_FIELDS, "usd_per_hour")
     meaning = "The chance of a rise of 10% or more within 72 hours."
-    yield _gauge("spike_probability", meaning, kept, POOL_FIELDS, "spike_probability")
-    yield _gauge("on_demand_usd_per_hour", "The on-demand list price.", kept, MARKET, "on_demand_usd_per_hour")
-    yield _gauge("placement_score", "AWS's placement score, from 1 to 10.", kept, POOL_FIELDS, "placement_score")
-    yield _gauge("quota_vcpus", "The account's spot quota that the type is under.", kept, MARKET, "quota_vcpus")
+    yield gauge("spike_probability", meaning, kept, POOL_FIELDS, "spike_probability")
+    yield gauge("on_demand_usd_per_hour", "The on-demand list price.", kept, MARKET, "on_demand_usd_per_hour")
+    yield gauge("placement_score", "AWS's placement score, from 1 to 10.", kept, POOL_FIELDS, "placement_score")
+    yield gauge("quota_vcpus", "The account's spot quota that the type is under.", kept, MARKET, "quota_vcpus")
     bands = pl.concat(
         kept.select(*MARKET, bound=pl.lit(bound), ratio=f"interruption_{bound}_ratio") for bound in ("low", "high")
     )
-    yield _gauge("interruption_ratio", "The provider's band of interruption rates.", bands, [*MARKET, "bound"], "ratio")
+    yield gauge("interruption_ratio", "The provider's band of interruption rates.", bands, [*MARKET, "bound"], "ratio")
     dates = pools.group_by("provider").agg(pl.col("interruption_dated_at").max()).sort("provider")
     meaning = "The date of the newest interruption band."
-    yield _gauge("interruption_timestamp_seconds", meaning, dates, ["provider"], "interruption_dated_at")
+    yield gauge("interruption_timestamp_seconds", meaning, dates, ["provider"], "interruption_dated_at")
 
 
 def _health(outlook: Outlook | None, scope: Scope, errors: ErrorCounts) -> Iterator[Metric]:
@@ -112,7 +111,7 @@ def _health(outlook: Outlook | None, scope: Scope, errors: ErrorCounts) -> Itera
         attempts = attempts.filter(pl.Series(map(scope.limits.allows_region, attempts["region"]), dtype=pl.Boolean))
         counts = dict.fromkeys(attempts.select(_REGION).iter_rows(), 0) | counts
         meaning = "When the region's spot prices were last collected in full."
-        yield _gauge("collect_last_success_timestamp_seconds", meaning, attempts, _REGION, "succeeded_at")
+        yield gauge("collect_last_success_timestamp_seconds", meaning, attempts, _REGION, "succeeded_at")
         yield GaugeMetricFamily("spotcast_outlook_timestamp_seconds", "When the models were fitted.", outlook.built_at)
         yield GaugeMetricFamily("spotcast_simulated", "1 if these prices are simulated.", int(outlook.simulated))
     failures = CounterMetricFamily("spotcast_collect_errors", "Collections that failed in the region.", labels=_REGION)

@@ -120,12 +120,13 @@ def _windows(pools: pl.DataFrame, job: Job, origin: int, truth: Series) -> pl.Da
     return pl.concat(parts)
 
 
-def measures(trials: Sequence[Trial | None], job: Job) -> pl.DataFrame:
+def measures(trials: Sequence[Trial | None], job: Job, moved: Sequence[pl.DataFrame] = ()) -> pl.DataFrame:
     answered = list(filter(None, trials))
     if not answered:
         raise NoAnswer("stale_prices", "No origin had current prices: the history has long gaps. Shorten --since.")
     prices, spikes, windows = (pl.concat(parts) for parts in zip(*answered, strict=True))
     rows = [*_price_measures(prices), *_spike_measures(spikes), *_window_measures(windows, job)]
+    rows += _move_measures(pl.concat(moved), job) if moved else []
     return pl.DataFrame(rows, _MEASURES, orient="row")
 
 
@@ -169,3 +170,12 @@ def _window_measures(windows: pl.DataFrame, job: Job) -> Iterator[Measure]:
     for rival in ("cheapest_now", "median_pool", "hindsight"):
         samples = windows.filter(rank=1).drop_nulls(["real", rival])
         yield _measure(f"cost_vs_{rival}", job.duration, samples, pl.col("real").sum(), pl.col(rival).sum())
+
+
+def _move_measures(jobs: pl.DataFrame, job: Job) -> Iterator[Measure]:
+    ours = pl.col("advice")
+    for name, rival in (("staying", "staying"), ("always_moving", "greedy")):
+        yield _measure(f"cost_vs_{name}", job.duration, jobs, ours.sum(), pl.col(rival).sum())
+    savings = ((1 - pl.col(policy) / pl.col("staying")).mean() for policy in ("advice", "greedy"))
+    yield _measure("saving_per_job", job.duration, jobs, *savings)
+    yield _measure("moves_per_job", job.duration, jobs, pl.col("advice_moves").mean(), pl.col("greedy_moves").mean())

@@ -1,6 +1,6 @@
 """Where and when to run. The command line and the metrics both rank through `rank_windows`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,12 +9,14 @@ from forecast.capacity import EVIDENCE_FIELDS, graded
 from forecast.series import Flags, Floats, Ints
 from forecast.windows import Job, Windows, price_windows
 from storage.frames import POOL_FIELDS
+from storage.times import YEAR
 
 WORTH_WAITING = 0.01
 MOST_OF_THE_SAVING = 0.8
 TIE = 0.001
 SAME_AS_ON_DEMAND = 0.05
 _ROUNDING = 1e-9
+SAVES_NOTHING = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand_cost")
 
 WINDOW_FIELDS = [
     "rank",
@@ -34,6 +36,7 @@ WINDOW_FIELDS = [
     "price_checked_at",
     *EVIDENCE_FIELDS,
     "exceeds_quota",
+    "transfer_cost_usd",
 ]
 
 
@@ -53,9 +56,22 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
     return [_rank_type(group, job, now) for group in pools.partition_by("instance_type")]
 
 
+def placements(pools: pl.DataFrame, duration: int, nodes: int, start: int) -> Ranking:
+    """One type's pools for work that begins at `start`. Past a year, `usd_per_hour` and the two ratios still hold."""
+    job = Job(min(max(duration, 1), YEAR), nodes, within=0)
+    ranking = _rank_type(pools, job, start)
+    ratios = {f"{end}_ratio": pl.col(f"cost_{end}_usd") / pl.col("cost_usd") for end in ("low", "high")}
+    return replace(ranking, windows=ranking.windows.with_columns(**ratios))
+
+
 def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
     pools = graded(pools, job.nodes).sort("evidence_rank", maintain_order=True)
-    pools = pools.with_columns(on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours)
+    pools = pools.with_columns(
+        transfer_cost_usd=job.transfer_cost(),
+        on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours + job.transfer_cost(),
+        cheapest_on_demand_cost=pl.col("cheapest_on_demand") * job.node_hours
+        + job.transfer_cost("cheapest_on_demand_region"),
+    )
     windows = price_windows(pools, job, now)
     saving = _saving(windows.cost)
     # Where prices can jump, a wait that usually saves a little can still lose on average. This is Swanson's mean.
@@ -123,13 +139,12 @@ def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: 
         end=windows.starts[starts] + job.duration,
         nodes=pl.lit(job.nodes, pl.Int64),
         current_usd_per_hour="usd_per_hour",
-        usd_per_hour=windows.cost[which, starts] / job.node_hours,
+        usd_per_hour=(pl.Series(windows.cost[which, starts]) - pl.col("transfer_cost_usd")) / job.node_hours,
         peak_usd_per_hour=windows.peak[which, starts],
         cost_usd=windows.cost[which, starts],
         cost_low_usd=pl.Series(windows.low[which, starts], nan_to_null=True),
         cost_high_usd=pl.Series(windows.high[which, starts], nan_to_null=True),
         start_now_cost_usd=windows.cost[which, 0],
     )
-    saves_nothing = pl.col("usd_per_hour") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand")
     timing = pl.when(pl.col("start") > int(windows.starts[0])).then(pl.lit("wait")).otherwise(pl.lit("start_now"))
-    return rows.with_columns(advice=pl.when(saves_nothing).then(pl.lit("on_demand")).otherwise(timing))
+    return rows.with_columns(advice=pl.when(SAVES_NOTHING).then(pl.lit("on_demand")).otherwise(timing))

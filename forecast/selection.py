@@ -1,9 +1,10 @@
 """Which pools a query is about, and why others were left out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
+import polars.selectors as cs
 
 from forecast.capacity import without_old_scores
 from forecast.listings import listed_until
@@ -35,12 +36,13 @@ class Scope:
 class Selection:
     pools: pl.DataFrame
     notices: list[Notice]
+    on_demand: pl.DataFrame = field(default_factory=pl.DataFrame)  # MARKET and `usd_per_hour`, wherever it is allowed
 
     def narrowed(self, pools: pl.DataFrame, notices: list[Notice]) -> "Selection":
         """Raises NoAnswer where nothing is left."""
         if pools.is_empty():
             raise NoAnswer.from_notices(self.notices + notices)
-        return Selection(pools, self.notices + notices)
+        return Selection(pools, self.notices + notices, self.on_demand)
 
 
 def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
@@ -82,8 +84,9 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
     if oldest is not None and now - oldest > DEFAULT_MAX_AGE:
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         notices.append(Notice("old_prices", message))
-    pools = _with_cheapest_on_demand(without_old_scores(fresh, now), outlook, scope.limits, now)
-    return selection.narrowed(pools, notices)
+    on_demand = allowed_on_demand(fresh, outlook, scope.limits, now)
+    pools = with_cheapest_on_demand(without_old_scores(fresh, now), on_demand, pl.col("usd_per_hour"))
+    return replace(selection, on_demand=on_demand).narrowed(pools, notices)
 
 
 def usable_pools(current: Selection, scope: Scope) -> Selection:
@@ -155,7 +158,7 @@ def _unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
                     yield Notice(f"unknown_{kind}", f"No {kind} {name!r} is known.{did_you_mean(name, known)}")
 
 
-def _with_cheapest_on_demand(pools: pl.DataFrame, outlook: Outlook, limits: Limits, now: int) -> pl.DataFrame:
+def allowed_on_demand(pools: pl.DataFrame, outlook: Outlook, limits: Limits, now: int) -> pl.DataFrame:
     """On-demand is an option in any allowed region, even one with no spot pool today."""
     regions = {*pools["region"].unique()}
     if not any(layer.zones for layer in limits.layers):
@@ -164,10 +167,14 @@ def _with_cheapest_on_demand(pools: pl.DataFrame, outlook: Outlook, limits: Limi
         pl.col("region").is_in(regions), pl.col("confirmed_at") >= now - ON_DEMAND_LIFETIME
     )
     own = pools.select(*MARKET, usd_per_hour="on_demand_usd_per_hour").drop_nulls()
+    return pl.concat([own, recent.select(own.columns)]).unique(MARKET, keep="first")
+
+
+def with_cheapest_on_demand(pools: pl.DataFrame, on_demand: pl.DataFrame, cost: pl.Expr) -> pl.DataFrame:
     kind = ["provider", "instance_type", "product"]
-    cheapest = pl.concat([own, recent.select(own.columns)]).sort("usd_per_hour", "region").unique(kind, keep="first")
+    cheapest = on_demand.sort(cost, "region").unique(kind, keep="first")
     cheapest = cheapest.rename({"region": "cheapest_on_demand_region", "usd_per_hour": "cheapest_on_demand"})
-    return pools.join(cheapest, kind, "left", maintain_order="left")
+    return pools.drop(cs.starts_with("cheapest_on_demand")).join(cheapest, kind, "left", maintain_order="left")
 
 
 def _regions_not_compared(outlook: Outlook, scope: Scope, now: int) -> Iterator[Notice]:

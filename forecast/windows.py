@@ -7,6 +7,7 @@ import polars as pl
 
 from forecast.paths import REACH, prices_at, whole_hours
 from forecast.series import Floats, Ints
+from forecast.transfer import Transfer
 from storage.problems import BadInput
 from storage.times import HOUR, WEEK, iso, spell_duration
 
@@ -20,10 +21,14 @@ class Job:
     slack: int | None = None
     max_price: float | None = None
     budget: float | None = None
+    transfer: Transfer | None = None
 
     @property
     def node_hours(self) -> float:
         return self.nodes * self.duration / HOUR
+
+    def transfer_cost(self, region: str = "region") -> pl.Expr:
+        return self.transfer.cost(region) if self.transfer else pl.lit(0.0)
 
     def latest_start(self, now: int) -> int:
         if self.deadline is None:
@@ -39,7 +44,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Windows:
-    """A row per pool and a column per start. The first start is now. Costs are for all nodes."""
+    """A row per pool and a column per start. The first start is now. Costs are for all nodes, with transfer."""
 
     starts: Ints
     cost: Floats
@@ -57,10 +62,12 @@ def price_windows(pools: pl.DataFrame, job: Job, now: int) -> Windows:
     last_hours = np.searchsorted(edges, ends) - 1
     band = prices_at(pools, edges[:-1])
 
+    transfer = pools.with_columns(transfer=job.transfer_cost())["transfer"].to_numpy()[:, None]
+
     def cost(prices: Floats) -> Floats:
         spent = np.pad(np.cumsum(prices * np.diff(edges), axis=1), ((0, 0), (1, 0)))
         at_end = spent[:, last_hours] + prices[:, last_hours] * (ends - edges[last_hours])
-        return np.asarray(np.round((at_end - spent[:, : len(starts)]) * job.nodes / HOUR, 8))
+        return np.asarray(np.round((at_end - spent[:, : len(starts)]) * job.nodes / HOUR + transfer, 8))
 
     peak = np.column_stack([band.median[:, first : last + 1].max(axis=1) for first, last in enumerate(last_hours)])
     return Windows(starts, cost(band.median), cost(band.low), cost(band.high), peak)

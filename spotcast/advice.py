@@ -25,6 +25,7 @@ def place(row: Row) -> str:
 def _cost(row: Row) -> str:
     low, high, on_demand = row["cost_low_usd"], row["cost_high_usd"], row["on_demand_cost_usd"]
     words = f"{dollars(row['cost_usd'])} expected ({'range unknown' if low is None else dollar_range(low, high)})"
+    words += f" with {dollars(row['transfer_cost_usd'])} of transfer" if row["transfer_cost_usd"] else ""
     return words if on_demand is None else f"{words}, {percent(1 - row['cost_usd'] / on_demand)} below on-demand"
 
 
@@ -33,7 +34,7 @@ def advise(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
     if best["advice"] == "on_demand":
         return (
             f"Use on-demand in {best['cheapest_on_demand_region']}: "
-            f"{dollars(best['cheapest_on_demand'] * job.node_hours)}. The best spot pool, {place(best)}, "
+            f"{dollars(best['cheapest_on_demand_cost'])}. The best spot pool, {place(best)}, "
             f"would cost {dollars(best['cost_usd'])} and can be interrupted."
         )
     if best["advice"] == "wait":
@@ -63,6 +64,41 @@ def _advise_waiting(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
     )
 
 
+_HINDRANCES = {
+    "small": "would save under 1%",
+    "unlikely": "may be cheaper, but the saving is not likely enough",
+    "late": "is cheaper, but a move would miss the deadline",
+    "quota": "is cheaper, but the job exceeds your quota there",
+    "early": "should become cheaper, but not within a day, so ask again tomorrow",
+}
+
+
+def advise_on_moving(ranking: Ranking) -> str:
+    best, stay = (rows.row(0, named=True) for rows in (ranking.windows, ranking.windows.filter("is_home")))
+    if best["advice"] == "on_demand":
+        return (
+            f"Move to on-demand in {best['cheapest_on_demand_region']}: {dollars(best['cheapest_on_demand_cost'])}. "
+            f"Staying would cost {dollars(stay['cost_usd'])} and can be interrupted, and no spot pool saves 5% on that."
+        )
+    if not best["is_home"]:
+        saving, odds = best["move_saving_usd"], best["move_saving_probability"]
+        sure = "" if odds is None else f", and the chance that it saves something is {chance(odds)}"
+        return (
+            f"Move now to {place(best)}: {_cost(best)}. Against staying in {place(stay)}, that saves "
+            f"{dollars(saving)} ({saving / stay['cost_usd']:.1%}){sure}."
+        )
+    opening = f"Stay in {place(stay)}: {_cost(stay)}."
+    if ranking.windows.height == 1:
+        return f"{opening} No other pool is allowed."
+    other = ranking.windows.row(1, named=True)
+    why = (
+        f"would cost {dollars(-other['move_saving_usd'])} more"
+        if other["move_saving_usd"] < 0
+        else _HINDRANCES[other["hindrance"]]
+    )
+    return f"{opening} The best other pool, {place(other)}, {why}."
+
+
 def near_miss(ranking: Ranking, job: Job) -> Notice:
     closest = ranking.near_miss.row(0, named=True)
     limits, figures = [], []
@@ -76,7 +112,9 @@ def near_miss(ranking: Ranking, job: Job) -> Notice:
     on_demand = "The on-demand price is unknown."
     if price := closest["cheapest_on_demand"]:
         region = closest["cheapest_on_demand_region"]
-        on_demand = f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(price * job.node_hours)} in all."
+        on_demand = (
+            f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(closest['cheapest_on_demand_cost'])} in all."
+        )
     return Notice(
         "over_limit",
         f"No pool of {ranking.instance_type} meets {' and '.join(limits)}. The closest is {place(closest)}, "

@@ -16,6 +16,7 @@ from waitress.server import create_server
 
 from collector.report import Request
 from exporter import metrics
+from exporter.spend import spend_metrics
 from forecast import outlook_file
 from forecast.outlook import Outlook
 from forecast.selection import Scope
@@ -26,6 +27,7 @@ from spotcast.questions import scope_of
 from spotcast.refit_child import Refitter
 from spotcast.service import Service
 from spotcast.settings import Settings
+from spotcast.watching import Watch, watched_jobs
 from storage import times
 from storage.frames import SPOT_PRICES
 from storage.places import AWS
@@ -39,7 +41,16 @@ _CLOCK_CHECK_SECONDS = 10
 
 
 class Daemon:
-    def __init__(self, service: Service, scope: Scope, job: Job, max_series: int, offline: bool = False) -> None:
+    def __init__(
+        self,
+        service: Service,
+        scope: Scope,
+        job: Job,
+        max_series: int,
+        offline: bool = False,
+        watch: Watch | None = None,
+    ) -> None:
+        self._watch = watch or Watch()
         self._max_series = max_series
         self._service, self._scope, self._job, self._offline = service, scope, job, offline
         self.refitter = Refitter(service.files)
@@ -71,7 +82,10 @@ class Daemon:
         self.published = self._render()
 
     def _collect(self) -> None:
-        request = Request(self._scope.patterns, self._scope.limits, self._scope.product)
+        watched = [job.pattern for job in self._watch.jobs] if self._scope.patterns else []
+        request = Request(
+            tuple(dict.fromkeys([*self._scope.patterns, *watched])), self._scope.limits, self._scope.product
+        )
         try:
             report = self._service.collect(request)
             report.check_types(request)
@@ -112,7 +126,11 @@ class Daemon:
 
     def _render(self) -> web.Published:
         outlook = self.outlook
-        body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now(), self._max_series)
+        jobs = None
+        with _logged("Estimating the watched jobs"):
+            jobs = self._watch.estimate(self._service, outlook, self._scope)
+        spend = spend_metrics(jobs, self._watch.budget)
+        body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now(), self._max_series, spend)
         return web.Published(body, ready=outlook is not None and not outlook.pools.is_empty())
 
 
@@ -151,7 +169,8 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         logs.start(settings["log_format"], debug)
         scope = scope_of(settings, patterns)
         job = Job(settings["duration"], settings["nodes"], settings["within"])
-        daemon = Daemon(service, scope, job, settings["max_series"], settings["offline"] and not service.demo)
+        watch = Watch(watched_jobs(settings), settings["monthly_budget"])
+        daemon = Daemon(service, scope, job, settings["max_series"], settings["offline"] and not service.demo, watch)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: daemon.stopping.set())
         routes = web.application(lambda: daemon.published, api.Api(settings, lambda: daemon.outlook), settings["token"])

@@ -1,7 +1,9 @@
 """Numbers, times and users' text, as people read them."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, tzinfo
+from typing import Any
 
 UNKNOWN = "-"
 # Control characters, and the marks that reorder text.
@@ -14,11 +16,16 @@ def printable(text: str) -> str:
 
 
 def _decimals(amount: float) -> int:
-    return 0 if amount >= 100 else 2 if amount >= 0.1 else 4
+    return 0 if amount >= 100 else 4 if 0 < amount < 0.1 else 2
 
 
 def dollars(amount: float | None) -> str:
-    return UNKNOWN if amount is None else f"${amount:,.{_decimals(amount)}f}"
+    return UNKNOWN if amount is None else f"{'-' if amount < 0 else ''}${abs(amount):,.{_decimals(abs(amount))}f}"
+
+
+def cents(amount: float | None) -> str:
+    """For sums that a reader will add up."""
+    return UNKNOWN if amount is None else f"${amount:,.2f}"
 
 
 def dollar_range(low: float | None, high: float | None) -> str:
@@ -59,6 +66,12 @@ def band(low: float | None, high: float | None) -> str:
     if low == high:
         return percent(low)
     return f"<{percent(high)}" if low == 0 else f">{percent(low)}" if high == 1 else f"{100 * low:.0f}-{percent(high)}"
+
+
+def accelerators(row: Mapping[str, Any]) -> str:
+    number = f"{row['accelerator_count']:g} x " if row["accelerator_count"] else ""
+    memory = f" {row['accelerator_memory_gib']:.0f} GiB" if row["accelerator_memory_gib"] else ""
+    return f"{number}{row['accelerator']}{memory}" if row["accelerator"] else UNKNOWN
 
 
 def clock(seconds: int | None, zone: tzinfo, layout: str = "%Y-%m-%d %H:%M") -> str:

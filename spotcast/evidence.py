@@ -85,7 +85,7 @@ def capacity_warnings(rankings: Sequence[Ranking], job: Job) -> Iterator[Notice]
     scored_for_fewer = []
     for ranking in rankings:
         winner = ranking.windows.row(0, named=True)
-        if winner["advice"] == "on_demand":
+        if winner["advice"] in ("on_demand", "stay"):
             continue
         if winner["grade"] >= Grade.POOR:
             faults = ", and ".join(_faults(winner, job))

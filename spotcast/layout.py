@@ -9,6 +9,7 @@ import polars as pl
 from spotcast import display
 from spotcast.advice import Row, place
 from spotcast.display import clock
+from storage.times import MINUTE, spell_duration
 
 
 class Column(NamedTuple):
@@ -42,6 +43,12 @@ def table(rows: pl.DataFrame, columns: Sequence[Column]) -> str:
     lines.insert(1, ["-" * width for width in widths])
     layout = "  ".join(f"{{:{'>' if c.is_number else '<'}{w}}}" for c, w in zip(columns, widths, strict=True))
     return "\n".join(layout.format(*line).rstrip() for line in lines)
+
+
+def age_of_prices(rows: pl.DataFrame, now: int, zone: tzinfo) -> str:
+    oldest = rows.select(pl.col("price_checked_at").min()).item()
+    age = f"{spell_duration(now - oldest)} old" if now - oldest >= MINUTE else "under a minute old"
+    return f"As of {display.moment(now, zone)}, prices are {age}."
 
 
 class Prose(str):

@@ -1,4 +1,4 @@
-"""The questions that users ask."""
+"""The questions about prices themselves."""
 
 from dataclasses import replace
 
@@ -6,38 +6,16 @@ import polars as pl
 
 from forecast import paths, summary
 from forecast import spikes as spike_risk
-from forecast.ranking import WINDOW_FIELDS, rank_windows
 from forecast.selection import allowed_pools, current_pools, usable_pools
 from forecast.series import Series
-from forecast.windows import Job
-from spotcast.advice import near_miss, winner_caveats
 from spotcast.answer import Answer
 from spotcast.asking import Query, answer_with, ask, past_steps
-from spotcast.evidence import capacity_warnings
 from spotcast.service import Service, View
 from storage import times
 from storage.frames import POOL_FIELDS
 from storage.problems import BadInput, Notice
 
 _PREDICT_FIELDS = [*POOL_FIELDS, "time", "usd_per_hour", "low_usd_per_hour", "high_usd_per_hour"]
-
-
-def best_window(service: Service, query: Query, job: Job, top: int) -> Answer:
-    if query.as_of is None:
-        job.latest_start(times.now())  # an impossible deadline needs no collecting
-
-    def work(view: View) -> Answer:
-        selection = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
-        rankings = rank_windows(selection.pools, job, view.now)
-        rows = pl.concat(ranking.windows.head(top) for ranking in rankings)
-        misses = [near_miss(ranking, job) for ranking in rankings if ranking.windows.is_empty()]
-        notices = selection.narrowed(rows, misses).notices
-        notices += paths.caveats(rows, view.now, rows.select(pl.col("end").max()).item())
-        answered = [ranking for ranking in rankings if not ranking.windows.is_empty()]
-        notices += [*capacity_warnings(answered, job), *winner_caveats(answered, job)]
-        return replace(answer_with(view, rows.select(WINDOW_FIELDS), notices), rankings=answered)
-
-    return ask(service, query, work, WINDOW_FIELDS, fitted=True)
 
 
 def predict(service: Service, query: Query, horizon: int) -> Answer:
@@ -87,34 +65,6 @@ def hours(service: Service, query: Query) -> Answer:
         return replace(answer_with(view, profiles.select(cheap_hours.HOUR_FIELDS), notices), profiles=profiles)
 
     return ask(service, query, work, cheap_hours.HOUR_FIELDS, fitted=False)
-
-
-def backtest(service: Service, query: Query, job: Job, since: int, origins: int) -> Answer:
-    from forecast import backtest as testing
-
-    def work(view: View) -> Answer:
-        selection = allowed_pools(view.outlook, query.scope)
-        span = service.store.time_span(selection.pools["pool_id"].to_list(), view.now - since, view.now)
-        chosen = testing.choose_origins(span, job, origins)
-        trials = []
-        with service.bar("Backtesting") as progress:
-            for done, origin in enumerate(chosen):
-                progress(done, len(chosen))
-                first, last = testing.stretch_needed(origin, job)
-                records = service.store.records(selection.pools["pool_id"].to_list(), first, min(last, view.now))
-                truth = testing.true_series(selection.pools, records, view.outlook.coverage)
-                trials.append(testing.try_origin(service.fit(origin), query.scope, job, origin, truth))
-        rows, notices = testing.measures(trials, job), selection.notices
-        used = [origin for origin, trial in zip(chosen, trials, strict=True) if trial]
-        if len(used) < origins:
-            message = (
-                f"Only {len(used)} of {origins} origins could be used. They must be a day apart, "
-                "and have prices that were checked within --max-age."
-            )
-            notices.append(Notice("few_origins", message))
-        return replace(answer_with(view, rows, notices), origins=used)
-
-    return ask(service, query, work, testing.MEASURE_FIELDS, fitted=False)
 
 
 def prices(service: Service, query: Query, since: int, by_region: bool) -> Answer:

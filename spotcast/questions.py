@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from forecast.moves import Move
 from forecast.selection import Scope
+from forecast.transfer import Transfer
 from forecast.windows import Job
-from spotcast import queries, tables
+from spotcast import best_window, queries, tables
 from spotcast.answer import Answer, Layout
 from spotcast.asking import Query
 from spotcast.service import Service
 from spotcast.settings import Settings
 from storage import times
 from storage.instance_types import normalise_patterns
-from storage.problems import BadInput
+from storage.places import REGIONS
+from storage.problems import BadInput, did_you_mean
 
 Flags = Mapping[str, Any]
 
@@ -40,22 +43,98 @@ def _query(settings: Settings, flags: Flags) -> Query:
     return Query(scope, as_of, True, notices)
 
 
+def _deadline(settings: Settings, flags: Flags) -> int | None:
+    return None if flags["deadline"] is None else settings.time("--deadline", flags["deadline"])
+
+
+def _needs(flags: Flags, key: str, *others: str) -> None:
+    if flags[key] is not None and all(flags[other] is None for other in others):
+        raise BadInput(f"{_option(key)} needs {' or '.join(map(_option, others))}. Add that, or leave it out.")
+
+
+def _excludes(flags: Flags, key: str, *others: str) -> None:
+    for other in others:
+        if flags[key] is not None and flags[other] is not None:
+            raise BadInput(f"Give {_option(key)} or {_option(other)}, not both.")
+
+
+def _option(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _transfer(settings: Settings, flags: Flags) -> Transfer | None:
+    if flags["data_region"] is None:
+        return None
+    region = flags["data_region"].strip().lower()
+    if region not in REGIONS:
+        raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, REGIONS)}")
+    return Transfer(flags["data"], region, usd_per_gb=settings["transfer_rate"])
+
+
 def _best_window(settings: Settings, flags: Flags) -> Question:
-    if flags["deadline"] is not None and flags["within"] is not None:
-        raise BadInput("Give --within (the latest start) or --deadline (the latest end), not both.")
-    if flags["slack"] is not None and flags["deadline"] is None:
-        raise BadInput("--slack is time kept free before a deadline. Add --deadline, or leave it out.")
+    _excludes(flags, "within", "deadline")
+    _excludes(flags, "running_in", "within", "slack", "max_price", "budget")
+    _needs(flags, "slack", "deadline")
+    _needs(flags, "data", "data_region", "running_in")
+    _needs(flags, "data_region", "data")
     job = Job(
         settings["duration"],
         settings["nodes"],
         settings["within"],
-        None if flags["deadline"] is None else settings.time("--deadline", flags["deadline"]),
+        _deadline(settings, flags),
         flags["slack"],
         flags["max_price"],
         flags["budget"],
+        _transfer(settings, flags),
     )
-    ask = partial(queries.best_window, query=_query(settings, flags), job=job, top=flags["top"])
-    return Question(ask, partial(tables.best_window, job=job))
+    asked = {"query": _query(settings, flags), "job": job, "top": flags["top"]}
+    if flags["running_in"] is None:
+        return Question(partial(best_window.to_start, **asked), partial(best_window.layout, job=job))
+    move = Move(settings["move_time"], flags["data"], settings["transfer_rate"])
+    ask = partial(best_window.to_move, **asked, zone=flags["running_in"].strip().lower(), move=move)
+    return Question(ask, partial(best_window.layout, job=job, move=move))
+
+
+def _compare(settings: Settings, flags: Flags) -> Question:
+    from forecast.comparison import Workload
+    from spotcast import comparing
+
+    _excludes(flags, "nodes", "memory", "accelerators")
+    _excludes(flags, "tokens", "duration")
+    _needs(flags, "epochs", "tokens")
+    speeds = [speed for given in flags["throughput"] for speed in given]
+    if len(dict(speeds)) < len(speeds):
+        raise BadInput("--throughput names a type twice. Keep one.")
+    workload = Workload(
+        settings["duration"],
+        settings["nodes"],
+        flags["memory"],
+        flags["accelerators"],
+        flags["tokens"],
+        flags["epochs"] or 1,
+        dict(speeds),
+        _deadline(settings, flags),
+        flags["budget"],
+    )
+    return Question(partial(comparing.answer, query=_query(settings, flags), workload=workload), comparing.layout)
+
+
+def _plan(settings: Settings, flags: Flags) -> Question:
+    from spotcast import planning
+    from spotcast.plan_file import read_plan
+
+    plan = read_plan(flags["file"])
+    return Question(
+        partial(planning.answer, query=_query(settings, flags), plan=plan), partial(planning.layout, plan=plan)
+    )
+
+
+def _jobs(settings: Settings, flags: Flags) -> Question:
+    from spotcast import watching
+
+    budget = settings["monthly_budget"]
+    ask = partial(watching.answer, query=_query(settings, flags), jobs=watching.watched_jobs(settings), budget=budget)
+    return Question(ask, partial(watching.layout, budget=budget))
 
 
 def _prices(settings: Settings, flags: Flags) -> Question:
@@ -85,11 +164,23 @@ def _hours(settings: Settings, flags: Flags) -> Question:
 
 
 def _backtest(settings: Settings, flags: Flags) -> Question:
-    job = Job(settings["duration"], within=settings["within"])
+    from spotcast import backtesting
+
+    _needs(flags, "data", "move_time")
+    job, move = Job(settings["duration"], within=settings["within"]), None
+    if flags["move_time"] is not None:
+        if job.duration <= times.DAY:
+            raise BadInput("A job is asked to move once a day, so --move-time needs a longer --duration, such as 2w.")
+        move = Move(settings["move_time"], flags["data"], settings["transfer_rate"])
     ask = partial(
-        queries.backtest, query=_query(settings, flags), job=job, since=flags["since"], origins=flags["origins"]
+        backtesting.backtest,
+        query=_query(settings, flags),
+        job=job,
+        move=move,
+        since=flags["since"],
+        origins=flags["origins"],
     )
-    return Question(ask, partial(tables.backtest, job=job))
+    return Question(ask, partial(backtesting.layout, job=job, move=move))
 
 
 def _types(settings: Settings, flags: Flags) -> Question:
@@ -107,6 +198,9 @@ def _status(settings: Settings, flags: Flags) -> Question:
 
 QUESTIONS: dict[str, Callable[[Settings, Flags], Question]] = {
     "best-window": _best_window,
+    "compare": _compare,
+    "plan": _plan,
+    "jobs": _jobs,
     "prices": _prices,
     "history": _history,
     "predict": _predict,

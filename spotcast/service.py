@@ -22,6 +22,7 @@ from storage.instance_types import normalise_patterns
 from storage.problems import BadInput, NoCredentials, Notice, SpotcastError
 
 if TYPE_CHECKING:
+    from forecast.model.fitting import Fits
     from storage.store import Store
 
 ProgressBar = Callable[[str], AbstractContextManager[Progress]]
@@ -151,8 +152,8 @@ class Service:
     def _describe(self, as_of: int | None) -> Outlook:
         return describe(self.store.snapshot(0, as_of), times.now())
 
-    def fit(self, as_of: int | None) -> Outlook:
+    def fit(self, as_of: int | None, fits: "Fits | None" = None) -> Outlook:
         """In memory, from the records up to `as_of`, or from all of them."""
         from forecast.model.fitting import HISTORY_NEEDED, build_outlook
 
-        return build_outlook(self.store.snapshot(HISTORY_NEEDED, as_of), as_of or times.now())
+        return build_outlook(self.store.snapshot(HISTORY_NEEDED, as_of), as_of or times.now(), fits)

@@ -3,7 +3,6 @@
 import copy
 import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
@@ -14,10 +13,12 @@ from typing import Any, NamedTuple
 import platformdirs
 
 from spotcast import units
+from spotcast.job_entries import JOBS, read_jobs
+from spotcast.toml_file import Table, read_toml
 from storage.files import StoreFiles
 from storage.limits import Limit, Limits
 from storage.places import AREAS
-from storage.problems import BadInput, did_you_mean
+from storage.problems import BadInput
 from storage.products import product_name
 from storage.times import DAY, MINUTE
 
@@ -33,12 +34,6 @@ def _one_of(choices: tuple[str, ...], text: str) -> str:
 
 def _yes_or_no(text: str) -> bool:
     return _one_of(("true", "false", "1", "0", "yes", "no"), text) in ("true", "1", "yes")
-
-
-def _whole(most: int, text: str) -> int:
-    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
-        raise ValueError(f"{text!r} is not a whole number from 1 to {most:,}.")
-    return int(text)
 
 
 def _token(text: str) -> str:
@@ -78,15 +73,18 @@ SETTINGS = {
     "area": Setting(partial(_one_of, tuple(AREAS)), is_list=True),
     "local_zones": Setting(_yes_or_no, "false"),
     "duration": Setting(partial(units.parse_duration, least=MINUTE, most=LONGEST_JOB), "8h"),
-    "nodes": Setting(partial(_whole, 100_000), "1"),
+    "nodes": Setting(partial(units.parse_whole, most=100_000), "1"),
     "within": Setting(units.parse_duration, "7d"),
     "max_interruption": Setting(units.parse_probability),
-    "min_score": Setting(partial(_whole, 10)),
+    "min_score": Setting(partial(units.parse_whole, most=10)),
+    "move_time": Setting(partial(units.parse_duration, most=7 * DAY), "30m"),
+    "transfer_rate": Setting(units.parse_rate),
+    "monthly_budget": Setting(units.parse_dollars),
     "scores": Setting(str, is_list=True),
     "advisor_url": Setting(_url_or_off, "https://spot-bid-advisor.s3.amazonaws.com/spot-advisor-data.json"),
     "listen": Setting(units.parse_address, "127.0.0.1:9754"),
     "interval": Setting(partial(units.parse_duration, least=1, most=DAY), "15m"),
-    "max_series": Setting(partial(_whole, 10**8), "20000"),
+    "max_series": Setting(partial(units.parse_whole, most=10**8), "20000"),
     "log_format": Setting(partial(_one_of, ("text", "json")), "text"),
     "server": Setting(units.parse_url),
     "token": Setting(_token),
@@ -115,22 +113,9 @@ class _Value(NamedTuple):
     parsed: Any
 
 
-def _read_config(path: Path) -> dict[str, _Value]:
-    try:
-        content = path.read_bytes()
-        # Windows PowerShell writes UTF-16.
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        # Text copied from a web page has no-break spaces.
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\xa0", " "))
-    except OSError as error:
-        raise BadInput(f"Can't read the config file {path}: {error.strerror}. Check --config.") from error
-    except ValueError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}.") from error
-    for key in table:
-        if key not in SETTINGS:
-            hint = did_you_mean(key.lower(), SETTINGS) or f" The keys are {', '.join(SETTINGS)}."
-            raise BadInput(f"{path}: unknown key {key!r}.{hint}")
-    values = {key: _Value(value, _parse(key, value, f"{path}: {key}")) for key, value in table.items()}
+def _read_config(config: Table, path: Path) -> dict[str, _Value]:
+    plain = {key: value for key, value in config.allow([*SETTINGS, JOBS]).values.items() if key != JOBS}
+    values = {key: _Value(value, _parse(key, value, f"{path}: {key}")) for key, value in plain.items()}
     if "db" in values:
         values["db"] = values["db"]._replace(parsed=path.parent / values["db"].parsed)
     return values
@@ -154,9 +139,12 @@ class Settings:
     def __init__(self, flags: Mapping[str, object], environment: Mapping[str, str] = os.environ) -> None:
         named = flags.get("config") or environment.get("SPOTCAST_CONFIG")
         path = Path(str(named)).expanduser() if named else platformdirs.user_config_path("spotcast") / "config.toml"
-        in_file = _read_config(path) if named or os.path.isfile(path) else {}  # noqa: PTH113 (never raises)
+        is_there = named or os.path.isfile(path)  # noqa: PTH113 (never raises)
+        config = read_toml(path, "config file") if is_there else Table({}, str(path))
+        in_file = _read_config(config, path)
         self._sources = [("the options", _given(flags, environment)), ("the config file", in_file)]
         self._variables = _given({}, environment)
+        self.jobs = read_jobs(config, self.zone) if JOBS in config.values else []
 
     def without_flags(self) -> "Settings":
         """What stands from one command to the next."""

@@ -1,57 +1,28 @@
-"""What each query prints."""
+"""What the queries about prices print."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
 
 import polars as pl
 
-from forecast.windows import Job
 from spotcast import charts, display, evidence
-from spotcast.advice import Row, advise
+from spotcast.advice import Row
 from spotcast.answer import Answer
-from spotcast.display import chance, clock, count, dollar_range, dollars, percent, rate, swing
-from spotcast.layout import REGION, TYPE, ZONE, Column, Prose, number_column, table, text_column, time_column
+from spotcast.display import chance, percent, rate, swing
+from spotcast.layout import (
+    REGION,
+    TYPE,
+    ZONE,
+    Column,
+    Prose,
+    age_of_prices,
+    number_column,
+    table,
+    text_column,
+    time_column,
+)
 from storage.frames import POOL_FIELDS
-from storage.problems import plural
-from storage.times import MINUTE, spell_duration
-
-
-def _age(rows: pl.DataFrame, now: int, zone: tzinfo) -> str:
-    oldest = rows.select(pl.col("price_checked_at").min()).item()
-    age = f"{spell_duration(now - oldest)} old" if now - oldest >= MINUTE else "under a minute old"
-    return f"As of {display.moment(now, zone)}, prices are {age}."
-
-
-def best_window(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
-    def start(row: Row) -> str:
-        return "now" if row["start"] == answer.as_of else clock(row["start"], zone, "%a %d %H:%M")
-
-    def saving(row: Row) -> str:
-        return percent(row["on_demand_cost_usd"] and 1 - row["cost_usd"] / row["on_demand_cost_usd"])
-
-    columns = [
-        number_column("#", "rank", str),
-        ZONE,
-        Column("Start", start, is_number=False),
-        number_column("$/hour", "usd_per_hour", rate),
-        number_column("Cost", "cost_usd", dollars),
-        Column("80% range", lambda row: dollar_range(row["cost_low_usd"], row["cost_high_usd"])),
-        Column("Saving", saving),
-        number_column("Spike", "spike_probability", chance),
-        *evidence.columns(answer.rows),
-    ]
-    for ranking in answer.rankings:
-        name = ranking.instance_type
-        sentence = advise(ranking, job, answer.as_of, zone)
-        yield Prose(f"{name}: {sentence}" if len(answer.rankings) > 1 else sentence)
-        compared = f"{plural(ranking.pools_compared, 'pool')} in {plural(ranking.regions_compared, 'region')}"
-        title = f"{job.nodes} x {name} for {spell_duration(job.duration)}, from {compared}:"
-        yield f"{display.printable(title)}\n{table(answer.rows.filter(instance_type=name), columns)}"
-    yield Prose(
-        f"{_age(answer.rows, answer.as_of, zone)} Saving is against on-demand. Spike is the chance of a 10% rise "
-        f"within 72 hours. {evidence.legend(answer.rows, zone)} Costs leave out interruptions, and a price does not "
-        "promise capacity."
-    )
+from storage.times import spell_duration
 
 
 def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterator[str]:
@@ -73,7 +44,7 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
     yield Prose(
         f"USD per hour. Mean (weighted by time), min and max are over the last {spell_duration(since)}.{zones} "
         f"Saving is current against on-demand. {evidence.legend(answer.rows, zone)} "
-        + _age(answer.rows, answer.as_of, zone)
+        + age_of_prices(answer.rows, answer.as_of, zone)
     )
 
 
@@ -186,46 +157,4 @@ def hours(answer: Answer, zone: tzinfo) -> Iterator[str]:
     yield Prose(
         "Swing is the dearest time against the cheapest. A cheapest time is named only where the cycle held on "
         f"unseen weeks. Local is the region's time. As of {display.moment(answer.as_of, zone)}."
-    )
-
-
-def backtest(answer: Answer, zone: tzinfo, job: Job) -> Iterator[str]:
-    def figure(row: Row, field: str) -> str:
-        number, measure = row[field], row["measure"]
-        if number is None:
-            return display.UNKNOWN
-        if measure.startswith("cost_vs"):
-            return dollars(number)
-        if measure.endswith("hours"):
-            return f"{number:.0f} h"
-        return (
-            f"{number:.4f}" if measure == "spike_brier" else f"{number:.2%}" if "error" in measure else f"{number:.1%}"
-        )
-
-    def gain(row: Row) -> str:
-        lower_is_better = row["measure"].startswith(("error", "cost_vs", "spike_brier"))
-        if not (lower_is_better and row["samples"]):
-            return ""
-        if not row["baseline"]:
-            return "higher" if row["value"] else "the same"
-        change = row["value"] / row["baseline"] - 1
-        return f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}" if abs(change) >= 0.0005 else "the same"
-
-    yield table(
-        answer.rows,
-        [
-            text_column("Measure", "measure"),
-            text_column("Horizon", "horizon"),
-            Column("spotcast", lambda row: figure(row, "value")),
-            Column("Baseline", lambda row: figure(row, "baseline")),
-            Column("Ours is", gain),
-            number_column("Samples", "samples", count),
-        ],
-    )
-    first, last = (clock(origin, zone, "%Y-%m-%d") for origin in (answer.origins[0], answer.origins[-1]))
-    yield Prose(
-        f"From {plural(len(answer.origins), 'origin')}, {first} to {last}, each seeing only the prices before it. "
-        "Errors are mean absolute log errors; at 7d the seasonal naive forecast is the last price. Coverage is for "
-        "pools that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is "
-        f"to warn at random. Costs add up one job of {spell_duration(job.duration)} per type and origin."
     )

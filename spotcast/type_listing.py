@@ -7,10 +7,9 @@ import polars as pl
 
 from forecast.outlook import describe
 from forecast.specs import TYPE_FIELDS, type_table
-from spotcast.advice import Row
 from spotcast.answer import Answer
 from spotcast.asking import Query, answer_from, answer_with
-from spotcast.display import UNKNOWN, count, figure
+from spotcast.display import UNKNOWN, accelerators, count, figure
 from spotcast.layout import TYPE, Column, Prose, number_column, table
 from spotcast.service import Service, View
 from storage import times
@@ -44,17 +43,11 @@ def types(service: Service, query: Query) -> Answer:
     return answer_from(View(describe(snapshot, now), now, notices, not_collected), query, work, TYPE_FIELDS)
 
 
-def _accelerators(row: Row) -> str:
-    number = f"{row['accelerator_count']:g} x " if row["accelerator_count"] else ""
-    memory = f" {row['accelerator_memory_gib']:.0f} GiB" if row["accelerator_memory_gib"] else ""
-    return f"{number}{row['accelerator']}{memory}" if row["accelerator"] else UNKNOWN
-
-
 def layout(answer: Answer, zone: tzinfo) -> Iterator[str]:
     rows = answer.rows
     columns = [
         TYPE,
-        Column("Accelerators", _accelerators, is_number=False),
+        Column("Accelerators", accelerators, is_number=False),
         number_column("vCPUs", "vcpus", count),
         number_column("RAM GiB", "memory_gib", figure),
         number_column("Gbit/s", "network_gbps", figure),

@@ -12,6 +12,7 @@ from storage.times import DAY, HOUR, MINUTE, WEEK, spell_duration
 
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
 _PART = r"(\d+(?:\.\d+)?)\s*([smhdw])\s*"
+_MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 CENTURY = 36_500 * DAY
 _YEARS = range(1971, 2200)
 
@@ -49,15 +50,49 @@ def parse_zone(name: str) -> tzinfo:
     return ZoneInfo(spellings[name.lower()])
 
 
-def parse_dollars(text: str) -> float:
-    plain = text.strip().removeprefix("$")
-    if re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d+)?", plain):
+def _number(text: str) -> float:
+    """NaN for what is none, or too large to mean anything."""
+    plain = text.strip()
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", plain):
         plain = plain.replace(",", "")
     try:
-        amount = float(plain)
+        return float(plain) if abs(float(plain)) <= 1e18 else math.nan
     except ValueError:
-        amount = math.nan
-    if not 0 < amount < math.inf:
+        return math.nan
+
+
+def parse_whole(text: str, most: int) -> int:
+    if not (_number(text).is_integer() and 1 <= _number(text) <= most):
+        raise ValueError(f"{text!r} is not a whole number from 1 to {most:,}.")
+    return int(_number(text))
+
+
+def parse_count(text: str) -> float:
+    plain = text.strip().lower()
+    factor = _MULTIPLES.get(plain[-1:])
+    count = _number(plain[:-1]) * factor if factor else _number(plain)
+    if not 1e-6 <= count <= 1e18:
+        raise ValueError(f"{text!r} is not a number above 0. Write it like 2500, 500M or 10B.")
+    return count
+
+
+def parse_size(text: str) -> float:
+    """In GB. As on AWS's bills and on accelerators, a GB is a GiB, and a TB is 1,024 of them."""
+    parts = re.fullmatch(r"(.*?)\s*([mgtp])(?:i?b)?", text.strip().lower())
+    size = _number(parts[1]) * 1024.0 ** ("mgtp".index(parts[2]) - 1) if parts else math.nan
+    if not 0 < size <= 2**40:
+        raise ValueError(f"{text!r} is not a size above 0. Write it with a unit, like 560GB or 5TB.")
+    return size
+
+
+def parse_rate(text: str) -> float:
+    """Dollars for one of something, which can be free."""
+    return 0.0 if _number(text.strip().removeprefix("$")) == 0 else parse_dollars(text)
+
+
+def parse_dollars(text: str) -> float:
+    amount = _number(text.strip().removeprefix("$"))
+    if not amount > 0:
         raise ValueError(f"{text!r} is not an amount above 0. Write US dollars like 12.50.")
     return amount
 
@@ -68,7 +103,7 @@ def parse_probability(text: str) -> float:
     except ValueError:
         probability = math.nan
     if not 0 <= probability <= 1:
-        raise ValueError(f"{text!r} is not a probability. Write it like 0.2 or 20%.")
+        raise ValueError(f"{text!r} is not from 0 to 1. Write it like 0.2 or 20%.")
     return probability
 
 

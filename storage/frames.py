@@ -36,6 +36,9 @@ RECORDS = pl.Schema(dict.fromkeys(POOL_FIELDS, _TEXT) | {"time": _WHOLE, "usd_pe
 ON_DEMAND = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"since": _WHOLE, "confirmed_at": _WHOLE, "usd_per_hour": _NUMBER})
 _HELD = {"since": _WHOLE, "confirmed_at": _WHOLE}
 INTERRUPTION_RATES = pl.Schema(dict.fromkeys(MARKET, _TEXT) | _HELD | {"low_ratio": _NUMBER, "high_ratio": _NUMBER})
+RESERVED = pl.Schema(
+    dict.fromkeys(MARKET, _TEXT) | {"years": _WHOLE, "payment": _TEXT} | _HELD | {"usd_per_hour": _NUMBER}
+)
 QUOTAS = pl.Schema(dict.fromkeys(["provider", "region", "series"], _TEXT) | _HELD | {"vcpus": _WHOLE})
 SCORES = pl.Schema(
     dict.fromkeys(["provider", "region", "zone_id", "instance_type"], _TEXT)
@@ -105,6 +108,7 @@ class Catalogue:
     interruption_rates: pl.DataFrame | None = None
     quotas: pl.DataFrame | None = None
     scores: pl.DataFrame | None = None
+    reserved: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)

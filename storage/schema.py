@@ -33,6 +33,12 @@ MIGRATIONS: Sequence[str] = (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
         since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL
     );
+    -- Any upfront fee is spread over the term.
+    CREATE TABLE reserved_rates (
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        years BIGINT NOT NULL, payment TEXT NOT NULL,
+        since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, usd_per_hour DOUBLE NOT NULL
+    );
     CREATE TABLE interruption_rates (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
         since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, low_ratio DOUBLE NOT NULL, high_ratio DOUBLE NOT NULL

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from storage import evidence, reading, writing
+from storage import observations, reading, writing
 from storage.database import Database
 from storage.files import StoreFiles
-from storage.frames import OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
+from storage.frames import ON_DEMAND_LIFETIME, OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
 from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
@@ -70,11 +70,13 @@ class Store:
                 if catalogue.on_demand is not None:
                     writing.add_current_on_demand(connection, catalogue.on_demand)
                 if catalogue.interruption_rates is not None:
-                    evidence.observe(connection, "interruption_rates", catalogue.interruption_rates)
+                    observations.observe(connection, "interruption_rates", catalogue.interruption_rates)
                 if catalogue.quotas is not None:
-                    evidence.observe(connection, "quotas", catalogue.quotas)
+                    observations.observe(connection, "quotas", catalogue.quotas)
+                if catalogue.reserved is not None:
+                    observations.observe(connection, "reserved_rates", catalogue.reserved)
                 if catalogue.scores is not None:
-                    evidence.add_scores(connection, catalogue.scores)
+                    observations.add_scores(connection, catalogue.scores)
             if windows:
                 load_id = writing.begin_load(connection, source, None, now)
                 records = pl.concat([window.records for window in windows])
@@ -153,9 +155,14 @@ class Store:
         with self.database.read() as connection:
             return reading.records(connection, since, until, pool_ids)
 
+    def reserved_rates(self, until: int) -> pl.DataFrame:
+        with self.database.read() as connection:
+            rates = observations.in_force(connection, "reserved_rates", until)
+        return rates.filter(pl.col("confirmed_at") >= until - ON_DEMAND_LIFETIME)
+
     def scores(self, since: int, until: int) -> pl.DataFrame:
         with self.database.read() as connection:
-            return evidence.scores(connection, since, until)
+            return observations.scores(connection, since, until)
 
     def time_span(self, pool_ids: Sequence[int], since: int, until: int) -> Interval | None:
         with self.database.read() as connection:
@@ -175,9 +182,9 @@ class Store:
                 specs=reading.specs(connection),
                 offerings=reading.offerings(connection),
                 attempts=reading.attempts(connection),
-                interruption_rates=evidence.in_force(connection, "interruption_rates", until),
-                quotas=evidence.in_force(connection, "quotas", until),
-                scores=evidence.latest_scores(connection, until),
+                interruption_rates=observations.in_force(connection, "interruption_rates", until),
+                quotas=observations.in_force(connection, "quotas", until),
+                scores=observations.latest_scores(connection, until),
                 regions=reading.enabled_regions(connection),
                 simulated=reading.is_simulated(connection),
                 fingerprint=self.database.files.fingerprint(),

@@ -29,8 +29,8 @@ def test_settings(tmp_path):
 
 
 def test_metrics():
-    source = (ROOT / "exporter" / "metrics.py").read_text()
-    names = re.findall(r'(?:_gauge\(\s*"|Family\(\s*"spotcast_)(\w+)"', source)
+    source = "".join(path.read_text() for path in (ROOT / "exporter").glob("*.py"))
+    names = re.findall(r'(?:gauge\(\s*"|Family\(\s*"spotcast_)(\w+)"', source)
 
     assert len(names) >= 13
     assert [name for name in names if f"`spotcast_{name}" not in PAGES["metrics.md"]] == []

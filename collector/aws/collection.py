@@ -131,7 +131,7 @@ def _on_demand_work(
     def fetch(share: Sequence[tuple[str, str, dict[str, str]]]) -> Iterator[Event]:
         for region, subject, wanted in share:
             try:
-                yield Catalogue(AWS, region, on_demand=fetch_on_demand(pricing, product, now, wanted))
+                yield fetch_on_demand(pricing, product, now, wanted)
             except Exception as error:  # the rest would fail in the same way
                 yield Attempt(AWS, region, ON_DEMAND_PRICES, now, cause_of(error), subject)
                 return

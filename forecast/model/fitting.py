@@ -39,7 +39,13 @@ class _Fit:
     floor_share: Floats
 
 
-def build_outlook(snapshot: Snapshot, now: int) -> Outlook:
+# By provider and product.
+Fits = dict[tuple[object, ...], _Fit]
+
+
+def build_outlook(snapshot: Snapshot, now: int, fits: Fits | None = None) -> Outlook:
+    """Models in `fits` are used as they are, and those that it lacks are added to it."""
+    fits = {} if fits is None else fits
     outlook = describe(snapshot, now)
     if snapshot.as_of is not None:
         outlook = replace(outlook, pools=outlook.pools.with_columns(forecast_from=_up_to(snapshot.as_of)))
@@ -49,11 +55,10 @@ def build_outlook(snapshot: Snapshot, now: int) -> Outlook:
         zone=pl.coalesce("availability_zone_id", "availability_zone", pl.lit("")),
     )
     forecasts = [offered.select("pool_id").clear().hstack(FORECAST_COLUMNS.to_frame())]
-    for pools in offered.partition_by("provider", "product"):
-        fit = None
+    for market, pools in offered.partition_by("provider", "product", as_dict=True).items():
         for batch in (_Batch(series, some) for some in _batches(pools)):
-            fit = fit or _fit(batch)
-            forecasts.append(_forecast(fit, batch))
+            fits[market] = fits.get(market) or _fit(batch)
+            forecasts.append(_forecast(fits[market], batch))
     return replace(outlook, pools=outlook.pools.join(pl.concat(forecasts), "pool_id", "left", maintain_order="left"))
 
 

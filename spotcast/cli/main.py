@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from spotcast.cli import data_commands, file_commands, query_commands
+from spotcast.cli import cost_commands, data_commands, file_commands, query_commands
 from spotcast.cli.terminal import complain
 from storage.problems import SpotcastError
 
@@ -15,7 +15,7 @@ _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[*query_commands.COMMANDS, *data_commands.COMMANDS, *file_commands.COMMANDS],
+    commands=[*query_commands.COMMANDS, *cost_commands.COMMANDS, *data_commands.COMMANDS, *file_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="spotcast", message="spotcast %(version)s")

@@ -30,6 +30,8 @@ def duration(least: int = 0, most: int = units.CENTURY) -> Parsed:
 
 PROBABILITY = Parsed("0..1", units.parse_probability)
 DOLLARS = Parsed("usd", units.parse_dollars)
+SIZE = Parsed("size", units.parse_size)
+COUNT = Parsed("n", units.parse_count)
 
 
 def setting(key: str, metavar: str, help: str) -> Decorator:
@@ -78,6 +80,11 @@ zones = together(
 evidence = together(
     setting("max_interruption", "RATE", "Leave out pools whose interruption band reaches above this, such as 10%."),
     setting("min_score", "1..10", "Leave out pools with a lower placement score."),
+)
+moving = together(
+    setting("move_time", "DURATION", "How long a move takes, with the restart and any work that is lost."),
+    click.option("--data", type=SIZE, help="Data that must follow the job to another region, such as 5TB."),
+    setting("transfer_rate", "USD", "The price of that, per GB.  [default: 0.02, and 0.09 between clouds]"),
 )
 scores = setting("scores", "TYPE", "Also collect placement scores for this type. Repeatable.")
 offline = switch("offline", "Don't collect first.")

@@ -20,6 +20,11 @@ from storage import times
 @click.option("--max-price", type=options.DOLLARS, help="The most that one node may cost an hour.")
 @click.option("--budget", type=options.DOLLARS, help="The most that the high end of the total may reach.")
 @click.option("--top", type=click.IntRange(1, 10**6), metavar="N", default=5, help="Pools per type.  [default: 5]")
+@click.option(
+    "--running-in", metavar="ZONE", help="The job runs there now, and --duration is what remains: should it move?"
+)
+@options.moving
+@click.option("--data-region", metavar="NAME", help="Where --data is now.")
 @options.evidence
 @options.server
 @options.query
@@ -31,6 +36,8 @@ def best_window(**flags: Any) -> int:
     \b
       forecast best-window p4d
       forecast best-window h100 --duration 3d --nodes 4 --area eu
+      forecast best-window p4d --data 5TB --data-region us-east-1
+      forecast best-window p4d --duration 9d --running-in us-east-1a --move-time 30m
     """
     return answer_question("best-window", flags)
 
@@ -122,14 +129,16 @@ def hours(**flags: Any) -> int:
 @click.option(
     "--origins", type=click.IntRange(1, 1000), metavar="N", default=8, help="Times to forecast from.  [default: 8]"
 )
+@options.moving
 @options.query
 def backtest(**flags: Any) -> int:
     """How well the forecasts and the advice would have done on your stored prices.
 
-    It refits at each origin, which takes a few seconds.
+    It refits at each origin, which takes a few seconds. With --move-time it also tests the advice to stay or move.
 
     \b
       forecast backtest p4d --origins 20 --duration 1d
+      forecast backtest p4d --duration 2w --move-time 30m
     """
     return answer_question("backtest", flags)
 

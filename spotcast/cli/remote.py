@@ -28,10 +28,12 @@ def _parameters(settings: Settings, flags: Mapping[str, Any]) -> Iterator[tuple[
             yield from ((printout.FILE_LIMIT_PREFIX + key, word) for word in in_file)
         elif key not in _NOT_SENT:
             # A configured `within` gives way to a deadline, as it does locally.
-            if key in SETTINGS and not (key == "within" and flags["deadline"]):
+            if key in SETTINGS and not (key == "within" and (flags["deadline"] or flags["running_in"])):
                 value = settings.as_written(key)
             elif key in ("slack", "horizon") and value is not None:
                 value = f"{value}s"
+            elif key == "data" and value is not None:
+                value = f"{value}GB"
             yield from (
                 (name, item) for item in (value if isinstance(value, list | tuple) else [value]) if item is not None
             )

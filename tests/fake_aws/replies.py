@@ -52,6 +52,21 @@ def instance_type(name):
     return item
 
 
+def reserved_terms(price):
+    """25% off for a year, and 63% off for three, half of it paid upfront."""
+    for years, payment, kind, hourly, upfront in [
+        (1, "No Upfront", "standard", 0.75, 0),
+        (1, "No Upfront", "convertible", 0.85, 0),
+        (3, "Partial Upfront", "standard", 0.185, 0.185 * 3 * 8760),
+    ]:
+        parts = {
+            unit: {"unit": unit, "pricePerUnit": {"USD": str(price * share)}}
+            for unit, share in (("Hrs", hourly), ("Quantity", upfront))
+        }
+        facts = {"LeaseContractLength": f"{years}yr", "PurchaseOption": payment, "OfferingClass": kind}
+        yield {"termAttributes": facts, "priceDimensions": parts}
+
+
 def offers(region, name, price, effective_date):
     """The plain Linux rate, among the others that a missing filter would let in."""
     plain = {
@@ -76,7 +91,8 @@ def offers(region, name, price, effective_date):
     for change, factor in variants:
         rate = {"unit": "Hrs", "pricePerUnit": {"USD": f"{price * factor:.10f}"}}
         term = {"effectiveDate": effective_date, "priceDimensions": {"SKU.TERM.RATE": rate}}
-        offer = {"product": {"attributes": plain | change}, "terms": {"OnDemand": {"SKU.TERM": term}}}
+        terms = {"OnDemand": {"SKU.TERM": term}, "Reserved": dict(enumerate(reserved_terms(price * factor)))}
+        offer = {"product": {"attributes": plain | change}, "terms": terms}
         yield plain | change, json.dumps(offer)
 
 

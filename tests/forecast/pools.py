@@ -24,6 +24,7 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "usd_per_hour": prices[:, 0],
             "on_demand_usd_per_hour": pl.Series(on_demand or [None] * len(paths), dtype=pl.Float64),
             "cheapest_on_demand": pl.Series([min(on_demand or [None])] * len(paths), dtype=pl.Float64),
+            "cheapest_on_demand_region": "r0",
             "accelerator_count": 8.0,
             "price_checked_at": pl.Series([checked] * len(paths)),
             "forecast_from": pl.Series([checked] * len(paths)),

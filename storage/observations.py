@@ -1,4 +1,4 @@
-"""The statements that store and read evidence of capacity: interruption rates, quotas and placement scores."""
+"""The statements that store and read dated facts: interruption rates, quotas, reserved rates and placement scores."""
 
 from typing import Literal
 
@@ -10,8 +10,12 @@ from storage.reading import fetch
 from storage.writing import with_frames
 
 # Tables in which a row is a run of one value, from `since` to `confirmed_at`.
-Runs = Literal["interruption_rates", "quotas"]
-_KEYS: dict[Runs, list[str]] = {"interruption_rates": MARKET, "quotas": ["provider", "region", "series"]}
+Runs = Literal["interruption_rates", "quotas", "reserved_rates"]
+_KEYS: dict[Runs, list[str]] = {
+    "interruption_rates": MARKET,
+    "quotas": ["provider", "region", "series"],
+    "reserved_rates": [*MARKET, "years", "payment"],
+}
 
 
 def _latest(table: Runs, where: str = "true") -> str:

@@ -1,0 +1,114 @@
+"""Whether a running job should stay where it is, or move now."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import polars as pl
+
+from forecast.capacity import Grade
+from forecast.outlook import Outlook
+from forecast.ranking import SAVES_NOTHING, Ranking, rank_windows
+from forecast.selection import Scope, Selection, current_pools, with_cheapest_on_demand
+from forecast.transfer import Transfer
+from forecast.windows import Job, price_windows
+from storage.limits import Limits
+from storage.problems import NoAnswer, Notice, did_you_mean, some_of
+from storage.times import DAY
+
+MOVE_FIELDS = ["stay_cost_usd", "move_saving_usd", "move_saving_probability"]
+LIKELY = 2 / 3
+WORTH_MOVING = 0.01
+# Where history gives no range, only a wide gap counts as likely.
+_WIDE_GAP = 0.1
+_NORMAL = NormalDist()
+_SIGMAS = _NORMAL.inv_cdf(0.9)
+
+
+@dataclass(frozen=True)
+class Move:
+    time: int  # paid for at the new place, and no work is done
+    data_gb: float | None = None  # lies where the job runs, unless the job says otherwise
+    usd_per_gb: float | None = None
+
+
+def in_zone(pools: pl.DataFrame, zone: str) -> pl.DataFrame:
+    """Each type's pool there. A region stands for the zone where a provider prices none. Our own names come first."""
+    names = pl.col("availability_zone", "availability_zone_id")
+    is_there = pl.any_horizontal(names == zone) | (pl.all_horizontal(names.is_null()) & (pl.col("region") == zone))
+    found = pools.filter(is_there).sort(
+        "withdrawn", "name_is_foreign", -pl.col("price_checked_at"), maintain_order=True
+    )
+    return found.unique("instance_type", keep="first").sort("instance_type")
+
+
+def running_pools(outlook: Outlook, scope: Scope, zone: str, now: int) -> Selection:
+    """A job runs where it runs, whatever the limits say."""
+    anywhere = current_pools(outlook, replace(scope, limits=Limits(local_zones=True)), now).pools
+    found = in_zone(anywhere, zone)
+    lacking = anywhere.join(found, "instance_type", "anti")
+    if lacking.is_empty():
+        return Selection(found, [])
+    zones = {*lacking["availability_zone"], *lacking["availability_zone_id"]} - {None} or set(lacking["region"])
+    hint = did_you_mean(zone, zones) or f" Zones with one are {some_of(zones)}."
+    message = f"No current price of {some_of(lacking['instance_type'], 3)} is stored for the zone {zone!r}.{hint}"
+    if found.is_empty():
+        raise NoAnswer("unknown_zone", message)
+    return Selection(found, [Notice("unknown_zone", message)])
+
+
+def stay_or_move(here: pl.DataFrame, allowed: Selection, job: Job, move: Move, now: int) -> Ranking:
+    """`here` is one pool, and the job's duration is what remains. The first row is the advice."""
+    home = here.row(0, named=True)
+    transfer = job.transfer
+    if move.data_gb and not transfer:
+        transfer = Transfer(move.data_gb, home["region"], home["provider"], move.usd_per_gb)
+    staying = Job(job.duration, job.nodes, within=0)
+    moving = Job(job.duration + move.time, job.nodes, within=0, transfer=transfer)
+    others = allowed.pools.filter(pl.col("pool_id") != home["pool_id"], instance_type=home["instance_type"])
+    pools = pl.concat([here.select(others.columns), others])
+    if allowed.on_demand.height:
+        pools = with_cheapest_on_demand(
+            pools, allowed.on_demand, pl.col("usd_per_hour") * moving.node_hours + moving.transfer_cost()
+        )
+    is_home = pl.col("pool_id") == home["pool_id"]
+    ranking = rank_windows(pools, moving, now)[0]
+    # Switching to on-demand is a move too, and the evidence is judged among all the pools.
+    shared = ranking.windows.filter(is_home).select("cheapest_on_demand_cost", "low_score")
+    stay = rank_windows(pools.head(1), staying, now)[0].windows.with_columns(shared)
+    # A move that gains nothing by tomorrow can wait for tomorrow's prices.
+    soon = price_windows(pools, Job(min(job.duration, DAY), within=0), now).cost[:, 0]
+    gains_soon = pl.col("pool_id").is_in(pools.filter(soon < soon[0])["pool_id"].to_list())
+    moves = _against(ranking.windows.filter(~is_home), stay.row(0, named=True))
+
+    saving, chance = pl.col("move_saving_usd") / pl.col("stay_cost_usd"), pl.col("move_saving_probability")
+    is_likely = (saving >= WORTH_MOVING) & (chance >= LIKELY).fill_null(saving >= _WIDE_GAP)
+    in_time = job.deadline is None or now + moving.duration <= job.deadline
+    hindrance = (
+        pl.when(saving < WORTH_MOVING).then(pl.lit("small"))
+        .when(~is_likely).then(pl.lit("unlikely"))
+        .when(not in_time).then(pl.lit("late"))
+        .when(grade=Grade.OVER_QUOTA.value).then(pl.lit("quota"))
+        .when(~gains_soon).then(pl.lit("early"))
+    )  # fmt: skip
+    moves = moves.with_columns(hindrance=hindrance, advice=pl.lit("move"))
+    stay = stay.with_columns(stay_cost_usd="cost_usd", advice=pl.lit("stay"))
+    advised = pl.col("hindrance").is_null()
+    rows = pl.concat([moves.filter(advised), stay, moves.filter(~advised)], how="diagonal_relaxed").with_columns(
+        rank=pl.int_range(1, pl.len() + 1),
+        advice=pl.when(SAVES_NOTHING & in_time).then(pl.lit("on_demand")).otherwise("advice"),
+        is_home=is_home,
+    )
+    return replace(ranking, windows=rows, start_now=rows)
+
+
+def _against(moves: pl.DataFrame, stay: dict[str, float | None]) -> pl.DataFrame:
+    """A move loses if the new pool is dearer than expected or the old one cheaper, taken as independent and normal."""
+    cost, low, high = (pl.lit(stay[name], pl.Float64) for name in ("cost_usd", "cost_low_usd", "cost_high_usd"))
+    saving = cost - pl.col("cost_usd")
+    against = (pl.col("cost_high_usd") - pl.col("cost_usd")).pow(2) + (cost - low).pow(2)
+    in_favour = (pl.col("cost_usd") - pl.col("cost_low_usd")).pow(2) + (high - cost).pow(2)
+    spread = pl.when(saving > 0).then(against).otherwise(in_favour).sqrt() / _SIGMAS
+    moves = moves.with_columns(stay_cost_usd=cost, move_saving_usd=saving, sigmas=saving / (spread + 1e-9))
+    # No forecast is certain.
+    chances = [None if sigmas is None else min(max(_NORMAL.cdf(sigmas), 0.01), 0.99) for sigmas in moves["sigmas"]]
+    return moves.drop("sigmas").with_columns(move_saving_probability=pl.Series(chances, dtype=pl.Float64))
