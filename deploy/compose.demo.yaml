@@ -9,3 +9,5 @@ services:
       AWS_ACCESS_KEY_ID: ""
       AWS_SECRET_ACCESS_KEY: ""
       AWS_SESSION_TOKEN: ""
+    volumes:
+      - ./config.demo.toml:/etc/spotcast/config.toml:ro

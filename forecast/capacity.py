@@ -49,6 +49,7 @@ def with_evidence(pools: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
         placement_score="score",
         placement_score_nodes="nodes",
         placement_scored_at="time",
+        best_score=pl.col("score").max().over("provider", "instance_type"),
     )
     is_recent = pl.col("quota_checked_at") >= pl.col("price_checked_at") - _QUOTA_LIFETIME
     return (
@@ -74,7 +75,7 @@ def _quotas(pools: pl.DataFrame, quotas: pl.DataFrame) -> pl.DataFrame:
 
 
 def without_old_scores(pools: pl.DataFrame, now: int) -> pl.DataFrame:
-    is_current = pl.col("placement_scored_at") >= now - SCORE_LIFETIME
+    is_current = pl.col("placement_scored_at").is_between(now - SCORE_LIFETIME, now + HOUR)
     return pools.with_columns(pl.when(is_current).then(name) for name in _SCORE_FIELDS)
 
 
@@ -85,7 +86,7 @@ def graded(pools: pl.DataFrame, nodes: int) -> pl.DataFrame:
         # No job fits a quota of 0, whatever its vCPUs.
         exceeds_quota=(nodes * pl.col("vcpus") > pl.col("quota_vcpus")) | (pl.col("quota_vcpus") == 0),
         # AWS says that a single type always scores low, so a score is judged against the type's best.
-        low_score=(score == 1) | (2 * score <= score.max()),
+        low_score=(score == 1) | (2 * score <= pl.col("best_score")),
         often_interrupted=pl.col("interruption_low_ratio") >= POOR_INTERRUPTION,
     )
     grade = (

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from http import HTTPStatus
 from urllib.parse import parse_qs
 
@@ -48,7 +49,10 @@ class _FromOutlook(Service):
 
 
 class Api:
-    def __init__(self, settings: Settings, outlook: Callable[[], Outlook | None]) -> None:
+    def __init__(
+        self, settings: Settings, outlook: Callable[[], Outlook | None], failures: Callable[[], list[Notice]] = list
+    ) -> None:
+        self._failures = failures
         self._settings, self._service = settings, _FromOutlook(settings, outlook)
         # Fewer than the server's threads, so that a scrape always finds one free.
         self._places = threading.Semaphore(MOST_AT_ONCE)
@@ -60,6 +64,7 @@ class Api:
             settings, flags = self._parse(name, query_string, as_printout)
             question = QUESTIONS[name](settings, flags)
             answer = question.ask(self._service)
+            answer = replace(answer, notices=[*self._failures(), *answer.notices])
             if not as_printout:
                 return _HTTP_STATUS[answer.exit_status], _JSON, formats.to_json(answer).encode()
             printed = formats.to_printout(answer, settings["format"], settings.zone, question.layout)

@@ -89,6 +89,7 @@ def _verdict(rows: pl.DataFrame) -> str:
         if rows["tokens_per_second"].count() == 1:
             return f"{cheapest['instance_type']}, the only type with a throughput, comes to {price}."
         among = " of those with a throughput" if rows["tokens_per_second"].has_nulls() else ""
+        among += " that meets your limits" if rows.filter(~FITS).height else ""
         return (
             f"{cheapest['instance_type']} is the cheapest{among}: {price}. {fastest['instance_type']} is the fastest."
         )
@@ -107,7 +108,8 @@ def _break_evens(rows: pl.DataFrame) -> Iterator[str]:
         cluster = f"{row['nodes']} x " if row["nodes"] > 1 else ""
         speed = row["break_even_tokens_per_second"]
         each = f" ({speed:,.0f} tokens/s a node)" if speed else ""
-        times_as_fast = f"{row['break_even_speedup']:.{1 if row['break_even_speedup'] >= 1.95 else 2}f}\u00d7"
+        ratio = row["break_even_speedup"]
+        times_as_fast = format(ratio, ",.1f" if ratio >= 1.95 else ".2f" if ratio >= 0.1 else ".2g") + "\u00d7"
         yield f"{cluster}{row['instance_type']} is cheaper if it is over {times_as_fast} as fast{each}."
 
 

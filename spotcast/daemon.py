@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -31,7 +31,8 @@ from spotcast.watching import Watch, watched_jobs
 from storage import times
 from storage.frames import SPOT_PRICES
 from storage.places import AWS
-from storage.problems import BadInput, SpotcastError, plural
+from storage.problems import BadInput, Busy, Notice, SpotcastError, plural
+from storage.store import Store
 
 log = logging.getLogger("spotcast")
 
@@ -61,14 +62,18 @@ class Daemon:
         self.wrong_call: BadInput | None = None  # a typo that only AWS could reveal
         # Whatever was published last is better than nothing while the first collection runs.
         self.outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
-        self.published = self._render()
+        self._failures: dict[str, Notice] = {}
+        # The watched jobs need the database, which may be busy.
+        self.published = self._render(with_jobs=False)
 
     def cycle(self) -> None:
         with self._busy:
             if self.outlook is None:
                 self.republish()
+            elif self._watch.jobs and not self._has_collected:
+                self.published = self._render()
             if not self._offline:
-                with _logged("Collecting"):
+                with self._logged("Collecting"):
                     self._collect()
             self._refit()
             self.published = self._render()
@@ -115,7 +120,7 @@ class Daemon:
 
     def _refit(self) -> None:
         service = self._service
-        with _logged("Refitting"):
+        with self._logged("Refitting"):
             if not service.files.exists():
                 return
             if self.outlook and self.outlook.fingerprint == service.files.fingerprint():
@@ -124,24 +129,30 @@ class Daemon:
                 self.refitter.refit()
             self.outlook = outlook_file.load(service.files.outlook, None) or self.outlook
 
-    def _render(self) -> web.Published:
+    def _render(self, with_jobs: bool = True) -> web.Published:
         outlook = self.outlook
         jobs = None
-        with _logged("Estimating the watched jobs"):
-            jobs = self._watch.estimate(self._service, outlook, self._scope)
+        with self._logged("Estimating the watched jobs"):
+            jobs = self._watch.estimate(self._service, outlook, self._scope) if with_jobs else None
         spend = spend_metrics(jobs, self._watch.budget)
         body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now(), self._max_series, spend)
         return web.Published(body, ready=outlook is not None and not outlook.pools.is_empty())
 
+    def failures(self) -> list[Notice]:
+        """Of the steps that failed at their last try. A full disk leaves no trace in the store."""
+        return list(self._failures.values())
 
-@contextmanager
-def _logged(step: str) -> Iterator[None]:
-    """A failed step must not keep the next from running."""
-    try:
-        yield
-    except Exception as error:
-        cause = str(error) if isinstance(error, SpotcastError) else f"{type(error).__name__}: {error}"
-        log.error("%s failed. %s", step, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
+    @contextmanager
+    def _logged(self, step: str) -> Iterator[None]:
+        """A failed step must not keep the next from running."""
+        try:
+            yield
+        except Exception as error:
+            cause = str(error) if isinstance(error, SpotcastError) else f"{type(error).__name__}: {error}"
+            log.error("%s failed. %s", step, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
+            self._failures[step] = Notice("daemon_failing", f"{step} failed in the daemon. {cause}")
+        else:
+            self._failures.pop(step, None)
 
 
 def undo_clock_setback(scheduler: BackgroundScheduler) -> None:
@@ -159,12 +170,18 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SpotcastError(f"Can't listen on {host}:{port}: {error.strerror}. Choose another --listen.") from error
 
 
+def _check_database(service: Service) -> None:
+    """Refuses one that we can never use. One that is only busy must not keep the last outlook from being served."""
+    with suppress(Busy):
+        if Store(service.files, patience=1).inventory().simulated and not service.demo:
+            raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
+
+
 def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
     service = Service.of(settings, is_query=False)
     with ExitStack() as held:
         held.enter_context(service.store.database.sole_daemon())
-        if service.store.inventory().simulated and not service.demo:  # also refuses a database that we can't read
-            raise BadInput(f"{service.files.database} holds simulated prices. Choose another --db.")
+        _check_database(service)
         listener = held.enter_context(_listen(*settings["listen"]))
         logs.start(settings["log_format"], debug)
         scope = scope_of(settings, patterns)
@@ -173,7 +190,9 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         daemon = Daemon(service, scope, job, settings["max_series"], settings["offline"] and not service.demo, watch)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: daemon.stopping.set())
-        routes = web.application(lambda: daemon.published, api.Api(settings, lambda: daemon.outlook), settings["token"])
+        routes = web.application(
+            lambda: daemon.published, api.Api(settings, lambda: daemon.outlook, daemon.failures), settings["token"]
+        )
         # Waitress would pass a large reply through a temporary file, which a full disk refuses.
         server = create_server(
             routes, sockets=[listener], ident="spotcast", threads=api.MOST_AT_ONCE + 4, outbuf_overflow=2**30

@@ -10,14 +10,13 @@ from urllib.parse import quote
 
 import polars as pl
 import polars.selectors as cs
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spotcast.answer import Answer
 from spotcast.formats import ISO_TIME, guard_formulas
 from spotcast.service import Service
 from storage import times
-from storage.export import PROVENANCE, Export
+from storage.export import COLUMNS, Export
 from storage.instance_types import by_family, matching_types, select_types, suggest_type
 from storage.problems import BadInput, NoAnswer, Notice, SpotcastError
 
@@ -74,16 +73,15 @@ def _may_replace(path: Path, partition: bool) -> bool:
     """Only an earlier export. Any other price file may be the last copy of its history."""
     if partition or path.is_dir():
         return partition and path.is_dir() and not any(path.iterdir())
+    readers = (pl.scan_parquet, pl.scan_csv, pl.scan_ndjson)
     with path.open("rb") as file:
-        head = file.read(1000)
-    try:
-        return (
-            not head
-            or PROVENANCE.encode() in head
-            or (head[:4] == b"PAR1" and PROVENANCE in pq.read_schema(path).names)
-        )
-    except pa.ArrowException:
-        return False
+        head = file.read(4)
+        file.seek(0)
+        try:
+            scan = readers[0 if head == b"PAR1" else 2 if head.startswith(b"{") else 1]
+            return not head or scan(file).collect_schema().names()[: len(COLUMNS)] == COLUMNS
+        except pl.exceptions.PolarsError:
+            return False
 
 
 def export(service: Service, path: Path, patterns: Sequence[str], partition: bool, notices: list[Notice]) -> Answer:

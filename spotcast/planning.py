@@ -10,6 +10,7 @@ from forecast import paths, plan_rates
 from forecast.plan_costs import PLAN_FIELDS, itemise
 from forecast.plan_rates import ON_DEMAND, SPOT
 from forecast.plans import Plan
+from forecast.ranking import SAME_AS_ON_DEMAND
 from forecast.windows import Job
 from spotcast import evidence
 from spotcast.advice import Row, place, winner_caveats
@@ -74,6 +75,8 @@ def _verdict(rows: pl.DataFrame) -> str:
             "" if best["cost_low_usd"] == best["cost_high_usd"] is not None else f" ({spread})"
         )
         saving = f", {percent(1 - best['cost_usd'] / on_demand['cost_usd'])} below on-demand" if on_demand else ""
+        if on_demand and best["cost_usd"] >= (1 - SAME_AS_ON_DEMAND) * on_demand["cost_usd"]:
+            return f"Use on-demand: {cents(on_demand['cost_usd'])}. Spot costs {cost}, and can be interrupted."
         return f"Spot is the cheapest: {cost}{saving}." if totals.height > 1 else f"Spot costs {cost}."
     words = f"{best['option']} costs {cents(best['cost_usd'])}"
     words = (

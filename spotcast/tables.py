@@ -40,7 +40,7 @@ def prices(answer: Answer, zone: tzinfo, since: int, by_region: bool) -> Iterato
             *evidence.columns(answer.rows),
         ],
     )
-    zones = " Current is the region's cheapest zone; the rest cover all of its zones." if by_region else ""
+    zones = " Current and any score are the region's cheapest zone's; those three cover all zones." if by_region else ""
     yield Prose(
         f"USD per hour. Mean (weighted by time), min and max are over the last {spell_duration(since)}.{zones} "
         f"Saving is current against on-demand. {evidence.legend(answer.rows, zone)} "

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from storage import engine, schema
 from storage.files import StoreFiles
-from storage.problems import BadInput, NoAnswer, SpotcastError
+from storage.problems import BadInput, Busy, NoAnswer, SpotcastError
 
 _RETRY_SECONDS = 0.02
 
@@ -51,20 +51,27 @@ class Database:
             raise NoAnswer("no_prices", f"There is no database at {self.files.database} to copy. Check --db.")
         if target.exists():
             raise BadInput(f"{target} exists, and a backup never replaces a file. Choose another name.")
-        draft = target.with_name(f"{target.name}.part")
+        draft, draft_log = (target.with_name(f"{target.name}.{suffix}") for suffix in ("part", "part.wal"))
         with self._locked():
             # Closing any other handle on the file would drop DuckDB's own lock, so DuckDB lets go first.
-            with self._connect(self.files.database, read_only=False) as connection:
+            with self._connect(self.files.database, read_only=True) as connection:
                 self._usable_version(connection)
-                connection.execute("CHECKPOINT")
             try:
                 shutil.copyfile(self.files.database, draft)
+                # The log is folded into the copy, because the original's disk may be full.
+                if self.files.beside("wal").exists():
+                    shutil.copyfile(self.files.beside("wal"), draft_log)
+                    with self._connect(draft, read_only=False) as connection:
+                        connection.execute("CHECKPOINT")
                 with draft.open("rb+") as copy:
                     os.fsync(copy.fileno())
                 draft.replace(target)
-            except OSError as error:
-                draft.unlink(missing_ok=True)
-                raise SpotcastError(f"Can't write {target}: {error.strerror}. Choose another place.") from error
+            except (OSError, duckdb.Error) as error:
+                cause = getattr(error, "strerror", error)
+                raise SpotcastError(f"Can't write {target}: {cause}. Choose another place.") from error
+            finally:
+                for leftover in (draft, draft_log):
+                    leftover.unlink(missing_ok=True)
 
     @contextmanager
     def exclusive(self, task: str, patience: float) -> Iterator[None]:
@@ -165,7 +172,7 @@ class Database:
                 if "Could not set lock" not in str(error):
                     raise
                 if time.monotonic() > give_up_at:
-                    raise SpotcastError(
+                    raise Busy(
                         f"Another program, such as a duckdb shell, has {path} open. Close it and try again. ({error})"
                     ) from error
                 time.sleep(5 * _RETRY_SECONDS)
@@ -176,7 +183,7 @@ class Database:
         try:
             yield
         except Timeout as error:
-            raise SpotcastError(f"Another spotcast process is still busy with {path}. Try again later.") from error
+            raise Busy(f"Another spotcast process is still busy with {path}. Try again later.") from error
         except (OSError, duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
             raise SpotcastError(
                 f"Can't use {path}: {error}. Check the disk's free space and the folder's permissions, "

@@ -5,6 +5,7 @@ Starting an instance takes 23 ms, and attaching a file 3. Detaching lets go of t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,13 +19,23 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # Frames are registered by name, never picked up from Python variables.
     "python_enable_replacements": False,
 }
+# An instance keeps some kilobytes from each turn until it is closed.
+_TURNS = 40
 
 
 def in_memory(spill_to: Path) -> DuckDBPyConnection:
     return duckdb.connect(config=_SETTINGS | {"temp_directory": str(spill_to)})
 
 
-_instance = lru_cache(maxsize=2)(in_memory)
+@dataclass
+class _Instance:
+    connection: DuckDBPyConnection
+    turns_left: int = _TURNS
+
+
+@lru_cache(maxsize=2)
+def _instance(spill_to: Path) -> _Instance:
+    return _Instance(in_memory(spill_to))
 
 
 @contextmanager
@@ -33,14 +44,17 @@ def attached(path: Path, read_only: bool, spill_to: Path) -> Iterator[DuckDBPyCo
     instance = _instance(spill_to)
     quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
     try:
-        with instance.cursor() as connection:
+        with instance.connection.cursor() as connection:
             # The type stops DuckDB from opening a CSV, Parquet or SQLite file as if it were a database.
             connection.execute(f"ATTACH '{quoted}' AS store (TYPE duckdb, READ_ONLY {read_only}); USE store")
             yield connection
     finally:
+        instance.turns_left -= 1
         try:
-            instance.execute("DETACH DATABASE IF EXISTS store")
+            instance.connection.execute("DETACH DATABASE IF EXISTS store")
         except duckdb.Error:
             # A failed checkpoint can spoil the instance. What was committed is safe in the write-ahead log.
+            instance.turns_left = 0
+        if instance.turns_left <= 0:
             _instance.cache_clear()
-            instance.close()
+            instance.connection.close()

@@ -14,6 +14,8 @@ from storage.reading import fetch
 from storage.times import HOUR
 
 PROVENANCE = "Provenance"
+COLUMNS = ["Timestamp", "Provider", "Region", "AvailabilityZone", "AvailabilityZoneId", "InstanceType"]
+COLUMNS += ["ProductDescription", "SpotPrice", "OnDemandPrice", "Account", PROVENANCE]
 _BATCH_ROWS = 500_000
 _KEY = [*MARKET, "account"]
 _CHOSEN = """
@@ -75,20 +77,17 @@ class Export:
     def _columns(self) -> Sequence[pl.Expr]:
         account = pl.col("account").replace({"": None, IMPORT_ACCOUNT: None, OWN_ACCOUNT: self._own_label})
         is_known = pl.col("time") <= pl.col("confirmed_at") + ON_DEMAND_LIFETIME
-        columns = {
-            "Timestamp": (pl.col("time") * 1000).cast(pl.Datetime("ms", "UTC")),
-            "Provider": pl.col("provider"),
-            "Region": pl.col("region"),
-            "AvailabilityZone": pl.col("availability_zone"),
-            "AvailabilityZoneId": pl.col("availability_zone_id"),
-            "InstanceType": pl.col("instance_type"),
-            "ProductDescription": pl.col("product").replace(EC2_NAMES),
-            "SpotPrice": pl.col("usd_per_hour"),
-            "OnDemandPrice": pl.when(is_known, ~pl.col("is_edge")).then("on_demand"),
-            "Account": account.str.strip_prefix(foreign_account("")),
-            PROVENANCE: pl.when(pl.col("group").is_first_distinct()).then(PROVENANCE),
-        } | ({"Simulated": pl.lit(True)} if self.simulated else {})
-        return [value.alias(name) for name, value in columns.items()]
+        values = [
+            (pl.col("time") * 1000).cast(pl.Datetime("ms", "UTC")),
+            *map(pl.col, ["provider", "region", "availability_zone", "availability_zone_id", "instance_type"]),
+            pl.col("product").replace(EC2_NAMES),
+            pl.col("usd_per_hour"),
+            pl.when(is_known, ~pl.col("is_edge")).then("on_demand"),
+            account.str.strip_prefix(foreign_account("")),
+            pl.when(pl.col("group").is_first_distinct()).then(PROVENANCE),
+        ]
+        label = [pl.lit(True).alias("Simulated")] if self.simulated else []
+        return [*(value.alias(name) for name, value in zip(COLUMNS, values, strict=True)), *label]
 
 
 def _provenance(pools: pl.DataFrame, coverage: pl.DataFrame, on_demand: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from storage.frames import MARKET
 from storage.reading import fetch
+from storage.times import HOUR
 from storage.writing import with_frames
 
 # Tables in which a row is a run of one value, from `since` to `confirmed_at`.
@@ -19,12 +20,12 @@ _KEYS: dict[Runs, list[str]] = {
 
 
 def _latest(table: Runs, where: str = "true") -> str:
-    order = f"PARTITION BY {', '.join(_KEYS[table])} ORDER BY since DESC, rowid DESC"
+    order = f"PARTITION BY {', '.join(_KEYS[table])} ORDER BY rowid DESC"
     return f"SELECT rowid AS row, * FROM {table} WHERE {where} QUALIFY row_number() OVER ({order}) = 1"
 
 
 def observe(connection: DuckDBPyConnection, table: Runs, seen: pl.DataFrame) -> None:
-    """An unchanged value is confirmed, and a changed one starts a run. News older than what is stored is dropped."""
+    """An unchanged value is confirmed, and a changed one starts a run. What was seen last holds, whatever its date."""
     key = ", ".join(_KEYS[table])
     values = [name for name in seen.columns if name not in (*_KEYS[table], "since", "confirmed_at")]
     same = " AND ".join(f"latest.{name} = batch.{name}" for name in values)
@@ -32,12 +33,11 @@ def observe(connection: DuckDBPyConnection, table: Runs, seen: pl.DataFrame) -> 
         with_frames(connection, batch=seen.unique(_KEYS[table], keep="last")),
         f"""
         SELECT batch.*, if({same}, row, NULL) AS confirms FROM batch LEFT JOIN ({_latest(table)}) latest USING ({key})
-        WHERE row IS NULL OR batch.confirmed_at > latest.confirmed_at
-           OR (batch.confirmed_at = latest.confirmed_at AND NOT ({same}))
         """,
     )
     with_frames(connection, compared=compared).execute(f"""
-        UPDATE {table} SET confirmed_at = compared.confirmed_at FROM compared WHERE {table}.rowid = confirms;
+        UPDATE {table} SET confirmed_at = compared.confirmed_at, since = least({table}.since, compared.since)
+        FROM compared WHERE {table}.rowid = confirms AND {table}.confirmed_at <> compared.confirmed_at;
         INSERT INTO {table} BY NAME SELECT * EXCLUDE (confirms) FROM compared WHERE confirms IS NULL ORDER BY {key};
     """)
 
@@ -48,7 +48,9 @@ def in_force(connection: DuckDBPyConnection, table: Runs, until: int) -> pl.Data
     return fetch(connection, query, {"until": until})
 
 
-def add_scores(connection: DuckDBPyConnection, scores: pl.DataFrame) -> None:
+def add_scores(connection: DuckDBPyConnection, scores: pl.DataFrame, now: int) -> None:
+    # Those dated by a clock that ran ahead would hide all others.
+    connection.execute("DELETE FROM placement_scores WHERE time > ?", [now + HOUR])
     with_frames(connection, batch=scores).execute(
         "INSERT INTO placement_scores FROM (FROM batch EXCEPT FROM placement_scores WHERE time >= ?) ORDER BY time",
         [scores["time"].min()],
@@ -56,12 +58,12 @@ def add_scores(connection: DuckDBPyConnection, scores: pl.DataFrame) -> None:
 
 
 def latest_scores(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
-    """Each type's last reply. A zone that has dropped out of the top ten has no score, whatever it had before."""
+    """Each region's last reply. A zone that has dropped out of the top ten has no score, whatever it had before."""
     query = """
-        SELECT * FROM placement_scores WHERE (provider, instance_type, time) IN (
-            SELECT (provider, instance_type, max(time)) FROM placement_scores WHERE time <= ?
-            GROUP BY provider, instance_type
-        )
+        SELECT * FROM placement_scores WHERE (provider, region, instance_type, time) IN (
+            SELECT (provider, region, instance_type, max(time)) FROM placement_scores WHERE time <= ?
+            GROUP BY provider, region, instance_type
+        ) AND score IS NOT NULL
         QUALIFY row_number() OVER (PARTITION BY provider, instance_type, zone_id ORDER BY nodes DESC, score) = 1
     """
     return fetch(connection, query, [until])

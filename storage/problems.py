@@ -25,6 +25,10 @@ class NoCredentials(SpotcastError):
     pass
 
 
+class Busy(SpotcastError):
+    """Another process has the database for now."""
+
+
 class NoAnswer(SpotcastError):
     exit_status = 3
 

@@ -48,9 +48,10 @@ MIGRATIONS: Sequence[str] = (
         provider TEXT NOT NULL, region TEXT NOT NULL, series TEXT NOT NULL,
         since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, vcpus BIGINT NOT NULL
     );
+    -- A row with no zone and no score says that the region was asked about, and was not among the best.
     CREATE TABLE placement_scores (
-        provider TEXT NOT NULL, region TEXT NOT NULL, zone_id TEXT NOT NULL, instance_type TEXT NOT NULL,
-        nodes BIGINT NOT NULL, time BIGINT NOT NULL, score BIGINT NOT NULL
+        provider TEXT NOT NULL, region TEXT NOT NULL, zone_id TEXT, instance_type TEXT NOT NULL,
+        nodes BIGINT NOT NULL, time BIGINT NOT NULL, score BIGINT
     );
     CREATE TABLE zones (
         provider TEXT NOT NULL, region TEXT NOT NULL, name TEXT NOT NULL, zone_id TEXT NOT NULL, kind TEXT,

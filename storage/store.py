@@ -9,7 +9,7 @@ import polars as pl
 from storage import observations, reading, writing
 from storage.database import Database
 from storage.files import StoreFiles
-from storage.frames import ON_DEMAND_LIFETIME, OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
+from storage.frames import IMPORT_ACCOUNT, ON_DEMAND_LIFETIME, OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
 from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
@@ -68,7 +68,7 @@ class Store:
                 if catalogue.specs is not None:
                     writing.replace_specs(connection, catalogue.provider, catalogue.region, catalogue.specs)
                 if catalogue.on_demand is not None:
-                    writing.add_current_on_demand(connection, catalogue.on_demand)
+                    writing.add_current_on_demand(connection, catalogue.on_demand, now)
                 if catalogue.interruption_rates is not None:
                     observations.observe(connection, "interruption_rates", catalogue.interruption_rates)
                 if catalogue.quotas is not None:
@@ -76,7 +76,7 @@ class Store:
                 if catalogue.reserved is not None:
                     observations.observe(connection, "reserved_rates", catalogue.reserved)
                 if catalogue.scores is not None:
-                    observations.add_scores(connection, catalogue.scores)
+                    observations.add_scores(connection, catalogue.scores, now)
             if windows:
                 load_id = writing.begin_load(connection, source, None, now)
                 records = pl.concat([window.records for window in windows])
@@ -116,7 +116,10 @@ class Store:
                 done += batch.height
                 progress(done, int(file.pools["records"].sum()))
             with self.database.write() as connection:
-                writing.name_zones_of(connection, file.pools)
+                # Only AWS itself says which ids our names stand for, so that no order of imports matters.
+                writing.name_zones_of(
+                    connection, file.pools.with_columns(pl.col("account").replace(OWN_ACCOUNT, IMPORT_ACCOUNT))
+                )
                 writing.add_on_demand(connection, file.on_demand)
                 writing.add_coverage(connection, file.coverage)
                 writing.complete_load(connection, load_id, file.coverage["repeats_since"].is_not_null().any())

@@ -149,8 +149,11 @@ def add_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
     """)
 
 
-def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame) -> None:
+def add_current_on_demand(connection: DuckDBPyConnection, prices: pl.DataFrame, now: int) -> None:
     """An unchanged price is confirmed. A new one is dated as listed, unless we saw the old one after that date."""
+    # A price confirmed by a clock that ran ahead would hide all others.
+    reset = "UPDATE on_demand_prices SET since = least(since, $1), confirmed_at = $1 WHERE confirmed_at > $2"
+    connection.execute(reset, [now - 1, now + HOUR])
     latest = f"""
         SELECT {_MARKET}, confirmed_at AS seen_at, usd_per_hour AS seen, batch.since, batch_confirmed_at, listed
         FROM (

@@ -61,6 +61,8 @@ def _fetch(ec2: Client, wanted: Configuration, now: int) -> pl.DataFrame:
         (AWS, reply["Region"], reply["AvailabilityZoneId"], wanted.instance_type, wanted.nodes, now, reply["Score"])
         for reply in replies
     ]
+    unlisted = set(wanted.regions) - {row[1] for row in rows}
+    rows += [(AWS, region, None, wanted.instance_type, wanted.nodes, now, None) for region in unlisted]
     return pl.DataFrame(rows, SCORES, orient="row")
 
 

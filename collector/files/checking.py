@@ -13,8 +13,9 @@ from collector.files.pools import POOL_KEY, Pools
 from collector.files.reading import FAULT, Chunk, Hints, Refused
 from collector.files.spool import FIRST_SPOT_PRICE, Spool
 from storage.frames import COVERAGE, HIGHEST_PRICE, LOWEST_PRICE, MARKET, ON_DEMAND, coverage_account, pool_account
+from storage.instance_types import by_family, matching_types, suggest_type
 from storage.places import AWS
-from storage.problems import Notice, plural
+from storage.problems import Notice, plural, some_of
 from storage.provenance import Provenance
 from storage.store import PriceFile
 from storage.times import MINUTE
@@ -28,7 +29,7 @@ class Checker:
     def __init__(self, hints: Hints, own_label: str | None, spool: Spool, now: int) -> None:
         self._hints, self._spool, self._latest = hints, spool, now + _CLOCK_SLACK
         self._pools = Pools(hints, own_label)
-        self._times = values.TimeReader(hints.date_order, hints.zone)
+        self._times = values.TimeReader(hints.date_order, hints.zone, self._latest)
         self._counts = np.zeros(0, np.int64)
         self._provenance: dict[int, str] = {}
         self._has_on_demand = False
@@ -47,7 +48,7 @@ class Checker:
         if "date" in rows.columns:
             time, date = (pl.col(name).cast(pl.String).str.strip_chars() for name in ("time", "date"))
             rows = rows.with_columns(
-                time=pl.when(time.str.contains(r"^\d\d?:")).then(date + " " + time).otherwise(time)
+                time=pl.when(time.str.contains(r"^\d\d?(?::|$)")).then(date + " " + time).otherwise(time)
             )
         records = pl.DataFrame(
             {
@@ -79,7 +80,7 @@ class Checker:
         try:
             return self._times.read(written)
         except values.AmbiguousDate as doubt:
-            message = f"in {doubt.text!r}, the day or the month could come first. Add --date-order dmy or mdy."
+            message = f"in {doubt.text!r}, the order of day, month and year is open. Add --date-order dmy, mdy or ymd."
             raise Refused(message, chunk.place_of((written == doubt.text).arg_true()[0])) from doubt
 
     def _rules(self, rows: pl.DataFrame, records: pl.DataFrame) -> Iterator[tuple[str, pl.Series, str]]:
@@ -139,11 +140,18 @@ class Checker:
             return None, notices
         coverage, on_demand = self._vouched_for(pools)
         if self._provenance and coverage.n_unique(_KEY) < pools.select(*MARKET, coverage_account()).n_unique():
-            message = f"{name} was changed after its export, so what it covers is judged from its rows."
+            message = f"{name} is part of an export, or was changed since, so what it covers is judged from its rows."
             notices.append(Notice("export_changed", message))
         others = pools.with_columns(coverage_account()).join(coverage, _KEY, "anti")
         if others.height:
-            coverage = pl.concat([coverage, file_coverage(pools, self._spool, self.span).join(others, _KEY, "semi")])
+            inferred, silent = file_coverage(pools, self._spool, self.span)
+            coverage = pl.concat([coverage, inferred.join(others, _KEY, "semi")])
+            if silent:
+                message = (
+                    f"{name}: {some_of(silent)} fell silent over two days before the file's end, so pools there count "
+                    "as withdrawn. If regions were fetched on different days, keep them in separate files."
+                )
+                notices.append(Notice("region_silent", message))
             if self._has_on_demand:
                 runs = on_demand_runs(pools, self._spool.batches(["pool", "time", "on_demand"]))
                 on_demand = pl.concat([on_demand, runs.join(others, MARKET, "semi")])
@@ -179,6 +187,16 @@ class Checker:
         if pools.is_empty():
             yield Notice("empty_file", f"{name} holds no records{' of the types in --only' if self.span else ''}.")
             return
+        stored = by_family(self._pools.table["instance_type"].drop_nulls().unique())
+        for pattern in (pattern for pattern in self._hints.only if not matching_types(pattern, stored)):
+            yield Notice(
+                "unknown_type", f"{name} has no {pattern!r}, which --only names.{suggest_type(pattern, stored)}"
+            )
+        if (odd := pools.filter(~pl.col("instance_type").str.contains(".", literal=True), provider=AWS)).height:
+            message = (
+                f"{name}: {some_of(odd['instance_type'], 3)} is no type like p4d.24xlarge. See --column type=NAME."
+            )
+            yield Notice("odd_types", message)
         if pools["product_assumed"].any():
             yield Notice("product_assumed", f"{name}: rows without a product were read as Linux. See --product.")
         if self._times.saw_no_offset and self._hints.zone is None:

@@ -19,8 +19,9 @@ _SPELLINGS = {
     ],
     "price": [
         "spotprice",
-        "spotpriceusd spotpriceperhour spotusd spothourly spot spotcost spotrate",
+        "spotpriceusd spotpriceperhour spotusd spothourly spotcost spotrate",
         "price priceusd usdperhour priceperhour hourlyprice pricehr priceusdperhour usdhr usd",
+        "spot",
         "cost value rate",
     ],
     "type": ["instancetype", "instancetypename machinetype vmsize", "instance instancename", "type"],
@@ -39,6 +40,8 @@ NAMEABLE = ["time", "price", "type", "zone", "zone-id", "region", "product", "on
 _TIER = {
     word: (field, n) for field, tiers in _SPELLINGS.items() for n, tier in enumerate(tiers) for word in tier.split()
 }
+_VAGUE_PRICE = 3
+_OUR_UNIT = r"usd|us|dollars?|per|an?|in|h|hrs?|hours?|hourly|spot|linux|unix|windows"
 _SHAPES = {
     "zone-id": ZONE_ID_SHAPE,
     "region": REGION_SHAPE,
@@ -63,6 +66,14 @@ def _field(name: str) -> tuple[str | None, int]:
 def known_fields(names: Sequence[str], named: Mapping[str, str]) -> set[str]:
     spelt = {field for name in names if (field := _field(name)[0])}
     return spelt | {field for field, name in named.items() if name.lower() in (n.strip().lower() for n in names)}
+
+
+def price_names(names: Sequence[str], named: Mapping[str, str]) -> list[str]:
+    """The vaguest words count only where there is no other."""
+    if "price" in named:
+        return [name for name in names if name.lower() == named["price"].lower()]
+    tiers = {name: _field(name)[1] for name in names if _field(name)[0] == "price"}
+    return [name for name, tier in tiers.items() if tier < _VAGUE_PRICE] or list(tiers)
 
 
 def _as_named(names: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
@@ -92,14 +103,23 @@ def by_name(names: Sequence[str], named: Mapping[str, str], place: str = "") -> 
         if best:
             found[field] = best[0]
     plain = list(map(_plain, names))
-    if "time" in found and plain[found["time"]] == "time" and "date" in plain:
-        found["date"] = plain.index("date")
+    if "date" in plain and "time" in found:
+        if plain[found["time"]] != "date":
+            found["date"] = plain.index("date")
+        elif "hour" in plain and "time" not in named and plain.index("hour") not in found.values():
+            found |= {"date": found["time"], "time": plain.index("hour")}
     for field in ("time", "price"):
         if field not in found:
             columns = some_of((repr(name[:40]) for name in names if name), 12)
             raise Refused(f"no column holds the {field}. Name one of {columns} with --column {field}=NAME.", place)
-    if foreign := re.search(r"[€£¥₹]|\b(?:EUR|GBP|CNY|RMB|JPY|INR|cents?)\b", names[found["price"]], re.IGNORECASE):
-        raise Refused(f"its prices are in {foreign[0]}. Convert them to US dollars first.", place)
+    price = names[found["price"]]
+    unit = re.findall(r"[^\W\d_]+|[€£¥₹]", " ".join(re.findall(r"\(.*?\)|\[.*?]|[€£¥₹]", price.lower())))
+    if "price" not in named and not all(re.fullmatch(_OUR_UNIT, word) for word in unit):
+        message = (
+            f"{price!r} may not be in US dollars an hour. Convert it, or if it is, add --column "
+            f"price={found['price'] + 1}."
+        )
+        raise Refused(message, place)
     return found
 
 
@@ -113,6 +133,9 @@ def shape_of(cell: str) -> str | None:
 def under_other_names(rows: Sequence[Sequence[str]], found: Mapping[str, int], width: int) -> dict[str, int]:
     """The words that name a pool are unmistakable, whatever their columns are called."""
     others: dict[str, int] = {}
+    # "Type" can be spot or on-demand, and "Instance" an id.
+    if "type" in found and not any(shape_of(row[found["type"]]) == "type" for row in rows if found["type"] < len(row)):
+        found = {field: at for field, at in found.items() if field != "type"}
     for at in sorted(set(range(min(width, MOST_COLUMNS))) - set(found.values())):
         shapes = [shape_of(row[at]) for row in rows if at < len(row)]
         for field in {"type", "zone", "zone-id", "region", "product"} - found.keys():

@@ -14,11 +14,11 @@ _DAILY = (20 * HOUR, 30 * HOUR)
 _SAMPLE_ROWS = 1_000_000
 
 
-def repeats_since(records: pl.DataFrame) -> int | None:
+def repeats_since(records: pl.DataFrame, end: int) -> int | None:
     """When the file first shows that it keeps repeated prices, or None if it drops them.
 
     Archives that drop repeats still hold a few stray ones. So the days on which an unchanged price was kept up
-    must outnumber the long silences after which a pool spoke again.
+    must outnumber the long silences, with those that last to the file's end.
     """
     same_pool = pl.col("pool") == pl.col("pool").shift()
     steps = (
@@ -30,7 +30,8 @@ def repeats_since(records: pl.DataFrame) -> int | None:
     run_start = pl.when(~kept_up).then("time").forward_fill()
     daily = steps.filter(pl.col("time") - run_start >= _DAILY[0])
     days = daily.select((pl.col("gap") / DAY).sum().ceil()).item()
-    if days <= (steps["gap"] > SILENCE_LIMIT).sum():
+    last = records.group_by("pool").agg(pl.col("time").max())["time"]
+    if days <= int((steps["gap"] > SILENCE_LIMIT).sum()) + int((last < end - SILENCE_LIMIT).sum()):
         return None
     return int(daily.select(pl.col("time").min()).item())
 
@@ -47,12 +48,14 @@ def _sample(pools: pl.DataFrame, spool: Spool) -> pl.DataFrame:
     )
 
 
-def file_coverage(pools: pl.DataFrame, spool: Spool, span: Interval) -> pl.DataFrame:
-    """The file's own time span, for each region, type and product in it."""
+def file_coverage(pools: pl.DataFrame, spool: Spool, span: Interval) -> tuple[pl.DataFrame, set[str]]:
+    """The file's own time span, for each region, type and product in it, and the regions that this withdraws whole."""
     markets = pools.select(*MARKET, coverage_account()).unique()
-    repeats = repeats_since(_sample(pools, spool))
+    repeats = repeats_since(_sample(pools, spool), span[1])
     coverage = markets.with_columns(since=pl.lit(span[0]), until=pl.lit(span[1]), repeats_since=pl.lit(repeats))
-    return coverage.cast(COVERAGE).with_columns(source=pl.lit("import"))
+    heard = pools.filter(pl.col("pool").is_in(spool.pools_since(span[1] - SILENCE_LIMIT)))["region"]
+    silent = set() if repeats is None else set(pools["region"]) - set(heard)
+    return coverage.cast(COVERAGE).with_columns(source=pl.lit("import")), silent
 
 
 def on_demand_runs(pools: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:

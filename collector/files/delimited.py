@@ -15,10 +15,17 @@ from collector.files.text import Block, blocks
 
 _ALIGNED = "  "  # columns that line up, as in text copied from a terminal
 _SEPARATORS = ("\t", ",", ";", "|", _ALIGNED)
+# The CLI's text gained a column for the zone's id in 2025, and files can hold lines of both kinds.
+_CLI_TAG, _CLI_LINE_WITHOUT_ID = (
+    b"SPOTPRICEHISTORY\t",
+    re.compile(rb"(?m)^(SPOTPRICEHISTORY\t[^\t\n]*\t)(?=[^\t\n]*\.)"),
+)
+_CLI_FIELDS = {"zone": 1, "zone-id": 2, "type": 3, "product": 4, "price": 5, "time": 6}
 _HEAD_LINES, _SAMPLE_ROWS = 100, 50
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*m")
 # Lines that are no rows: rules, comments, code fences, and the AWS CLI's titles and page tokens.
-_DECORATION = r"(?i)^[\s|]*(?:[-+=:|\s]*$|#|```|(?:describe)?spotpricehistory[\s|]*$|next_?token\b|none[\s|]*$)"
+_DECORATION = r"(?i)^[\s|]*(?:[-+=:|\s]*$|```|(?:describe)?spotpricehistory[\s|]*$|next_?token\b|none[\s|]*$)"
+_SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3})"
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class _Layout:
 def _tidy(text: bytes, separator: str) -> bytes:
     if separator == _ALIGNED:
         return re.sub(rb" {2,}", b"\t", re.sub(rb"(?m)^ +| +$", b"", text))
+    if separator == "\t" and _CLI_TAG in text:
+        return _CLI_LINE_WITHOUT_ID.sub(rb"\1\t", text)
     return _COLOURS.sub(b"", text) if separator == "|" else text
 
 
@@ -52,22 +61,27 @@ def _find_layout(block: Block, hints: Hints) -> _Layout:
     """The header is the line that names most fields before the first row of data. Titles can name one or two."""
     lines = block.text.split(b"\n", _HEAD_LINES + _SAMPLE_ROWS)[:-1]
     header: tuple[int, int, str] | None = None
+    first_row: tuple[int, str] | None = None
     for at, line in enumerate(lines[:_HEAD_LINES]):
-        splits = {separator: _cells(line, separator)[: reading.MOST_COLUMNS + 1] for separator in _SEPARATORS}
+        # R quotes its words, and puts one space between them.
+        separators = (*_SEPARATORS, " ") if b'" "' in line else _SEPARATORS
+        splits = {separator: _cells(line, separator)[: reading.MOST_COLUMNS + 1] for separator in separators}
         named = {separator: len(columns.known_fields(cells, hints.columns)) for separator, cells in splits.items()}
-        separator = max(_SEPARATORS, key=named.__getitem__)
+        separator = max(separators, key=named.__getitem__)
         if named[separator] >= 2 and (header is None or named[separator] > header[0]):
             header = named[separator], at, separator
         shapes = {separator: set(map(columns.shape_of, cells)) - {None} for separator, cells in splits.items()}
-        separator = max(_SEPARATORS, key=lambda separator: len(shapes[separator]))
+        separator = max(separators, key=lambda separator: len(shapes[separator]))
         if "time" in shapes[separator] and len(shapes[separator]) >= 2:
-            if header is None:
-                return _without_known_header(lines, at, block.first_line, separator, hints)
-            break
-    if header is None:
-        is_page = block.text.lstrip()[:1] == b"<"
-        raise NotPrices("it is a web page or XML" if is_page else "no header or row of prices was found at its start")
-    return _with_header(lines, header[1], block.first_line, header[2], hints)
+            first_row = first_row or (at, separator)
+            if "price" in shapes[separator]:  # a title can have a date and a region
+                break
+    if header:
+        return _with_header(lines, header[1], block.first_line, header[2], hints)
+    if first_row:
+        return _without_known_header(lines, first_row[0], block.first_line, first_row[1], hints)
+    is_page = block.text.lstrip()[:1] == b"<"
+    raise NotPrices("it is a web page or XML" if is_page else "no header or row of prices was found at its start")
 
 
 def _sample(lines: Sequence[bytes], separator: str) -> list[list[str]]:
@@ -77,8 +91,16 @@ def _sample(lines: Sequence[bytes], separator: str) -> list[list[str]]:
 
 def _with_header(lines: list[bytes], at: int, first_line: int, separator: str, hints: Hints) -> _Layout:
     names = _cells(lines[at], separator)
+    rows = _sample(lines[at + 1 :], separator)
+    # R's header has no cell above its row numbers.
+    if rows and all(row[0] == str(n) and len(row) == len(names) + 1 for n, row in enumerate(rows, 1)):
+        names = ["", *names]
     fields = columns.by_name(names, hints.columns, f"line {first_line + at}")
-    fields |= columns.under_other_names(_sample(lines[at + 1 :], separator), fields, len(names))
+    fields |= {
+        field: at
+        for field, at in columns.under_other_names(rows, fields, len(names)).items()
+        if field not in hints.columns
+    }
     return _Layout(separator, first_line + at + 1, len(names), fields, names)
 
 
@@ -89,6 +111,8 @@ def _without_known_header(lines: list[bytes], at: int, first_line: int, separato
     start = next(
         (n for n, cells in enumerate(earlier) if len(cells) == len(rows[0]) and any(map(columns.shape_of, cells))), at
     )
+    if lines[at].startswith(_CLI_TAG) and len(rows[0]) == len(_CLI_FIELDS) + 1:
+        return _Layout(separator, first_line + start, len(rows[0]), _CLI_FIELDS, None)
     names = _cells(lines[start - 1], separator) if start else []
     fields = columns.by_content(
         rows, names if len(names) == len(rows[0]) else [], hints.columns, f"line {first_line + at}"
@@ -149,22 +173,27 @@ def _parse(block: Block, layout: _Layout) -> pl.DataFrame:
     return pl.DataFrame(rows, {**schema, "line": pl.Int64}, orient="row")
 
 
-def _chunk(block: Block, layout: _Layout) -> Chunk:
-    cells = _parse(block, layout)
-    time, price = (pl.col(str(layout.fields[field])) for field in ("time", "price"))
+def _without_decoration(cells: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
+    time, price = (pl.col(str(layout.fields[field])).str.contains("[0-9]") for field in ("time", "price"))
     # Only rows that lack a digit in the time or the price can be decoration, which spares the rest a closer look.
-    is_sound = (time.str.contains("[0-9]") & price.str.contains("[0-9]")).fill_null(False)
-    doubtful = cells.filter(~is_sound | pl.col("0").str.starts_with("#").fill_null(False))
-    if doubtful.height:
-        whole = pl.concat_str(pl.exclude("line"), separator=" ", ignore_nulls=True)
-        # Files that were joined repeat their header.
-        names = [layout.header[at].strip() if layout.header else "" for at in layout.fields.values()]
-        repeats = pl.all_horizontal(
-            pl.col(str(at)).str.strip_chars() == name for at, name in zip(layout.fields.values(), names, strict=True)
-        )
-        cells = cells.join(
-            doubtful.filter(whole.str.contains(_DECORATION) | repeats), "line", "anti", maintain_order="left"
-        )
+    doubtful = cells.filter(~(time & price).fill_null(False))
+    if doubtful.is_empty():
+        return cells
+    whole = pl.concat_str(pl.exclude("line"), separator=" ", ignore_nulls=True)
+    is_comment = whole.str.contains(r"^\s*#") & ~whole.str.contains(_SPREADSHEET_ERROR) & ~price.fill_null(False)
+    skipped = doubtful.filter(whole.str.contains(_DECORATION) | is_comment)["line"].to_list()
+    # Files that were joined repeat their header.
+    for *texts, line in doubtful.filter(~time, ~price, ~pl.col("line").is_in(skipped)).iter_rows():
+        names = [(text or "").strip() for text in texts]
+        if layout.header and {"time", "price"} <= columns.known_fields(names, {}):
+            if any(names[at].lower() != layout.header[at].strip().lower() for at in layout.fields.values()):
+                raise Refused("a second header has other columns than the first. Split the file there.", f"line {line}")
+            skipped.append(line)
+    return cells.filter(~pl.col("line").is_in(skipped))
+
+
+def _chunk(block: Block, layout: _Layout) -> Chunk:
+    cells = _without_decoration(_parse(block, layout), layout)
     overflows = pl.any_horizontal(pl.col(str(layout.width + n)).str.strip_chars() != "" for n in (0, 1))
     fault = f"the row has more than {layout.width} cells. Is a decimal comma unquoted, or were unlike files joined?"
     rows = cells.select(

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from collector.files import columns, delimited, json_records, reading, text
+from collector.files import columns, delimited, json_records, listed_records, reading, text
 from collector.files.reading import Chunk, Hints, NotPrices, Refused
 from collector.files.unpacking import Content
 from collector.report import Progress
@@ -26,6 +26,8 @@ def chunks(content: Content, hints: Hints, progress: Progress) -> Iterator[Chunk
         raise NotPrices("it is empty, as a failed export leaves a file")
     if json_records.is_json(head):
         return json_records.chunks(head, chain([head], pieces), hints)
+    if listed_records.is_listed(head):
+        return listed_records.chunks(chain([head], pieces), hints)
     return delimited.chunks(chain([head], pieces), hints)
 
 
@@ -40,7 +42,7 @@ def _parquet(content: Content, hints: Hints, progress: Progress) -> Iterator[Chu
             file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=words, pre_buffer=False, buffer_size=2**20)
             done = 0
             for batch in file.iter_batches(_PARQUET_ROWS, columns=list(set(fields.values()))):
-                rows = pl.DataFrame({field: pl.Series(batch[name]) for field, name in fields.items()})
+                rows = pl.DataFrame({field: _series(batch[name]) for field, name in fields.items()})
                 if nested := [fields[field] for field, kind in rows.schema.items() if kind.is_nested()]:
                     raise Refused(f"its column {nested[0]!r} holds lists or structures. Flatten it first.")
                 yield Chunk(rows, lambda index, before=done: f"row {before + index + 1}")  # type: ignore[misc]
@@ -49,6 +51,12 @@ def _parquet(content: Content, hints: Hints, progress: Progress) -> Iterator[Chu
         except (pa.ArrowException, OSError, KeyError, pl.exceptions.PolarsError) as error:
             cause = str(error).partition("\n")[0].rstrip(". ")[:200]
             raise Refused(f"its Parquet is damaged or cut short ({cause}). Copy or download it again.") from error
+
+
+def _series(values: pa.Array) -> pl.Series:
+    # Polars knows no zone such as +05:30.
+    is_zoned = pa.types.is_timestamp(values.type) and values.type.tz
+    return pl.Series(values.cast(pa.timestamp(values.type.unit, "UTC")) if is_zoned else values)
 
 
 def _check_size(metadata: pq.FileMetaData) -> None:

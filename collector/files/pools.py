@@ -65,11 +65,9 @@ class Pools:
         def word(field: str, default: str | None = None) -> pl.Expr:
             return pl.coalesce(field, pl.lit(default, pl.String)).str.to_lowercase()
 
-        provider = word("provider", AWS).replace({"amazon": AWS, "ec2": AWS})
+        provider = word("provider", AWS).str.replace(r"^(?:aws|amazon|ec2)\b.*", AWS)
         # People put a zone's name, its id or the region under any of the three headings.
-        places = [
-            pl.when(~word(field).is_in(UNKNOWN_WORDS)).then(word(field)) for field in ("zone", "zone-id", "region")
-        ]
+        places = [word(field) for field in ("zone", "zone-id", "region")]
 
         def shaped(shape: str) -> list[pl.Expr]:
             return [pl.when(provider == AWS, place.str.contains(f"^{shape}$")).then(place) for place in places]
@@ -115,7 +113,8 @@ class Pools:
         return pools.select(*POOL_KEY, _fault().alias(FAULT), "product_assumed", wanted=wanted.fill_null(True))
 
     def _account(self, label: str) -> str:
-        return OWN_ACCOUNT if label == self._own_label else foreign_account(label)
+        is_claimed = self._default_account() == OWN_ACCOUNT and label.startswith(f"{OWN_ACCOUNT}-")
+        return OWN_ACCOUNT if label == self._own_label or is_claimed else foreign_account(label)
 
     def _default_account(self) -> str:
         label = self._hints.account
@@ -137,7 +136,7 @@ def _text(values: pl.Series, spreadsheet_text: bool) -> pl.Series:
     text = text.str.replace(r'^"+([^"]*)"+$', "$1").str.strip_chars()
     if spreadsheet_text:
         text = text.str.replace(r"^'([=+\-@'])", "$1")
-    return text.set(text == "", None)
+    return text.set(text.str.to_lowercase().is_in(UNKNOWN_WORDS).fill_null(False), None)
 
 
 def _translate(values: pl.Series, function: Callable[[str], str | None]) -> pl.Series:

@@ -19,6 +19,18 @@ from collector.files.reading import Refused
 from storage.limits import is_glob
 
 _SILENCE_SECONDS = 60
+_CLUTTER = (
+    ".",
+    "~$",
+    "__MACOSX",
+    "Thumbs.db",
+    "_SUCCESS",
+    "_committed",
+    "_started",
+    "_metadata",
+    "_common_",
+    "_delta_log",
+)
 
 
 class Opened(NamedTuple):
@@ -41,7 +53,7 @@ class Source:
 
 def is_clutter(name: str) -> bool:
     """What systems and Spark leave beside data."""
-    return name not in (".", "..") and (name.startswith((".", "~$")) or name in ("__MACOSX", "_SUCCESS", "Thumbs.db"))
+    return name not in (".", "..") and name.startswith(_CLUTTER)
 
 
 def find_sources(word: str) -> list[Source]:

@@ -50,6 +50,11 @@ class Spool:
         for periods in np.split(filled, np.flatnonzero(np.diff(batch)) + 1) if len(filled) else ():
             yield pl.DataFrame({name: self._read(name, periods[0], periods[-1]) for name in names})
 
+    def pools_since(self, time: int) -> list[int]:
+        """Those with a record from about then on."""
+        first = max(0, (time - FIRST_SPOT_PRICE) // _PERIOD)
+        return list(pl.Series(self._read("pool", first, _PERIODS - 1)).unique())
+
     def _read(self, name: str, first: int, last: int) -> NDArray[np.generic]:
         values = np.empty(self._sizes[first : last + 1].sum(), _COLUMNS[name])
         filled = 0

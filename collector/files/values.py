@@ -1,10 +1,13 @@
 """Prices and times as people write them. What can't be read is null."""
 
+import operator
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import reduce
 
 import polars as pl
 
+from collector.files.spool import FIRST_SPOT_PRICE
 from storage.times import DAY
 
 _ISO = "%Y-%m-%dT%H:%M:%S%.f"
@@ -23,10 +26,11 @@ _DATES = (
 _BY_ORDER = {
     "dmy": r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4}|\d\d)",
     "mdy": r"(?P<month>\d\d?)[-/](?P<day>\d\d?)[-/](?P<year>\d{4}|\d\d)",
+    "ymd": r"(?P<year>\d\d)[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)",
 }
 # A spreadsheet counts days from 30 December 1899.
 _SPREADSHEET_DAYS, _DAYS_TO_1970 = (39_000, 75_000), 25_569
-UNKNOWN_WORDS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-"]
+UNKNOWN_WORDS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "__hive_default_partition__"]
 
 
 def _cleaned(text: pl.Series) -> pl.Series:
@@ -64,6 +68,7 @@ class TimeReader:
 
     date_order: str | None
     zone: tzinfo | None
+    latest: int
     saw_no_offset: bool = False
 
     def read(self, values: pl.Series) -> pl.Series:
@@ -86,23 +91,29 @@ class TimeReader:
 
     def _of_text(self, written: pl.Series) -> pl.Series:
         text = _cleaned(written).str.replace(r"^/date\((\d+)(?:[+-]\d{4})?\)/$", "$1")
+        # p.m., 31. 1. 2024, and the Finnish 21.00
+        text = text.str.replace(r"([ap])\. ?m\.?", "${1}m").str.replace(r"^(\d+)\. (\d+)\. (\d+)\.?", "$1.$2.$3")
+        text = text.str.replace(r" (\d\d?)\.(\d\d)\.(\d\d)$", " $1:$2:$3").str.replace(r" (\d\d?)\.(\d\d)$", " $1:$2")
         times = self._of_number(text)
         for date in _DATES:
             if times.has_nulls():
                 times = times.fill_null(self._of_parts(text, date))
         if not times.has_nulls():
             return times
-        if self.date_order is None:
-            day_first, month_first = (self._of_parts(text, date) for date in _BY_ORDER.values())
-            only_day, only_month = (
-                a.is_not_null() & b.is_null() for a, b in ((day_first, month_first), (month_first, day_first))
-            )
-            differ = (day_first != month_first).fill_null(False)
-            if only_day.any() != only_month.any():
-                self.date_order = "dmy" if only_day.any() else "mdy"
-            elif (doubtful := differ | only_day).any():
-                raise AmbiguousDate(written.filter(doubtful)[0])
-        return times.fill_null(self._of_parts(text, _BY_ORDER[self.date_order or "dmy"]))
+        if self.date_order:
+            return times.fill_null(self._of_parts(text, _BY_ORDER[self.date_order]))
+        readings = {order: self._of_parts(text, date) for order, date in _BY_ORDER.items()}
+        is_possible = {
+            order: read.is_between(FIRST_SPOT_PRICE, self.latest).fill_null(False) for order, read in readings.items()
+        }
+        is_open = reduce(operator.or_, is_possible.values())
+        orders = [order for order, possible in is_possible.items() if possible.sum() == is_open.sum()]
+        chosen = readings[orders[0] if orders else "dmy"]
+        doubtful = is_open & reduce(operator.or_, (readings[order].ne_missing(chosen) for order in orders or readings))
+        if doubtful.any():
+            raise AmbiguousDate(written.filter(doubtful)[0])
+        self.date_order = orders[0] if len(orders) == 1 else None
+        return times.fill_null(chosen)
 
     def _of_number(self, text: pl.Series) -> pl.Series:
         """Seconds, or their thousandths down to nanoseconds, or a spreadsheet's days. 1.7E+09 has lost its digits."""

@@ -15,6 +15,7 @@ SOURCE = style.DataSourceRef(type_val="prometheus", uid="${datasource}")
 FULL, HALF, THIRD = 24, 12, 8
 
 _HEADINGS = {
+    "job_name": "Job",
     "instance_type": "Type",
     "provider": "Provider",
     "region": "Region",
@@ -33,6 +34,7 @@ class Unit:
 
 
 USD = Unit("currencyUSD", 4)
+TOTAL = Unit("currencyUSD", 2)
 SHARE = Unit("percentunit")
 COUNT = Unit("none")
 SECONDS = Unit("s")

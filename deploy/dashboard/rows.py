@@ -12,6 +12,7 @@ from deploy.dashboard.panels import (
     MOMENT,
     SECONDS,
     SHARE,
+    TOTAL,
     USD,
     Column,
     Line,
@@ -170,6 +171,40 @@ def capacity() -> Panels:
     ).no_value("Unknown: see the setting `scores`")
 
 
+def spend() -> Panels:
+    note = "An estimate from list prices, for the jobs in the config file. It is not a bill."
+    spent, projected, budget = (
+        by(DAEMON, metric(f"month_{name}_usd")) for name in ("estimated_spend", "projected_spend", "budget")
+    )
+    for title, amount in (("Budget used, estimated", spent), ("Budget used by the month's end, projected", projected)):
+        yield figure(title, note, f"{amount} / {budget}", SHARE, 0.9, HALF).no_value("Needs jobs and a monthly_budget")
+    lines = {"Spent": spent, "Projected": projected, "Budget": budget}
+    yield chart(
+        "This month's spend, estimated",
+        note,
+        TOTAL,
+        [Line(name + " ({{instance}})", query, dashed=name != "Spent") for name, query in lines.items()],
+        FULL,
+    )
+    job = (*DAEMON, "job_name")
+
+    def of_job(name: str) -> str:
+        places = f"group by ({', '.join([*POOL, 'job_name'])}) ({metric('job_info')})"
+        return f"{places} * on ({', '.join(job)}) group_left () {by(job, metric(name))}"
+
+    yield table_of(
+        "Watched jobs, estimated",
+        f"{note} `forecast jobs` says where to move.",
+        (*POOL, "job_name"),
+        [
+            Column("$/hour, all nodes", of_job("job_estimated_usd_per_hour"), TOTAL),
+            Column("Spike", of_job("job_spike_probability"), SHARE, _LIKELY),
+            Column("A move saves", of_job("job_estimated_move_saving_usd"), TOTAL),
+        ],
+        sort="Job",
+    ).no_value("No [[job]] in the config file is running")
+
+
 def health() -> Panels:
     # A daemon that is down has no metrics, so it is known by its job's name or by its past.
     up = f"up{{{CHOSEN_DAEMONS}}}"
@@ -203,5 +238,6 @@ ROWS: dict[str, Callable[[], Panels]] = {
     "Prices": prices,
     "Forecasts": forecasts,
     "Capacity evidence": capacity,
+    "Jobs and budget": spend,
     "Collector health": health,
 }

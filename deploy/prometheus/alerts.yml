@@ -47,3 +47,48 @@ groups:
         annotations:
           summary: spotcast can't be scraped.
           action: Check the daemon, and that Prometheus has its token.
+
+  - name: spotcast-budget
+    rules:
+      - alert: SpotcastBudgetUsed
+        expr: spotcast_month_estimated_spend_usd / spotcast_month_budget_usd >= 0.5
+        for: 5m
+        labels:
+          severity: info
+          threshold: "50"
+        annotations: &budget
+          summary: Watched jobs have used {{ $value | humanizePercentage }} of the month's budget, as estimated from list prices.
+          action: Run `forecast jobs` for each job's share, and what a move would save.
+
+      - alert: SpotcastBudgetUsed
+        expr: spotcast_month_estimated_spend_usd / spotcast_month_budget_usd >= 0.75
+        for: 5m
+        labels:
+          severity: warning
+          threshold: "75"
+        annotations: *budget
+
+      - alert: SpotcastBudgetUsed
+        expr: spotcast_month_estimated_spend_usd / spotcast_month_budget_usd >= 0.9
+        for: 5m
+        labels:
+          severity: warning
+          threshold: "90"
+        annotations: *budget
+
+      - alert: SpotcastBudgetUsed
+        expr: spotcast_month_estimated_spend_usd / spotcast_month_budget_usd >= 1
+        for: 5m
+        labels:
+          severity: critical
+          threshold: "100"
+        annotations: *budget
+
+      - alert: SpotcastJobUnpriced
+        expr: spotcast_job_priced == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} has no current price, so the month's estimate may be too low."
+          action: Run `forecast jobs` for the cause.

@@ -45,7 +45,9 @@ def _product(text: str) -> str:
 @click.option("--region", "place", metavar="NAME", help="For rows that name no zone or region.")
 @click.option("--product", "system", type=options.Parsed("name", _product), help="For rows that name no product.")
 @click.option("--column", type=options.Parsed("field=name", _column), multiple=True, help="Names a column. Repeatable.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"], case_sensitive=False), help="How to read 03/04/2024.")
+@click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False), help="How to read 03/04/2024."
+)
 @click.option(
     "--file-tz", type=options.Parsed("zone", units.parse_zone), help="For times with no offset.  [default: UTC]"
 )

@@ -1,7 +1,7 @@
 import json
 
 from collector.aws.catalogue import parse_spec
-from collector.aws.on_demand import parse_offer
+from collector.aws.on_demand import parse_offer, parse_reserved
 from storage.instance_types import by_family
 from tests.conftest import real_data
 from tests.prices import T0
@@ -36,3 +36,12 @@ def test_a_real_offer():
     assert list(parse_offer(offer, "linux", T0)) == [
         ("aws", "us-east-1", "m5.large", "linux", 1_612_137_600, T0, 0.096)
     ]
+
+
+def test_real_reserved_terms_with_the_upfront_fee_spread():
+    offer = json.loads(real_data("replies/get-products-m5.large.json").read_text())
+
+    rates = {(years, payment): rate for years, payment, rate in parse_reserved(offer)}
+
+    assert (len(rates), rates[1, "no upfront"]) == (6, 0.06)
+    assert 0.036 < rates[3, "all upfront"] < rates[3, "partial upfront"] < rates[3, "no upfront"] < 0.042

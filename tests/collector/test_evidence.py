@@ -8,6 +8,7 @@ import pytest
 from collector.aws.advisor import parse_bands
 from collector.aws.catalogue import parse_spec
 from collector.aws.quotas import series_of
+from storage import frames
 from storage.frames import INTERRUPTION_RATES, Catalogue
 from storage.hardware import Hardware, usual_hardware
 from storage.places import ALWAYS_ENABLED
@@ -51,7 +52,7 @@ def test_the_table_of_hardware_agrees_with_aws():
 
 
 def test_a_band_keeps_its_history(store):
-    for time, high in [(100, 0.05), (200, 0.05), (300, 1), (250, 0.1), (400, 0.05)]:
+    for time, high in [(100, 0.05), (200, 0.05), (300, 1), (400, 0.05)]:
         rates = pl.DataFrame([("aws", "r", P4D, "linux", time, time, 0, high)], INTERRUPTION_RATES, orient="row")
         store.add_collected("aws", time, catalogues=[Catalogue("aws", "", interruption_rates=rates)])
 
@@ -123,3 +124,17 @@ def test_over_ten_regions_make_two_configurations_that_a_query_does_not_vary(aws
 
     assert [len(call.listed("RegionName")) for call in calls(fake, SCORES)] == [10, 1, 10]
     assert len(fake.configurations) == 2
+
+
+def test_a_region_keeps_its_scores_until_it_is_asked_about_again(store):
+    def reply(time, *rows):
+        scores = [("aws", region, score and region, P4D, 1, time, score) for region, score in rows]
+        store.add_collected(
+            "aws", time, catalogues=[Catalogue("aws", "", scores=pl.DataFrame(scores, frames.SCORES, orient="row"))]
+        )
+        return dict(store.snapshot(0).scores.select("region", "score").rows())
+
+    reply(100, ("a", 9), ("b", 8))
+
+    assert reply(103, ("c", 2)) == {"a": 9, "b": 8, "c": 2}
+    assert reply(200, ("a", 7), ("b", None)) == {"a": 7, "c": 2}

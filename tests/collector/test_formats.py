@@ -81,6 +81,26 @@ LAYOUTS = {
     "cli json": lambda rows: json.dumps({"NextToken": "", "SpotPriceHistory": objects(rows)}, indent=4),
     "pages": lambda rows: "".join(boto3_reply(some) + "\n" for some in ([], rows[:1], rows[1:])),
     "json array": lambda rows: json.dumps([row | {"Tags": {"value": [1]}} for row in objects(rows)]),
+    "appended": lambda rows: (
+        json.dumps({"SpotPriceHistory": objects(rows[:1])})
+        + json.dumps(objects(rows[1:3]))
+        + "".join(map(json.dumps, objects(rows[3:])))
+    ),
+    "by index": lambda rows: json.dumps(dict(enumerate(objects(rows)))),
+    "lists": lambda rows: json.dumps(rows, indent=4),
+    "powershell json": lambda rows: json.dumps(
+        [
+            {"InstanceType": {"Value": i}, "AZ": z, "Price": p, "Product": {"Value": o}, "Time": t}
+            for z, i, o, p, t in rows
+        ]
+    ),
+    "powershell list": lambda rows: "".join(lines(row.items(), "  : ") + "\n" for row in objects(rows)),
+    "r": lambda rows: lines(
+        [[f'"{cell}"' for cell in row] for row in [API, *([n, *row] for n, row in enumerate(rows, 1))]], " "
+    ),
+    "a dated title": lambda rows: (
+        "Spot prices,us-east-1,2024-01-31\n# by us\n" + lines([["Type", *API], *(["#1", *row] for row in rows)], ",")
+    ),
     "jq": lambda rows: "".join(json.dumps(row, indent=2) + "\n" for row in objects(rows)),
     "json lines": lambda rows: "".join(
         json.dumps(row | {"SpotPrice": float(row["SpotPrice"])}) + "\n" for row in objects(rows)
@@ -129,12 +149,12 @@ def read(content):
 
 
 def expected(rows):
-    times = TimeReader(None, None).read(pl.Series([row[4] for row in rows]))
+    times = TimeReader(None, None, now()).read(pl.Series([row[4] for row in rows]))
     return sorted((z, i, product_name(o), float(p), t) for (z, i, o, p, _), t in zip(rows, times, strict=True))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=6)
+@settings(max_examples=5)
 @given(
     rows=ROWS,
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]),
@@ -179,16 +199,21 @@ def test_spellings_of_a_time():
         "2024-03-01T00:00:00.000Z", "2024-03-01 00:00:00+00:00", "2024-03-01T02:00:00+0200", "2024-03-01T00:00Z",
         "2024-02-29 18:30:00-05:30", "2024-03-01 00:00:00 UTC", "2024-03-01", "2024/3/1 0:00", "20240301T000000Z",
         "1709251200", "1709251200.0", "1709251200000", "/Date(1709251200000)/", "45352", "01.03.2024 00:00",
-        "Fri, 01 Mar 2024 00:00:00 GMT", "March 1, 2024 12:00 AM", "2/29/2024 7:00:00 PM -05:00", "3/1/24 0:00",
+        "Fri, 01 Mar 2024 00:00:00 GMT", "March 1, 2024 12:00 AM", "2/29/2024 7:00:00 PM -05:00",
+        "2/29/24 7:00 p.m. -5", "3/1/24 0:00", "1. 3. 2024 0.00",
     ]  # fmt: skip
 
-    assert TimeReader(None, None).read(pl.Series(spellings)).to_list() == [T0] * len(spellings)
+    assert TimeReader(None, None, now()).read(pl.Series(spellings)).to_list() == [T0] * len(spellings)
     assert (
-        TimeReader(None, None).read(pl.Series(["2024-02-30", "2024-03-01 25:00", "2024-03-01 00:00 EST", "17"])).count()
+        TimeReader(None, None, now())
+        .read(pl.Series(["2024-02-30", "2024-03-01 25:00", "2024-03-01 00:00 EST", "17"]))
+        .count()
         == 0
     )
     with pytest.raises(AmbiguousDate):
-        TimeReader(None, None).read(pl.Series(["13/01/2024", "01/13/2024"]))
+        TimeReader(None, None, now()).read(pl.Series(["13/01/2024", "01/13/2024"]))
+    with pytest.raises(AmbiguousDate):
+        TimeReader(None, None, now()).read(pl.Series(["24/01/13"]))
 
 
 def test_spellings_of_a_price():

@@ -13,7 +13,7 @@ import pytest
 
 from storage.times import DAY
 from tests.conftest import real_data
-from tests.prices import flat, now
+from tests.prices import T0, flat, now, pool
 
 HEADER = "Timestamp,AvailabilityZone,InstanceType,ProductDescription,SpotPrice\n"
 GOOD = "2024-03-01T00:00:00Z,us-east-1a,p4d.24xlarge,Linux/UNIX,10.5\n"
@@ -49,6 +49,8 @@ def test_csv_and_parquet_give_the_same_records(load, forecast, write):
         ("2024", "2124", "in the future"),
         ("p4d.24xlarge", "", "names no instance type"),
         ("us-east-1a", "somewhere", "not like us-east-1a"),
+        ("2024-03-01T00:00:00Z", "#VALUE!", "not a time"),
+        ("p4d.24xlarge", "NA", "names no instance type"),
         ("10.5", "10,5", "more than 5 cells"),
         ("10.5", "€10.5", "US dollars"),
         ("us-east-1a", "cn-north-1a", "CNY"),
@@ -190,6 +192,12 @@ def test_folders_globs_archives_stdin_and_urls(forecast, tmp_path, monkeypatch):
         (reduce(lambda packed, _: gzip.compress(packed), range(5), GOOD.encode()), "layers deep"),
         (gzip.compress(gzip.compress(b"\n" * 2**25)), "1,000 times its size"),
         ((HEADER + '"' + GOOD + GOOD).encode(), "line 2: a quote"),
+        (HEADER.replace("SpotPrice", "Price (USD/month)").encode(), "US dollars an hour"),
+        ((HEADER + GOOD + "Timestamp,AZ,InstanceType,SpotPrice,Price\n").encode(), "line 3: a second header"),
+        (
+            b'[{"Timestamp": 1709251200, "AZ": "use1-az1", "Type": "a.b", "Price": 1}, {"AZ": "use1-az1"}]',
+            "time (empty)",
+        ),
         (b"<!DOCTYPE html><p>Log in</p>", "web page"),
         (b"time,price,price,type,zone\n", "--column price=2"),
         (b'{"Timestamp": {"0": 1709251200000}, "SpotPrice": {"0": 1.5}}', "orient='records'"),
@@ -240,3 +248,25 @@ def test_the_real_samples(forecast):
         "no-instance-type.csv": None,
         "spotlake.csv": 215,
     }
+
+
+def test_old_and_new_cli_lines_in_one_file_and_an_hour_column(forecast, write):
+    line = "SPOTPRICEHISTORY\tus-east-1a\t{}p4d.24xlarge\tLinux/UNIX\t10.5\t2024-03-01T00:00:00Z\n"
+    hours = "Date,Hour,AZ,Name,Type,OS,Price\n2024-03-01,21,use1-az2,p4d.24xlarge,spot,Linux,9\n"
+    forecast("import", write(line.format("") + line.format("use1-az1\t")), write(hours, "hours.csv"))
+
+    rows = forecast("history", "p4d", "--as-of", "latest", json=True).rows
+
+    assert {(row["availability_zone_id"], row["time"][11:13]) for row in rows} == {
+        (None, "00"),
+        ("use1-az1", "00"),
+        ("use1-az2", "21"),
+    }
+
+
+def test_a_stray_repeat_withdraws_no_quiet_pool_and_a_silent_region_is_named(load, forecast):
+    start = T0 - 30 * DAY
+    load(pool("us-east-1a", {start: 1}), pool("us-east-1b", {start: 2, start + 75_000: 2}), pool("us-east-1c", {T0: 3}))
+    assert len(forecast("prices", "--as-of", "latest", json=True).rows) == 3
+
+    assert load(flat("us-west-2a", 1, T0 - 5 * DAY), flat("eu-west-1a", 2)).codes == ["region_silent"]

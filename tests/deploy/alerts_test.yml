@@ -59,3 +59,49 @@ tests:
             exp_annotations:
               summary: spotcast can't be scraped.
               action: Check the daemon, and that Prometheus has its token.
+
+  - name: the budget is used up step by step, and a job loses its price
+    interval: 1m
+    input_series:
+      - {series: spotcast_month_budget_usd, values: 1000x90}
+      - {series: spotcast_month_estimated_spend_usd, values: 499x19 750x19 1000x50}
+      - {series: 'spotcast_job_priced{job_name="llama"}', values: 1x9 0x80}
+    alert_rule_test:
+      - {alertname: SpotcastBudgetUsed, eval_time: 19m}
+      - alertname: SpotcastBudgetUsed
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: {severity: info, threshold: "50"}
+            exp_annotations:
+              summary: Watched jobs have used 75% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+          - exp_labels: {severity: warning, threshold: "75"}
+            exp_annotations:
+              summary: Watched jobs have used 75% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+      - alertname: SpotcastBudgetUsed
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: info, threshold: "50"}
+            exp_annotations:
+              summary: Watched jobs have used 100% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+          - exp_labels: {severity: warning, threshold: "75"}
+            exp_annotations:
+              summary: Watched jobs have used 100% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+          - exp_labels: {severity: warning, threshold: "90"}
+            exp_annotations:
+              summary: Watched jobs have used 100% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+          - exp_labels: {severity: critical, threshold: "100"}
+            exp_annotations:
+              summary: Watched jobs have used 100% of the month's budget, as estimated from list prices.
+              action: Run `forecast jobs` for each job's share, and what a move would save.
+      - alertname: SpotcastJobUnpriced
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: llama}
+            exp_annotations:
+              summary: llama has no current price, so the month's estimate may be too low.
+              action: Run `forecast jobs` for the cause.

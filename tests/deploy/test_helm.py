@@ -132,3 +132,16 @@ def test_values_that_cannot_work_are_refused(values, advice):
 
     assert done.returncode != 0
     assert advice in done.stderr
+
+
+def test_watched_jobs_reach_the_config_file(tmp_path):
+    job = {"name": "llama", "type": "p4d", "zone": "use1-az1", "nodes": 4}
+    objects = render(IMAGE | {"config": {"job": [job], "monthly_budget": 50_000}})
+    (tmp_path / "config.toml").write_text(objects["ConfigMap"]["data"]["config.toml"])
+
+    settings = Settings({"config": tmp_path / "config.toml"})
+
+    assert ([(entry.name, entry.nodes) for entry in settings.jobs], settings["monthly_budget"]) == (
+        [("llama", 4)],
+        50_000,
+    )

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from deploy.dashboard.document import FILE
-from tests.conftest import program
+from tests.conftest import ROOT, program
 from tests.deploy.prometheus import prometheus, until
 from tests.exporter.samples import samples
 from tests.prices import P4D
@@ -54,12 +54,14 @@ def twin_of(daemon):
 # One test, because each worker would start the servers of a shared fixture anew.
 def test_every_query_returns_data(spawn, tmp_path):
     program("prometheus")
-    daemon = Served(spawn("serve", "--demo", "--listen", "127.0.0.1:0"))
+    daemon = Served(
+        spawn("serve", "--demo", "--config", ROOT / "deploy" / "config.demo.toml", "--listen", "127.0.0.1:0")
+    )
     real = daemon.url.removeprefix("http://")
     with twin_of(daemon) as twin, prometheus(tmp_path, [real, twin]) as server:
-        daemon.scrape_until(winners)
+        daemon.scrape_until(lambda text: winners(text) and samples(text, "job_info"))
         # increase() needs two samples.
-        twice = "count by (instance) (count_over_time(spotcast_best_placement_info[1h]) >= 2)"
+        twice = "count by (instance) (count_over_time(spotcast_job_info[1h]) >= 2)"
         until(lambda: len(server.now(twice)) == 2, "two scrapes of each daemon")
 
         check_variables(server, real, twin)
@@ -109,7 +111,8 @@ def legend(target, labels):
 def check_filters(server, real):
     # Grafana writes several values as a regular expression, escaped for PromQL's strings.
     narrow = EVERYTHING | {"daemon": real, "type": r"(p4d\\.24xlarge|p5\\.48xlarge)", "region": "us-east-1"}
-    targets = [target for panel in PANELS.values() for target in panel["targets"]]
+    # The watched jobs make up the budget, so all of them always show.
+    targets = [target for title, panel in PANELS.items() if "Watched" not in title for target in panel["targets"]]
 
     rows = [labels for target in targets for labels, _ in server.target(target, narrow)]
 

@@ -30,7 +30,7 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "forecast_from": pl.Series([checked] * len(paths)),
             "spike_probability": 0.01,
             "vcpus": 96,
-            **{name: pl.Series([None] * len(paths), dtype=pl.Int64) for name in EVIDENCE_FIELDS},
+            **{name: pl.Series([None] * len(paths), dtype=pl.Int64) for name in [*EVIDENCE_FIELDS, "best_score"]},
             "thin": False,
             "season": pl.Series([None] * len(paths), dtype=FORECAST_COLUMNS["season"]),
             "floor": 0.0,

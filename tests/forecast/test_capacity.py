@@ -17,6 +17,7 @@ def ranked(prices, nodes=1, scores=None, bands=None, quotas=None):
     low = pl.Series(bands or unknown, dtype=pl.Float64)
     pools = forecast_pools(*({0: price} for price in prices)).with_columns(
         placement_score=pl.Series(scores or unknown, dtype=pl.Int64),
+        best_score=pl.lit(max(filter(None, scores or []), default=None), pl.Int64),
         interruption_low_ratio=low,
         interruption_high_ratio=low + 0.05,
         quota_vcpus=pl.Series(quotas or unknown, dtype=pl.Int64),

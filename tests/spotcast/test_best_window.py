@@ -3,6 +3,7 @@ import re
 import pytest
 
 from forecast.capacity import EVIDENCE_FIELDS
+from forecast.moves import MOVE_FIELDS
 from storage.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, falling, flat, now, pool
 
@@ -53,7 +54,8 @@ def test_json(calm, forecast):
         "end": "2024-03-01T08:00:00Z",
         "nodes": 2,
         "accelerator_count": 8,
-        **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota"]),
+        **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota", *MOVE_FIELDS]),
+        "transfer_cost_usd": 0,
         "usd_per_hour": 11.9,
         "cost_usd": 190.4,
         "cost_low_usd": 190.4,

@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from tests.conftest import real_data
+from tests.conftest import duckdb_shell, real_data
 from tests.exporter.samples import promtool_complaints, samples
 from tests.fake_aws.market import Market
 from tests.fake_aws.server import HISTORY
@@ -155,3 +155,11 @@ def test_after_sigkill_in_mid_collection_a_restart_fills_the_gap_despite_a_hung_
 
     assert (winners(text), errors(text)) == (["usw2-az1"], {"us-east-1": 1, "us-west-2": 0})
     assert store.inventory().regions["records"].sum() == 81
+
+
+def test_it_starts_and_serves_while_a_shell_holds_the_file(load, forecast, serve, files):
+    load(flat("us-east-1a", 10, now()))
+    forecast("best-window", "p4d")
+
+    with duckdb_shell(files):
+        assert winners(serve("--offline").get("/metrics")[1]) == ["use1-az1"]

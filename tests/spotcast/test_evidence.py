@@ -38,6 +38,8 @@ def test_evidence_is_shown_dated_and_acted_on(fake, forecast, files, monkeypatch
     assert "poor_capacity" in result.codes
     assert "good evidence is us-west-2b (usw2-az2) (interruptions 5-10%, score 9): $64.00, 60% more" in result.err
 
+    assert "score is 2 out of 10" in forecast("best-window", "p4d", "--zone", "usw2-az1").err
+
     result = forecast("best-window", "p4d", "--nodes", "3")
     assert "needs 288 vCPUs, and your spot quota in us-east-1 is 192" in result.err
     assert "fewer than 3 nodes" in result.err

@@ -102,6 +102,10 @@ def test_refusals_leave_no_trace(load, forecast, tmp_path):
     load(flat("us-east-1a", 10))
 
     assert "only an exported file" in forecast("export", tmp_path / "0.parquet", status=2).err
+    (tmp_path / "notes.csv").write_text("Dataset,Provenance\nmine,the only copy\n")
+    assert "only an exported file" in forecast("export", tmp_path / "notes.csv", status=2).err
+    for name in 2 * ["again.csv", "again.parquet", "again.jsonl"]:
+        forecast("export", tmp_path / name)
     assert ".jsonl" in forecast("export", tmp_path / "out.xlsx", status=2).err
     assert "Did you mean p4d" in forecast("export", tmp_path / "out.csv", "p4dd", status=3).err
     assert list(tmp_path.glob("*out*")) == []

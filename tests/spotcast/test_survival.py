@@ -1,6 +1,9 @@
 """The daemon serves what it has through a fault, and catches up afterwards."""
 
+import ctypes
+import gc
 import resource
+import sys
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -22,7 +25,7 @@ from storage.times import DAY, MINUTE
 from tests.conftest import duckdb_shell
 from tests.exporter.samples import samples
 from tests.fake_aws.market import Market
-from tests.prices import flat, now, pool, together
+from tests.prices import P4D, flat, now, pool, together
 
 
 @pytest.fixture
@@ -77,6 +80,7 @@ def test_faults(aws, start, files, caplog):
         with fault:
             daemon.cycle()
         assert cause in caplog.text
+        assert any(cause in failure.message for failure in daemon.failures()) == (n > 2)  # the store has the others
         assert (value(daemon, "price_usd_per_hour"), value(daemon, "collect_errors_total")) == ([9 + n], [n])
         daemon.cycle()
         assert (value(daemon, "price_usd_per_hour"), value(daemon, "collect_errors_total")) == ([10 + n], [n])
@@ -113,19 +117,39 @@ def test_a_clock_set_back_does_not_pause_the_schedule():
 def test_a_clock_that_jumps_ahead_and_back_leaves_no_hole(aws, start, monkeypatch):
     history = flat("us-east-1a", 10, now() - 600)
     fake, daemon = aws(history), start()
+
+    def evidence(price, vcpus, score):
+        fake.market.on_demand, fake.market.scores = {("us-east-1", P4D): price}, {("us-east-1", "use1-az1", P4D): score}
+        fake.market.quotas = {("us-east-1", "All P Spot Instance Requests"): vcpus}
+
+    evidence(32, 0, 9)
     daemon.cycle()
     with monkeypatch.context() as patch:
         patch.setattr("storage.times.now", lambda: now() + 10 * DAY)
         daemon.cycle()
 
     fake.market = Market.of(together(history, pool("us-east-1a", {now(): 11})))
+    evidence(22, 768, 1)
     daemon.cycle()
 
-    assert value(daemon, "price_usd_per_hour") == [11]
+    names = ("price_usd_per_hour", "on_demand_usd_per_hour", "quota_vcpus", "placement_score")
+    assert [value(daemon, name) for name in names] == [[11], [22], [768], [1]]
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def allocated_mib():
+    """What glibc and Python hold in use. The resident size wanders by more than a slow leak would add."""
+    report = ctypes.CDLL(None).mallinfo2
+    report.restype = _MallocInfo
+    counts = report().counts
+    return (counts[4] + counts[7] + 100 * sys.getallocatedblocks()) / 2**20
 
 
 @pytest.mark.slow
-def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypatch):
+def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypatch, caplog):
     times = now() - 15 * MINUTE * np.arange(500)[::-1]
     history = together(
         *(pool(f"{region}a", zip(times, 10 + times % 7, strict=True)) for region in ("us-east-1", "eu-west-1"))
@@ -135,17 +159,13 @@ def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypa
         monkeypatch.setattr("storage.times.now", lambda time=time: time)
         fake.market = Market.of(history.filter(pl.col("Timestamp").dt.epoch("s") <= time))
         fake.forget()
+        caplog.clear()
         daemon.cycle()
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        used.append(
-            (
-                pages * resource.getpagesize() / 2**20,
-                threading.active_count(),
-                len(list(Path("/proc/self/fd").iterdir())),
-            )
-        )
+        if len(used) % 25 == 0:
+            gc.collect()
+        used.append((allocated_mib(), threading.active_count(), len(list(Path("/proc/self/fd").iterdir()))))
 
-    early, late = np.median(used[100:200], axis=0), np.median(used[400:], axis=0)
+    early, late = np.min(used[100:200], axis=0), np.min(used[400:], axis=0)
     print(f"MiB, threads and open files: {early} in cycles 100 to 200, {late} in the last 100")
     assert value(daemon, "price_usd_per_hour") == [10 + times[-1] % 7] * 2
-    assert (late <= early * [1.05, 1, 1] + [0, 2, 5]).all()
+    assert (late - early <= [2, 0, 0]).all()

@@ -24,14 +24,20 @@ labels:
 {{- .Values.serviceAccount.name | default (ternary (include "spotcast.name" .) "default" .Values.serviceAccount.create) -}}
 {{- end -}}
 
-{{/* JSON's plain values and lists are TOML too, whereas toToml can write 4 as 4.0, which is no count of nodes. */}}
+{{/* JSON's plain values and lists are TOML too. The jobs are tables, so they come last. */}}
 {{- define "spotcast.config" -}}
 {{- range $key, $value := .Values.config }}
 {{- if eq $key "token" }}
 {{- fail "config.token would be readable in a ConfigMap. Use token.existingSecret." }}
 {{- else if has $key (list "db" "listen") }}
 {{- fail (printf "The chart sets config.%s. See persistence and service." $key) }}
-{{- else if not (kindIs "invalid" $value) }}
+{{- else if not (or (eq $key "job") (kindIs "invalid" $value)) }}
+{{- printf "%s = %s\n" $key (toJson $value) }}
+{{- end }}
+{{- end }}
+{{- range (.Values.config | default dict).job }}
+{{- print "[[job]]\n" }}
+{{- range $key, $value := . }}
 {{- printf "%s = %s\n" $key (toJson $value) }}
 {{- end }}
 {{- end }}
