@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint dashboard test-slow test-image
+.PHONY: demo install test lint dashboard test-slow test-image benchmark
 
 demo: install
 	@$(BIN)/forecast best-window p4d --demo
@@ -25,6 +25,14 @@ dashboard: .venv/installed-dev
 
 test-image: .venv/installed-dev
 	.ci/image
+
+benchmark: .venv/installed .venv/baseline/installed
+	BASELINE_PYTHON=.venv/baseline/bin/python $(BIN)/python -m benchmarks $(ONLY)
+
+.venv/baseline/installed: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/baseline
+	.venv/baseline/bin/pip install --quiet statsforecast
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spotcast needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -79,12 +79,16 @@ def without_old_scores(pools: pl.DataFrame, now: int) -> pl.DataFrame:
     return pools.with_columns(pl.when(is_current).then(name) for name in _SCORE_FIELDS)
 
 
+def exceeds_quota(nodes: int) -> pl.Expr:
+    # No job fits a quota of 0, whatever its vCPUs.
+    return (nodes * pl.col("vcpus") > pl.col("quota_vcpus")) | (pl.col("quota_vcpus") == 0)
+
+
 def graded(pools: pl.DataFrame, nodes: int) -> pl.DataFrame:
-    """One type's pools, with `grade`, its three causes, and `evidence_rank`, which is lower for better evidence."""
+    """With `grade`, its three causes, and `evidence_rank`, which within a type is lower for better evidence."""
     score, band = pl.col("placement_score"), pl.col("interruption_high_ratio")
     pools = pools.with_columns(
-        # No job fits a quota of 0, whatever its vCPUs.
-        exceeds_quota=(nodes * pl.col("vcpus") > pl.col("quota_vcpus")) | (pl.col("quota_vcpus") == 0),
+        exceeds_quota=exceeds_quota(nodes),
         # AWS says that a single type always scores low, so a score is judged against the type's best.
         low_score=(score == 1) | (2 * score <= pl.col("best_score")),
         often_interrupted=pl.col("interruption_low_ratio") >= POOR_INTERRUPTION,
@@ -98,7 +102,8 @@ def graded(pools: pl.DataFrame, nodes: int) -> pl.DataFrame:
         .then(Grade.UNKNOWN.value)
         .otherwise(Grade.GOOD.value)
     )
-    order = pl.struct(grade=grade, score=-score.fill_null(score.mean()), band=band.fill_null(band.median()))
+    usual_score, usual_band = score.mean().over("instance_type"), band.median().over("instance_type")
+    order = pl.struct(grade=grade, score=-score.fill_null(usual_score), band=band.fill_null(usual_band))
     return pools.with_columns(grade=grade, evidence_rank=order.rank("dense"))
 
 

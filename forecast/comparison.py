@@ -107,12 +107,14 @@ def _place(pools: pl.DataFrame, workload: Workload, nodes: int, speed: float | N
         high = pl.col("usd_per_hour") * pl.col("high_ratio").fill_null(1) * node_hours
         ranking = replace(ranking, windows=ranking.windows.sort(high > workload.budget, maintain_order=True))
     best = ranking.windows.row(0, named=True) | {"purchase": "spot"}
+    spot = _priced(best, workload, nodes, speed, seconds, now)
     if best["advice"] == "on_demand":
         no_spot = dict.fromkeys(["availability_zone", "availability_zone_id", "spike_probability", *EVIDENCE_FIELDS])
         price = best["cheapest_on_demand"]
         best |= no_spot | {"region": best["cheapest_on_demand_region"], "usd_per_hour": price}
         best |= {"purchase": "on_demand", "low_ratio": 1, "high_ratio": 1, "on_demand_usd_per_hour": price}
-    return ranking, _priced(best, workload, nodes, speed, seconds, now)
+    chosen = _priced(best, workload, nodes, speed, seconds, now)
+    return ranking, spot if spot["meets_budget"] and not chosen["meets_budget"] else chosen
 
 
 def _priced(offer: Row, workload: Workload, nodes: int, speed: float | None, seconds: float | None, now: int) -> Row:

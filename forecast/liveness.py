@@ -31,7 +31,7 @@ def _watched_until(marks: pl.DataFrame, pools: pl.DataFrame, coverage: pl.DataFr
 
 def current_state(pools: pl.DataFrame, records: pl.DataFrame, coverage: pl.DataFrame) -> pl.DataFrame:
     """The pools that have a record, with `usd_per_hour`, `last_record_at`, `price_checked_at` and `withdrawn`."""
-    last = records.unique("pool_id", keep="last")
+    last = records.filter((pl.col("pool_id").diff(-1) != 0).fill_null(True))
     # A listing opens with each pool's last record before it, so it proves the silence before its start too.
     coverage = coverage.with_columns(since=pl.when(source="import").then("since").otherwise(0))
     repeating = _joined(coverage.filter(pl.col("repeats_since").is_not_null()), bridge=0)

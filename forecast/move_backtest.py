@@ -56,7 +56,10 @@ def _decide(
         if here.is_empty():
             continue
         if policy == "advice":
-            yield run, stay_or_move(here, today, replace(job, duration=run.left), move, now).windows.head(1)
+            yield (
+                run,
+                stay_or_move(here, today, replace(job, duration=run.left), move, now).start_now.head(1),
+            )  # on spot alone
         else:
             cheaper = pl.col("usd_per_hour") < here["usd_per_hour"][0]
             pools = today.pools.filter(cheaper, instance_type=here["instance_type"][0])

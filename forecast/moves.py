@@ -5,20 +5,21 @@ from statistics import NormalDist
 
 import polars as pl
 
-from forecast.capacity import Grade
+from forecast.capacity import EVIDENCE_FIELDS, exceeds_quota
 from forecast.outlook import Outlook
-from forecast.ranking import SAVES_NOTHING, Ranking, rank_windows
+from forecast.ranking import SAME_AS_ON_DEMAND, Ranking, rank_windows
 from forecast.selection import Scope, Selection, current_pools, with_cheapest_on_demand
 from forecast.transfer import Transfer
 from forecast.windows import Job, price_windows
+from storage.frames import POOL_FIELDS
 from storage.limits import Limits
 from storage.problems import NoAnswer, Notice, did_you_mean, some_of
-from storage.times import DAY
+from storage.times import DAY, iso
 
-MOVE_FIELDS = ["stay_cost_usd", "move_saving_usd", "move_saving_probability"]
+MOVE_FIELDS = ["stay_cost_usd", "move_saving_usd", "move_saving_probability", "stay_reason"]
 LIKELY = 2 / 3
 WORTH_MOVING = 0.01
-# Where history gives no range, only a wide gap counts as likely.
+# Where history is thin, only a wide gap counts as likely.
 _WIDE_GAP = 0.1
 _NORMAL = NormalDist()
 _SIGMAS = _NORMAL.inv_cdf(0.9)
@@ -48,6 +49,15 @@ def running_pools(outlook: Outlook, scope: Scope, zone: str, now: int) -> Select
     lacking = anywhere.join(found, "instance_type", "anti")
     if lacking.is_empty():
         return Selection(found, [])
+    former = in_zone(outlook.pools.filter(product=scope.product), zone).join(lacking, "instance_type", "semi")
+    if found.is_empty() and former.height:
+        state = "was withdrawn" if former["withdrawn"][0] else "has not been checked within --max-age"
+        message = (
+            f"{former['instance_type'][0]} in {zone} {state}, and its last price is of "
+            f"{iso(former['last_record_at'][0])}. "
+            "So staying has no known cost. Leave out --running-in to see where to go."
+        )
+        raise NoAnswer("pool_unpriced", message)
     zones = {*lacking["availability_zone"], *lacking["availability_zone_id"]} - {None} or set(lacking["region"])
     hint = did_you_mean(zone, zones) or f" Zones with one are {some_of(zones)}."
     message = f"No current price of {some_of(lacking['instance_type'], 3)} is stored for the zone {zone!r}.{hint}"
@@ -70,35 +80,57 @@ def stay_or_move(here: pl.DataFrame, allowed: Selection, job: Job, move: Move, n
         pools = with_cheapest_on_demand(
             pools, allowed.on_demand, pl.col("usd_per_hour") * moving.node_hours + moving.transfer_cost()
         )
-    is_home = pl.col("pool_id") == home["pool_id"]
+    # The job is running in this region, so the quota on record can't be what keeps it out.
+    is_refuted = (pl.col("region") == home["region"]) & exceeds_quota(job.nodes).fill_null(False)
+    pools = pools.with_columns(pl.when(~is_refuted).then("quota_vcpus"), is_home=pl.col("pool_id") == home["pool_id"])
     ranking = rank_windows(pools, moving, now)[0]
-    # Switching to on-demand is a move too, and the evidence is judged among all the pools.
-    shared = ranking.windows.filter(is_home).select("cheapest_on_demand_cost", "low_score")
-    stay = rank_windows(pools.head(1), staying, now)[0].windows.with_columns(shared)
+    stay = rank_windows(pools.head(1), staying, now)[0].windows
+    stay = stay.with_columns(stay_cost_usd="cost_usd", advice=pl.lit("stay"))
     # A move that gains nothing by tomorrow can wait for tomorrow's prices.
     soon = price_windows(pools, Job(min(job.duration, DAY), within=0), now).cost[:, 0]
     gains_soon = pl.col("pool_id").is_in(pools.filter(soon < soon[0])["pool_id"].to_list())
-    moves = _against(ranking.windows.filter(~is_home), stay.row(0, named=True))
-
-    saving, chance = pl.col("move_saving_usd") / pl.col("stay_cost_usd"), pl.col("move_saving_probability")
-    is_likely = (saving >= WORTH_MOVING) & (chance >= LIKELY).fill_null(saving >= _WIDE_GAP)
     in_time = job.deadline is None or now + moving.duration <= job.deadline
-    hindrance = (
-        pl.when(saving < WORTH_MOVING).then(pl.lit("small"))
-        .when(~is_likely).then(pl.lit("unlikely"))
-        .when(not in_time).then(pl.lit("late"))
-        .when(grade=Grade.OVER_QUOTA.value).then(pl.lit("quota"))
-        .when(~gains_soon).then(pl.lit("early"))
-    )  # fmt: skip
-    moves = moves.with_columns(hindrance=hindrance, advice=pl.lit("move"))
-    stay = stay.with_columns(stay_cost_usd="cost_usd", advice=pl.lit("stay"))
-    advised = pl.col("hindrance").is_null()
-    rows = pl.concat([moves.filter(advised), stay, moves.filter(~advised)], how="diagonal_relaxed").with_columns(
-        rank=pl.int_range(1, pl.len() + 1),
-        advice=pl.when(SAVES_NOTHING & in_time).then(pl.lit("on_demand")).otherwise("advice"),
-        is_home=is_home,
+
+    spot = _judged(ranking.windows.filter(~pl.col("is_home")), stay, in_time, gains_soon, "move")
+    advised = pl.col("stay_reason").is_null()
+    rows = [spot.filter(advised), stay, spot.filter(~advised)]
+    on_demand = _on_demand(ranking.windows.filter("is_home"), moving)
+    if on_demand.height:
+        on_demand = _judged(on_demand, stay, in_time, pl.col("usd_per_hour") < home["usd_per_hour"], "on_demand")
+        best_spot = min([*rows[0]["cost_usd"], stay["cost_usd"][0]])
+        rows.insert(0, on_demand.filter(advised, pl.col("cost_usd") * (1 - SAME_AS_ON_DEMAND) <= best_spot))
+    ranked = pl.concat(rows, how="diagonal_relaxed").with_columns(rank=pl.int_range(1, pl.len() + 1))
+    return replace(ranking, windows=ranked, start_now=ranked.filter(pl.col("advice") != "on_demand"))
+
+
+def _on_demand(home: pl.DataFrame, moving: Job) -> pl.DataFrame:
+    """Up to one row: a move to the cheapest on-demand price."""
+    cost, spot_only = pl.col("cheapest_on_demand_cost"), [*POOL_FIELDS[4:], "spike_probability", *EVIDENCE_FIELDS]
+    return home.drop_nulls("cheapest_on_demand").with_columns(
+        *(pl.when(False).then(name) for name in [*spot_only, "exceeds_quota"]),
+        **dict.fromkeys(
+            ["cost_usd", "cost_low_usd", "cost_high_usd", "start_now_cost_usd", "on_demand_cost_usd"], cost
+        ),
+        transfer_cost_usd=moving.transfer_cost("cheapest_on_demand_region"),
+        region="cheapest_on_demand_region",
+        usd_per_hour="cheapest_on_demand",
+        is_home=False,
+        name_is_foreign=False,
     )
-    return replace(ranking, windows=rows, start_now=rows)
+
+
+def _judged(moves: pl.DataFrame, stay: pl.DataFrame, in_time: bool, gains_soon: pl.Expr, advice: str) -> pl.DataFrame:
+    saving, chance = pl.col("move_saving_usd") / pl.col("stay_cost_usd"), pl.col("move_saving_probability")
+    reason = (
+        pl.when(saving < WORTH_MOVING).then(pl.lit("saves_little"))
+        .when(~(chance >= LIKELY).fill_null(saving >= _WIDE_GAP)).then(pl.lit("unlikely"))
+        .when(not in_time).then(pl.lit("too_late"))
+        .when("exceeds_quota").then(pl.lit("over_quota"))
+        .when(~gains_soon).then(pl.lit("too_early"))
+    )  # fmt: skip
+    return _against(moves, stay.row(0, named=True)).with_columns(
+        stay_reason=reason, advice=pl.when(reason.is_null()).then(pl.lit(advice)).otherwise(pl.lit("stay"))
+    )
 
 
 def _against(moves: pl.DataFrame, stay: dict[str, float | None]) -> pl.DataFrame:
@@ -108,7 +140,10 @@ def _against(moves: pl.DataFrame, stay: dict[str, float | None]) -> pl.DataFrame
     against = (pl.col("cost_high_usd") - pl.col("cost_usd")).pow(2) + (cost - low).pow(2)
     in_favour = (pl.col("cost_usd") - pl.col("cost_low_usd")).pow(2) + (high - cost).pow(2)
     spread = pl.when(saving > 0).then(against).otherwise(in_favour).sqrt() / _SIGMAS
-    moves = moves.with_columns(stay_cost_usd=cost, move_saving_usd=saving, sigmas=saving / (spread + 1e-9))
+    is_informed = ~pl.col("thin") & (not stay["thin"])
+    moves = moves.with_columns(
+        stay_cost_usd=cost, move_saving_usd=saving, sigmas=pl.when(is_informed).then(saving / (spread + 1e-9))
+    )
     # No forecast is certain.
     chances = [None if sigmas is None else min(max(_NORMAL.cdf(sigmas), 0.01), 0.99) for sigmas in moves["sigmas"]]
     return moves.drop("sigmas").with_columns(move_saving_probability=pl.Series(chances, dtype=pl.Float64))

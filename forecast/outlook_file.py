@@ -14,7 +14,7 @@ from forecast.outlook import Outlook
 from storage.files import replace_file
 
 # Raise it with any change to the outlook's columns, or to the models that fill them.
-VERSION = 3
+VERSION = 4
 _DIGEST_BYTES = 32
 
 

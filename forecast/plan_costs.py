@@ -1,5 +1,6 @@
 """A plan's cost under each way to buy, item by item. Nothing here is rounded."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ def _items(plan: Plan, option: Option, overhead: float) -> Iterator[Row]:
     for phase, quote in zip(plan.phases, option.quotes, strict=True):
         # A commitment is paid for while its nodes are idle too.
         hours = phase.hours * (1 if option.years else phase.utilisation)
-        for item, billed in {"compute": hours, "interruptions": hours * overhead}.items():
+        for item, billed in {"compute": hours, "interruptions": 0 if quote.is_steady else hours * overhead}.items():
             if billed:
                 line = _line(
                     item, phase.name, phase.nodes * billed, "node-hour", quote.rate, (quote.low_ratio, quote.high_ratio)
@@ -78,8 +79,10 @@ def _break_evens(plan: Plan, option: Option, rivals: dict[str, Option]) -> Row:
         return {"break_even_overhead_ratio": max(0, (on_demand - without) / (doubled - without))}
     if not option.years:
         return {}
-    months, hourly = 12 * option.years, _hourly(plan, option)
-    found = {"term_months": months, "commitment_usd": hourly * option.years * YEAR / HOUR}
+    # A job that outlasts the term renews it.
+    years = option.years * max(1, math.ceil(plan.hours * HOUR / (option.years * YEAR) - 1e-9))
+    months, hourly = 12 * years, _hourly(plan, option)
+    found = {"term_months": months, "commitment_usd": hourly * years * YEAR / HOUR}
     stretches = {
         "break_even_months": (ON_DEMAND, 1),
         "break_even_months_vs_spot": (SPOT, 1 + (plan.interruption_overhead or 0)),

@@ -25,6 +25,7 @@ class Quote:
     place: Mapping[str, Any] = field(default_factory=dict)  # some of POOL_FIELDS
     low_ratio: float | None = 1
     high_ratio: float | None = 1
+    is_steady: bool = False  # never interrupted, even under spot
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,7 @@ def markets(plan: Plan, outlook: Outlook, scope: Scope, now: int) -> list[Market
     return found
 
 
-def _in_one_region(
-    offers: Sequence[tuple[Phase, pl.DataFrame]], way: str, notices: list[Notice]
-) -> list[dict[str, Any]]:
+def _in_one_region(offers: Sequence[tuple[Phase, pl.DataFrame]]) -> list[dict[str, Any]]:
     """Each phase's best offer, all in the region that is cheapest for them together, since they share their data."""
     best = [
         rows.unique("region", keep="first", maintain_order=True).rows_by_key(
@@ -90,11 +89,6 @@ def _in_one_region(
         for _, rows in offers
     ]
     shared = [region for region in (best[0] if best else ()) if all(region in each for each in best)]
-    if offers and not shared:
-        message = (
-            f"No one region has {way} prices for every phase, so each is in its own. Add the transfer between them."
-        )
-        notices.append(Notice("several_regions", message))
 
     def total(region: str) -> float:
         return float(
@@ -114,21 +108,12 @@ def _own(market: Market, usd: float) -> Quote:
     return Quote(Rate(usd, "plan"), {"instance_type": market.instance_type})
 
 
-def _on_demand(found: Sequence[Market], notices: list[Notice]) -> list[Quote | None]:
-    listed = [market for market in found if not market.phase.on_demand and market.on_demand.height]
-    offers = iter(
-        _in_one_region([(m.phase, m.on_demand.sort("usd_per_hour", "region")) for m in listed], ON_DEMAND, notices)
-    )
-    quotes: list[Quote | None] = []
-    for market in found:
-        if market.phase.on_demand:
-            quotes.append(_own(market, market.phase.on_demand))
-        elif market.on_demand.height:
-            offer = next(offers)
-            quotes.append(Quote(Rate(offer["usd_per_hour"], "list"), _place(offer)))
-        else:
-            quotes.append(None)
-    return quotes
+def _listed(found: Sequence[Market]) -> list[Quote | None]:
+    priced = [
+        (market.phase, market.on_demand.sort("usd_per_hour", "region")) for market in found if market.on_demand.height
+    ]
+    quotes = (Quote(Rate(offer["usd_per_hour"], "list"), _place(offer)) for offer in _in_one_region(priced))
+    return [next(quotes) if market.on_demand.height else None for market in found]
 
 
 def _discounted(quote: Quote | None, discount: float) -> Quote | None:
@@ -136,7 +121,7 @@ def _discounted(quote: Quote | None, discount: float) -> Quote | None:
 
 
 def _spot(found: Sequence[Market], on_demand: Sequence[Quote | None], notices: list[Notice]) -> list[Quote | None]:
-    offers = iter(_in_one_region([(m.phase, m.spot.windows) for m in found if m.spot], SPOT, notices))
+    offers = iter(_in_one_region([(m.phase, m.spot.windows) for m in found if m.spot]))
     quotes: list[Quote | None] = []
     for market, listed in zip(found, on_demand, strict=True):
         if market.spot:
@@ -150,7 +135,18 @@ def _spot(found: Sequence[Market], on_demand: Sequence[Quote | None], notices: l
             quotes.append(_discounted(listed, market.phase.spot_discount))
         else:
             quotes.append(_own(market, market.phase.spot) if market.phase.spot else None)
-    return quotes
+    if not any(quotes):
+        return quotes
+    for market, quote, listed in zip(found, quotes, on_demand, strict=True):
+        if listed and not quote:
+            message = (
+                f"No spot price of {market.instance_type} is known, so {market.phase.name} runs on demand "
+                "even under spot."
+            )
+            notices.append(Notice("rate_unknown", message))
+    return [
+        quote or (listed and replace(listed, is_steady=True)) for quote, listed in zip(quotes, on_demand, strict=True)
+    ]
 
 
 def _committed(commitment: Commitment, market: Market, listed: Quote | None) -> Quote | None:
@@ -178,7 +174,11 @@ def _reserved(on_demand: Sequence[Quote | None], reserved: pl.DataFrame) -> Iter
 
 def options(plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, notices: list[Notice]) -> list[Option]:
     """Those that have a rate for every phase. Raises NoAnswer if none has."""
-    on_demand = _on_demand(found, notices)
+    at_list_price = _listed(found)
+    on_demand = [
+        _own(market, market.phase.on_demand) if market.phase.on_demand else quote
+        for market, quote in zip(found, at_list_price, strict=True)
+    ]
     quoted: dict[tuple[str, float | None], list[Quote | None]] = {
         (SPOT, None): _spot(found, on_demand, notices),
         (ON_DEMAND, None): on_demand,
@@ -202,13 +202,20 @@ def options(plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, notices
                 "rate_unknown", f"No {name} cost, for lack of a price of {types}.{why} A phase can give its own {key}."
             )
         )
-    listed = list(_reserved(on_demand, reserved))
+    listed = list(_reserved(at_list_price, reserved))
     if not (listed or plan.commitments):
         message = (
             "No Reserved rates are known for this job. `forecast collect` fetches AWS's, and [[commitment]] "
             "gives yours."
         )
         notices.append(Notice("reserved_unknown", message))
+    for option in (option for option in complete if option.name in (SPOT, ON_DEMAND)):
+        if len(regions := {quote.place["region"] for quote in option.quotes if "region" in quote.place}) > 1:
+            message = (
+                f"Under {option.name}, the phases run in {some_of(regions)}. Add the transfer between them, or "
+                "set `region`."
+            )
+            notices.append(Notice("several_regions", message))
     if not complete:
         raise NoAnswer.from_notices([market.why_no_spot for market in found if market.why_no_spot] or notices[:1])
     return complete + listed

@@ -1,6 +1,8 @@
 """Where and when to run. The command line and the metrics both rank through `rank_windows`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -16,7 +18,8 @@ MOST_OF_THE_SAVING = 0.8
 TIE = 0.001
 SAME_AS_ON_DEMAND = 0.05
 _ROUNDING = 1e-9
-SAVES_NOTHING = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand_cost")
+_POOLS_AT_ONCE = 1500
+_SAVES_NOTHING = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand_cost")
 
 WINDOW_FIELDS = [
     "rank",
@@ -53,25 +56,31 @@ class Ranking:
 
 
 def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
-    return [_rank_type(group, job, now) for group in pools.partition_by("instance_type")]
-
-
-def placements(pools: pl.DataFrame, duration: int, nodes: int, start: int) -> Ranking:
-    """One type's pools for work that begins at `start`. Past a year, `usd_per_hour` and the two ratios still hold."""
-    job = Job(min(max(duration, 1), YEAR), nodes, within=0)
-    ranking = _rank_type(pools, job, start)
-    ratios = {f"{end}_ratio": pl.col(f"cost_{end}_usd") / pl.col("cost_usd") for end in ("low", "high")}
-    return replace(ranking, windows=ranking.windows.with_columns(**ratios))
-
-
-def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
-    pools = graded(pools, job.nodes).sort("evidence_rank", maintain_order=True)
-    pools = pools.with_columns(
+    """In the order of the types' first pools."""
+    pools = graded(pools, job.nodes).with_columns(
+        type_order=pl.int_range(pl.len()),
         transfer_cost_usd=job.transfer_cost(),
         on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours + job.transfer_cost(),
         cheapest_on_demand_cost=pl.col("cheapest_on_demand") * job.node_hours
         + job.transfer_cost("cheapest_on_demand_region"),
     )
+    pools = pools.with_columns(pl.col("type_order").min().over("instance_type"))
+    pools = pools.sort("type_order", "evidence_rank", maintain_order=True)
+    # Work on frames costs about the same for one type as for fifty.
+    batch = pl.int_range(pl.len()).min().over("instance_type") // _POOLS_AT_ONCE
+    batches = pools.with_columns(type_order=batch).partition_by("type_order", include_key=False)
+    return [ranking for some in batches for ranking in _rank_types(some, job, now)]
+
+
+def placements(pools: pl.DataFrame, duration: int, nodes: int, start: int) -> Ranking:
+    """One type's pools for work that begins at `start`. Past a year, `usd_per_hour` and the two ratios still hold."""
+    job = Job(min(max(duration, 1), YEAR), nodes, within=0)
+    ranking = rank_windows(pools, job, start)[0]
+    ratios = {f"{end}_ratio": pl.col(f"cost_{end}_usd") / pl.col("cost_usd") for end in ("low", "high")}
+    return replace(ranking, windows=ranking.windows.with_columns(**ratios))
+
+
+def _rank_types(pools: pl.DataFrame, job: Job, now: int) -> Iterator[Ranking]:
     windows = price_windows(pools, job, now)
     saving = _saving(windows.cost)
     # Where prices can jump, a wait that usually saves a little can still lose on average. This is Swanson's mean.
@@ -81,22 +90,37 @@ def _rank_type(pools: pl.DataFrame, job: Job, now: int) -> Ranking:
     excess = np.where(sensible, _excess(windows, job), np.inf)
     fits = excess <= 1 + _ROUNDING
 
-    def rows(which: Ints, starts: Ints) -> pl.DataFrame:
-        return _rows(pools, windows, job, which, starts[which])
+    sizes = {"pools": pl.len(), "regions": pl.col("region").n_unique()}
+    types = pools.group_by("instance_type", maintain_order=True).agg(**sizes)
+    picks = [
+        _pick(windows.cost[own], saving[own], fits[own], excess[own], own.start)
+        for own in (slice(*ends) for ends in pairwise([0, *types["pools"].cum_sum()]))
+    ]
+    frames = []
+    for of_kind in zip(*picks, strict=True):
+        rows = _rows(pools, windows, job, *np.concatenate(of_kind, axis=1))
+        frames.append(
+            [rows[first:last] for first, last in pairwise([0, *np.cumsum([pick.shape[1] for pick in of_kind])])]
+        )
+    for (name, *counts), *found in zip(types.iter_rows(), *frames, strict=True):
+        yield Ranking(name, *found, *counts)
 
-    def ranked(eligible: Flags, starts: Ints) -> pl.DataFrame:
-        return rows(_in_order(windows.cost[np.arange(pools.height), starts], eligible), starts)
 
-    closest = np.unravel_index(excess.argmin(), excess.shape)[0]
-    near_miss = np.array([] if fits.any() else [closest], np.int64)
-    return Ranking(
-        pools["instance_type"][0],
-        ranked(np.asarray(fits.any(axis=1)), _choose_starts(windows.cost, saving, fits)),
-        ranked(fits[:, 0], np.zeros(pools.height, np.int64)),
-        rows(near_miss, excess.argmin(axis=1)),
-        pools.height,
-        pools["region"].n_unique(),
-    )
+def _pick(cost: Floats, saving: Floats, fits: Flags, excess: Floats, first: int) -> list[Ints]:
+    """One type's windows, start-now windows and near miss, each as a row of pools, of starts and of ranks."""
+
+    def pick(which: Ints, starts: Ints) -> Ints:
+        return np.stack([first + which, starts[which], np.arange(1, len(which) + 1)])
+
+    def ranked(eligible: Flags, starts: Ints) -> Ints:
+        return pick(_in_order(cost[np.arange(len(cost)), starts], eligible), starts)
+
+    closest = np.array([] if fits.any() else [np.unravel_index(excess.argmin(), excess.shape)[0]], np.int64)
+    return [
+        ranked(np.asarray(fits.any(axis=1)), _choose_starts(cost, saving, fits)),
+        ranked(fits[:, 0], np.zeros(len(cost), np.int64)),
+        pick(closest, excess.argmin(axis=1)),
+    ]
 
 
 def _saving(cost: Floats) -> Floats:
@@ -123,18 +147,16 @@ def _choose_starts(cost: Floats, saving: Floats, fits: Flags) -> Ints:
 
 def _in_order(cost: Floats, eligible: Flags) -> Ints:
     """Cheapest first. Pools within TIE of the cheapest one left keep their order: by evidence, region and zone."""
-    left = np.flatnonzero(eligible)
-    order: list[int] = []
-    while len(left):
-        tied = cost[left] <= cost[left].min() * (1 + TIE + _ROUNDING)
-        order += left[tied].tolist()
-        left = left[~tied]
-    return np.array(order, np.int64)
+    ties, ceiling = [], -np.inf
+    for price, pool in sorted(zip(cost[eligible].tolist(), np.flatnonzero(eligible).tolist(), strict=True)):
+        ceiling = ceiling if price <= ceiling else price * (1 + TIE + _ROUNDING)
+        ties.append((ceiling, pool))
+    return np.array([pool for _, pool in sorted(ties)], np.int64)
 
 
-def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: Ints) -> pl.DataFrame:
+def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: Ints, ranks: Ints) -> pl.DataFrame:
     rows = pools[which].with_columns(
-        rank=np.arange(1, len(which) + 1),
+        rank=ranks,
         start=windows.starts[starts],
         end=windows.starts[starts] + job.duration,
         nodes=pl.lit(job.nodes, pl.Int64),
@@ -147,4 +169,4 @@ def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: 
         start_now_cost_usd=windows.cost[which, 0],
     )
     timing = pl.when(pl.col("start") > int(windows.starts[0])).then(pl.lit("wait")).otherwise(pl.lit("start_now"))
-    return rows.with_columns(advice=pl.when(SAVES_NOTHING).then(pl.lit("on_demand")).otherwise(timing))
+    return rows.with_columns(advice=pl.when(_SAVES_NOTHING).then(pl.lit("on_demand")).otherwise(timing))

@@ -14,6 +14,18 @@ Flags = NDArray[np.bool_]
 _TIME_BITS = 34
 
 
+def ranges(first: Ints, last: Ints) -> Ints:
+    """The numbers from each of `first` up to each of `last`, end to end."""
+    sizes = last - first
+    return np.asarray(np.arange(sizes.sum()) + np.repeat(first - (sizes.cumsum() - sizes), sizes))
+
+
+def of_pools(records: pl.DataFrame, pools: pl.DataFrame) -> pl.DataFrame:
+    """`records` is sorted by pool."""
+    stored, ids = records["pool_id"].to_numpy(), pools["pool_id"].sort().to_numpy()
+    return records[ranges(np.searchsorted(stored, ids), np.searchsorted(stored, ids, "right"))]
+
+
 class Series:
     """Looks up the price in force. `steps` is sorted by pool and time."""
 
@@ -33,8 +45,17 @@ class Series:
         return np.where(known, self._prices[at], np.nan)
 
     def hourly_logs(self, pools: pl.DataFrame, hours: int) -> Floats:
-        """Log prices, ending at each pool's `forecast_from`."""
-        return np.log(self.prices(pools, pools["forecast_from"].to_numpy()[:, None] + HOUR * np.arange(-hours, 1)))
+        """Log prices, ending at each pool's `forecast_from`. Laying the steps out is quicker than finding each hour."""
+        ids, width = pools["pool_id"].to_numpy(), hours + 1
+        first, last = (np.searchsorted(self._pools, ids, side) for side in ("left", "right"))
+        rows, steps = np.repeat(np.arange(len(ids)), last - first), ranges(first, last)
+        origins = (pools["forecast_from"].to_numpy() - hours * HOUR)[rows]
+        # Each step fills the cells from its start to its end, and NaN those from there to the next.
+        edges = np.column_stack([self._times[steps], self._until[steps]]) - origins[:, None]
+        cells = rows[:, None] * width + np.clip(-(-edges // HOUR), 0, width)
+        values = np.full(2 * len(steps) + 1, np.nan)
+        values[1::2] = np.log(self._prices[steps])
+        return np.repeat(values, np.diff(cells.ravel(), prepend=0, append=len(ids) * width)).reshape(-1, width)
 
     def costs(self, pools: pl.DataFrame, starts: Ints, duration: int) -> Floats:
         """What one node really cost from each start, by the second."""

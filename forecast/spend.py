@@ -20,13 +20,14 @@ from storage.problems import NoAnswer, Notice, some_of
 from storage.times import HOUR, WEEK, YEAR, Interval, to_datetime
 
 _TEXT, _NUMBER = pl.String(), pl.Float64()
+_MOSTLY = 0.9
 MOVE_TO = [f"move_to_{name}" for name in POOL_FIELDS[3:]]
 JOB_FIELDS: dict[str, pl.DataType] = {
     **dict.fromkeys(["job_name", *POOL_FIELDS], _TEXT),
     **dict.fromkeys(["nodes", "start", "end"], pl.Int64()),
     **dict.fromkeys(["running", "priced"], pl.Boolean()),
     **dict.fromkeys(["estimated_usd_per_hour", "spike_probability", "estimated_move_saving_usd"], _NUMBER),
-    **dict.fromkeys(MOVE_TO, _TEXT),
+    **dict.fromkeys(["advice", *MOVE_TO], _TEXT),
     **dict.fromkeys(["month_estimated_usd", "month_projected_usd"], _NUMBER),
 }
 
@@ -55,9 +56,8 @@ def pools_of(job: WatchedJob, outlook: Outlook, product: str) -> pl.DataFrame:
     return there.filter(pl.col("instance_type").is_in(names))
 
 
-def _mean_price(steps: pl.DataFrame, pool: dict[str, Any], since: int, until: int) -> float:
+def _mean_price(known: pl.DataFrame, pool: dict[str, Any]) -> float:
     """Hours with no known price count at the mean of the others, or else at the last price."""
-    known = in_window(steps.filter(pool_id=pool["pool_id"]), since, until)
     return float(summarise(known, ["pool_id"])["mean_usd_per_hour"][0] if known.height else pool["usd_per_hour"])
 
 
@@ -70,6 +70,7 @@ def _advice(job: WatchedJob, here: pl.DataFrame, outlook: Outlook, scope: Scope,
     return {
         "estimated_usd_per_hour": job.nodes * here["usd_per_hour"][0],
         "spike_probability": here["spike_probability"][0],
+        "advice": best["advice"],
         "estimated_move_saving_usd": best["move_saving_usd"] or 0.0,
     } | ({} if best["is_home"] else {name: best[name.removeprefix("move_to_")] for name in MOVE_TO})
 
@@ -84,8 +85,11 @@ def _estimate(
     month = this_month(now)
     first, last = max(month[0], job.start or 0), min(month[1], job.end or month[1])
     spent = to_come = 0.0
+    known_share = 1.0
     if (past := min(now, last) - first) > 0:
-        spent = job.nodes * past / HOUR * _mean_price(steps, pool, first, first + past)
+        known = in_window(steps.filter(pool_id=pool["pool_id"]), first, first + past)
+        spent = job.nodes * past / HOUR * _mean_price(known, pool)
+        known_share = known.select((pl.col("until") - pl.col("time")).sum()).item() / past
     if (ahead := last - max(now, first)) > 0:
         price = (
             pool["usd_per_hour"]
@@ -97,7 +101,7 @@ def _estimate(
         "month_estimated_usd": spent,
         "month_projected_usd": spent + to_come,
     }
-    row["priced"] = here is not None or ahead <= 0
+    row |= {"priced": here is not None or ahead <= 0, "known_share": known_share}
     return row | (_advice(job, here, outlook, scope, now) if here is not None and _is_running(job, now) else {})
 
 
@@ -109,7 +113,8 @@ def estimate(
     jobs: Sequence[WatchedJob], steps: pl.DataFrame, outlook: Outlook, scope: Scope, now: int
 ) -> tuple[pl.DataFrame, list[Notice]]:
     """JOB_FIELDS for the jobs that had not ended before this month. `steps` holds their pools' prices in it."""
-    rows, notices = [], []
+    rows: list[dict[str, Any]] = []
+    notices = []
     for job in (job for job in jobs if job.end is None or job.end > this_month(now)[0]):
         row = {
             "job_name": job.name,
@@ -130,6 +135,11 @@ def estimate(
                 "and the limits"
             )
         rows.append({"priced": False} | row)
+        if rows[-1].get("known_share", 1) < _MOSTLY:
+            message = (
+                f"Job {job.name}: some of its hours this month have no price, and count at the mean of the others."
+            )
+            notices.append(Notice("short_history", message))
         if not rows[-1]["priced"]:
             notices.append(Notice("job_unpriced", f"Job {job.name}: {why}."))
     return pl.DataFrame(rows, JOB_FIELDS), notices

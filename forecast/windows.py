@@ -50,7 +50,7 @@ class Windows:
     cost: Floats
     low: Floats
     high: Floats
-    peak: Floats  # one node's highest hourly median
+    peak: Floats  # one node's highest hourly median; 0 unless the job limits it
 
 
 def price_windows(pools: pl.DataFrame, job: Job, now: int) -> Windows:
@@ -69,5 +69,7 @@ def price_windows(pools: pl.DataFrame, job: Job, now: int) -> Windows:
         at_end = spent[:, last_hours] + prices[:, last_hours] * (ends - edges[last_hours])
         return np.asarray(np.round((at_end - spent[:, : len(starts)]) * job.nodes / HOUR + transfer, 8))
 
-    peak = np.column_stack([band.median[:, first : last + 1].max(axis=1) for first, last in enumerate(last_hours)])
+    peak = np.zeros((pools.height, len(starts)))
+    for first, last in enumerate(last_hours) if job.max_price else ():
+        peak[:, first] = band.median[:, first : last + 1].max(axis=1)
     return Windows(starts, cost(band.median), cost(band.low), cost(band.high), peak)

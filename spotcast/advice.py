@@ -65,11 +65,11 @@ def _advise_waiting(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
 
 
 _HINDRANCES = {
-    "small": "would save under 1%",
+    "saves_little": "would save under 1%",
     "unlikely": "may be cheaper, but the saving is not likely enough",
-    "late": "is cheaper, but a move would miss the deadline",
-    "quota": "is cheaper, but the job exceeds your quota there",
-    "early": "should become cheaper, but not within a day, so ask again tomorrow",
+    "too_late": "is cheaper, but a move would miss the deadline",
+    "over_quota": "is cheaper, but the job exceeds your quota there",
+    "too_early": "should become cheaper, but not within a day, so ask again tomorrow",
 }
 
 
@@ -77,8 +77,8 @@ def advise_on_moving(ranking: Ranking) -> str:
     best, stay = (rows.row(0, named=True) for rows in (ranking.windows, ranking.windows.filter("is_home")))
     if best["advice"] == "on_demand":
         return (
-            f"Move to on-demand in {best['cheapest_on_demand_region']}: {dollars(best['cheapest_on_demand_cost'])}. "
-            f"Staying would cost {dollars(stay['cost_usd'])} and can be interrupted, and no spot pool saves 5% on that."
+            f"Move to on-demand in {best['region']}: {dollars(best['cost_usd'])}. Staying in {place(stay)} would cost "
+            f"{dollars(stay['cost_usd'])}, and no move to a spot pool is likely to save 5% more."
         )
     if not best["is_home"]:
         saving, odds = best["move_saving_usd"], best["move_saving_probability"]
@@ -94,7 +94,7 @@ def advise_on_moving(ranking: Ranking) -> str:
     why = (
         f"would cost {dollars(-other['move_saving_usd'])} more"
         if other["move_saving_usd"] < 0
-        else _HINDRANCES[other["hindrance"]]
+        else _HINDRANCES[other["stay_reason"]]
     )
     return f"{opening} The best other pool, {place(other)}, {why}."
 

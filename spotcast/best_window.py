@@ -9,7 +9,7 @@ import polars as pl
 from forecast import paths, transfer
 from forecast.moves import MOVE_FIELDS, Move, running_pools, stay_or_move
 from forecast.ranking import WINDOW_FIELDS, Ranking, rank_windows
-from forecast.selection import current_pools, usable_pools, with_cheapest_on_demand
+from forecast.selection import Selection, current_pools, usable_pools, with_cheapest_on_demand
 from forecast.windows import Job
 from spotcast import display, evidence
 from spotcast.advice import Row, advise, advise_on_moving, near_miss, winner_caveats
@@ -19,7 +19,7 @@ from spotcast.display import chance, clock, dollar_range, dollars, percent, rate
 from spotcast.layout import ZONE, Column, Prose, age_of_prices, number_column, table
 from spotcast.service import Service, View
 from storage import times
-from storage.problems import Notice, plural
+from storage.problems import NoAnswer, Notice, plural
 from storage.times import spell_duration
 
 _FIELDS = [*WINDOW_FIELDS, *MOVE_FIELDS]
@@ -28,7 +28,11 @@ _FIELDS = [*WINDOW_FIELDS, *MOVE_FIELDS]
 def _answer(view: View, rows: pl.DataFrame, rankings: list[Ranking], job: Job, notices: list[Notice]) -> Answer:
     notices = notices + paths.caveats(rows, view.now, rows.select(pl.col("end").max()).item())
     notices += [*evidence.capacity_warnings(rankings, job), *winner_caveats(rankings, job)]
-    absent = {name: pl.lit(None, pl.Float64) for name in MOVE_FIELDS if name not in rows.columns}
+    absent = {
+        name: pl.lit(None, pl.String if name == "stay_reason" else pl.Float64)
+        for name in MOVE_FIELDS
+        if name not in rows.columns
+    }
     return replace(answer_with(view, rows.with_columns(**absent).select(_FIELDS), notices), rankings=rankings)
 
 
@@ -54,8 +58,11 @@ def to_start(service: Service, query: Query, job: Job, top: int) -> Answer:
 def to_move(service: Service, query: Query, job: Job, top: int, zone: str, move: Move) -> Answer:
     def work(view: View) -> Answer:
         job.latest_start(view.now)
-        allowed = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
         running = running_pools(view.outlook, query.scope, zone, view.now)
+        try:
+            allowed = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
+        except NoAnswer as nothing:
+            allowed = Selection(running.pools, [*nothing.notices, nothing.reason])
         rankings = [stay_or_move(here, allowed, job, move, view.now) for here in running.pools.iter_slices(1)]
         rows = pl.concat(ranking.windows.filter((pl.col("rank") <= top) | pl.col("is_home")) for ranking in rankings)
         return _answer(view, rows, rankings, job, allowed.notices + running.notices)
@@ -66,7 +73,7 @@ def to_move(service: Service, query: Query, job: Job, top: int, zone: str, move:
 def _columns(answer: Answer, zone: tzinfo, move: Move | None) -> Iterator[Column]:
     def start(row: Row) -> str:
         if move:
-            return "stay" if row["move_saving_usd"] is None else "move"
+            return "here" if row["move_saving_usd"] is None else row["advice"].replace("stay", "").replace("_", "-")
         return "now" if row["start"] == answer.as_of else clock(row["start"], zone, "%a %d %H:%M")
 
     yield from (number_column("#", "rank", str), ZONE, Column("" if move else "Start", start, is_number=False))

@@ -56,9 +56,11 @@ def answer(service: Service, query: Query, workload: Workload) -> Answer:
         longest = found.rows.select(pl.col("hours").max().fill_null(0)).item() * HOUR
         winners = pl.concat(ranking.windows.head(1) for ranking, _ in found.placed)
         notices += paths.caveats(winners, view.now, view.now + round(longest))
-        for ranking, nodes in found.placed:
+        # These warnings quote totals, which a type with no run time lacks.
+        timed = [placed for placed, hours in zip(found.placed, found.rows["hours"], strict=True) if hours]
+        for ranking, nodes in timed:
             notices += evidence.capacity_warnings([ranking], Job(nodes=nodes))
-        notices += winner_caveats([ranking for ranking, _ in found.placed], Job(budget=workload.budget))
+        notices += winner_caveats([ranking for ranking, _ in timed], Job(budget=workload.budget)) if timed else []
         return answer_with(view, found.rows, notices)
 
     return ask(service, query, work, COMPARISON_FIELDS, fitted=True)
@@ -93,6 +95,8 @@ def _verdict(rows: pl.DataFrame) -> str:
         return (
             f"{cheapest['instance_type']} is the cheapest{among}: {price}. {fastest['instance_type']} is the fastest."
         )
+    if rows["tokens_per_second"].count():
+        return "No type with a throughput meets your limits. Measure the others, or add nodes."
     words = [
         f"{row['instance_type']} is the cheapest per {unit}, at ${rate(row[field])}."
         for field, unit in (("usd_per_accelerator_hour", "accelerator-hour"), ("usd_per_gib_hour", "GB-hour"))

@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
-from waitress.server import create_server
 
 from collector.report import Request
 from exporter import metrics
@@ -193,10 +192,7 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         routes = web.application(
             lambda: daemon.published, api.Api(settings, lambda: daemon.outlook, daemon.failures), settings["token"]
         )
-        # Waitress would pass a large reply through a temporary file, which a full disk refuses.
-        server = create_server(
-            routes, sockets=[listener], ident="spotcast", threads=api.MOST_AT_ONCE + 4, outbuf_overflow=2**30
-        )
+        server = web.server(routes, listener)
         threading.Thread(target=server.run, daemon=True).start()
         host, port = listener.getsockname()[:2]
         log.info("Serving http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)

@@ -119,11 +119,23 @@ def _commitment(table: Table, number: int, phases: Sequence[Phase]) -> Commitmen
                 f'the phases have several types, so write usd_per_hour = {{ "{patterns[0]}" = 1.5, ... }}.'
             )
         return Commitment(name, years, rates={patterns[0]: table.require("usd_per_hour", units.parse_dollars)})
-    by_type = table.table("usd_per_hour")
-    keys = {pattern: pattern if pattern in by_type.values else family(pattern) for pattern in patterns}
-    return Commitment(
-        name, years, rates={pattern: by_type.require(key, units.parse_dollars) for pattern, key in keys.items()}
-    )
+    return Commitment(name, years, rates=_rates_by_type(table.table("usd_per_hour"), patterns))
+
+
+def _rates_by_type(table: Table, patterns: Sequence[str]) -> dict[str, float]:
+    # TOML reads an unquoted p4d.24xlarge as a table in a table.
+    given = {
+        (f"{key}.{size}" if size else key).lower(): rate
+        for key, value in table.values.items()
+        for size, rate in (value.items() if isinstance(value, dict) else [("", value)])
+    }
+    rates = {}
+    for key, rate in given.items():
+        matches = [key] if key in patterns else [p for p in patterns if key == family(p) or p == family(key)]
+        if len(matches) != 1 or matches[0] in rates:
+            raise table.wrong(f"{key!r} is not the type of one phase. Give a rate for each of {', '.join(patterns)}.")
+        rates[matches[0]] = rate
+    return {pattern: Table(rates, table.origin).require(pattern, units.parse_dollars) for pattern in patterns}
 
 
 def read_plan(path: Path) -> Plan:

@@ -55,10 +55,23 @@ def answer(service: Service, query: Query, plan: Plan) -> Answer:
                 notices.append(Notice("interruptions_not_counted", message))
             if rows.filter("cheapest", option=SPOT).is_empty():
                 notices.append(Notice("spot_not_cheapest", _verdict(rows)))
+            else:
+                notices += _close_rival(rows)
         return answer_with(view, rows, notices)
 
     query = replace(query, scope=scope, offline=query.offline or not needs_prices)
     return ask(service, query, work, list(PLAN_FIELDS), fitted=bool(needs_forecast))
+
+
+def _close_rival(rows: pl.DataFrame) -> Iterator[Notice]:
+    """By compute alone, since storage and transfer cost about the same either way."""
+    free = rows.filter(pl.col("term_months").is_null(), item="total")
+    compute = rows.join(free, "option", "semi").drop_nulls("nodes").group_by("option").agg(pl.col("cost_usd").sum())
+    for rival, cost in compute.filter(pl.col("option") != SPOT).sort("cost_usd", "option").head(1).iter_rows():
+        if compute.filter(option=SPOT)["cost_usd"][0] >= (1 - SAME_AS_ON_DEMAND) * cost:
+            yield Notice(
+                "spot_saves_little", f"Spot saves under 5% on compute against {rival}, which is never interrupted."
+            )
 
 
 def _verdict(rows: pl.DataFrame) -> str:
@@ -75,8 +88,6 @@ def _verdict(rows: pl.DataFrame) -> str:
             "" if best["cost_low_usd"] == best["cost_high_usd"] is not None else f" ({spread})"
         )
         saving = f", {percent(1 - best['cost_usd'] / on_demand['cost_usd'])} below on-demand" if on_demand else ""
-        if on_demand and best["cost_usd"] >= (1 - SAME_AS_ON_DEMAND) * on_demand["cost_usd"]:
-            return f"Use on-demand: {cents(on_demand['cost_usd'])}. Spot costs {cost}, and can be interrupted."
         return f"Spot is the cheapest: {cost}{saving}." if totals.height > 1 else f"Spot costs {cost}."
     words = f"{best['option']} costs {cents(best['cost_usd'])}"
     words = (
@@ -87,8 +98,7 @@ def _verdict(rows: pl.DataFrame) -> str:
     if best["term_months"]:
         words += (
             f" That is this job's share of {dollars(best['commitment_usd'])} over {best['term_months']:g} "
-            "months, so it "
-            "holds only if other work fills the rest."
+            "months, so it holds only if other work fills the rest."
         )
         for free in totals.filter(pl.col("term_months").is_null()).head(1).iter_rows(named=True):
             words += f" With no commitment, {free['option']} is the cheapest."

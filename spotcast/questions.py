@@ -77,6 +77,8 @@ def _best_window(settings: Settings, flags: Flags) -> Question:
     _needs(flags, "slack", "deadline")
     _needs(flags, "data", "data_region", "running_in")
     _needs(flags, "data_region", "data")
+    _needs(flags, "move_time", "running_in")
+    _needs(flags, "transfer_rate", "data")
     job = Job(
         settings["duration"],
         settings["nodes"],

@@ -92,14 +92,16 @@ def layout(answer: Answer, zone: tzinfo, budget: float | None) -> Iterator[str]:
             return UNKNOWN if row["running"] else "not running"
         if row[MOVE_TO[0]] is None:
             return "stay"
-        return f"{zone_label(*(row[name] for name in MOVE_TO))} saves {dollars(row['estimated_move_saving_usd'])}"
+        way = "on-demand in " if row["advice"] == "on_demand" else ""
+        return f"{way}{zone_label(*(row[name] for name in MOVE_TO))} saves {dollars(row['estimated_move_saving_usd'])}"
 
     def share(amount: float) -> str:
         return dollars(amount) + (f" ({percent(amount / budget)} of the budget)" if budget else "")
 
     spent, projected = answer.rows.select(pl.col("month_estimated_usd", "month_projected_usd").sum()).row(0)
     at_least = "At least" if answer.rows["month_estimated_usd"].has_nulls() else "About"
-    yield Prose(f"{at_least} {share(spent)} spent this month, and {share(projected)} by its end.")
+    if answer.rows["month_estimated_usd"].count() or answer.rows.is_empty():
+        yield Prose(f"{at_least} {share(spent)} spent this month, and {share(projected)} by its end.")
     columns = [
         text_column("Job", "job_name"),
         number_column("Nodes", "nodes", count),

@@ -1,14 +1,17 @@
 """The daemon's HTTP routes. A scrape reads what was last rendered, and touches neither AWS nor DuckDB."""
 
 import hmac
+import socket
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
+
 from exporter.metrics import CONTENT_TYPE
 from spotcast import printout
-from spotcast.api import SERVED, Api, Reply
+from spotcast.api import MOST_AT_ONCE, SERVED, Api, Reply
 
 _TEXT = "text/plain; charset=utf-8"
 _API_ROUTES = {f"/api/v1/{name}": name for name in SERVED}
@@ -52,3 +55,8 @@ def application(latest: Callable[[], Published], api: Api, token: str | None) ->
         return [b"" if request["REQUEST_METHOD"] == "HEAD" else body]
 
     return respond
+
+
+def server(routes: WSGIApplication, listener: socket.socket) -> BaseWSGIServer | MultiSocketServer:
+    # Waitress would pass a large reply through a temporary file, which a full disk refuses.
+    return create_server(routes, sockets=[listener], ident="spotcast", threads=MOST_AT_ONCE + 4, outbuf_overflow=2**30)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
@@ -10,13 +11,19 @@ from storage.instance_types import EVERY_TYPE
 from storage.places import EDGE_ZONE_SHAPE, ORDINARY_ZONE
 from storage.times import DAY, Interval
 
+# Times fit in this many bits, so one number holds both the pool and the time.
+_TIME_BITS = 34
+_SORTED_AT_ONCE = 2_000_000
+
 
 def fetch(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> pl.DataFrame:
     return pl.DataFrame(connection.sql(sql, params=parameters).to_arrow_table())
 
 
 def newest_record_time(connection: DuckDBPyConnection, until: int) -> int | None:
-    newest = connection.execute("SELECT max(time) FROM complete_records WHERE time <= ?", [until]).fetchall()[0][0]
+    newest = fetch(connection, "SELECT max(last_at) FROM pool_totals").item()
+    if newest is not None and newest > until:
+        newest = fetch(connection, "SELECT max(time) FROM complete_records WHERE time <= ?", [until]).item()
     return None if newest is None else int(newest)
 
 
@@ -47,29 +54,62 @@ def records(
     connection: DuckDBPyConnection, since: int, until: int, pool_ids: Sequence[int] | None = None
 ) -> pl.DataFrame:
     """The records in the window, and each pool's last one before it. Of two prices for one second, the higher."""
-    wanted = "pools" if pool_ids is None else "(SELECT unnest($pools::INTEGER[]) AS pool_id)"
-    frame = fetch(
-        connection,
-        f"""
-        WITH wanted AS (SELECT pool_id FROM {wanted}),
-        last_days AS (
-            SELECT pool_id, max((time, usd_per_hour)) AS last FROM complete_records SEMI JOIN wanted USING (pool_id)
-            WHERE time < $since AND time >= $since - {2 * DAY} GROUP BY ALL
-        ),
-        -- Most pools are found above, without reading years of history.
-        earlier AS (
-            SELECT pool_id, max((time, usd_per_hour)) AS last
-            FROM complete_records SEMI JOIN (FROM wanted ANTI JOIN last_days USING (pool_id)) USING (pool_id)
-            WHERE time < $since - {2 * DAY} GROUP BY ALL
-        )
-        SELECT pool_id, time, usd_per_hour::DOUBLE AS usd_per_hour
-        FROM complete_records SEMI JOIN wanted USING (pool_id) WHERE time BETWEEN $since AND $until
-        UNION ALL SELECT pool_id, last[1], last[2]::DOUBLE FROM (FROM last_days UNION ALL FROM earlier)
-        """,
-        {"since": since, "until": until} | ({} if pool_ids is None else {"pools": list(pool_ids)}),
+    totals = fetch(
+        connection, "SELECT pool_id, first_at, last_at, last_usd_per_hour::DOUBLE AS usd_per_hour FROM pool_totals"
     )
-    last_of_its_second = (pl.col("pool_id").diff(-1) != 0) | (pl.col("time").diff(-1) != 0)
-    return frame.sort("pool_id", "time", "usd_per_hour").filter(last_of_its_second.fill_null(True))
+    totals = totals if pool_ids is None else totals.filter(pl.col("pool_id").is_in(pool_ids))
+    key = (pl.col("pool_id").cast(pl.Int64) * 2**_TIME_BITS + pl.col("last_at")).alias("key")
+    parts = [totals.filter(pl.col("last_at") < since).select(key, "usd_per_hour")]
+
+    def between(first: int, last: int, pools: pl.DataFrame | None) -> str:
+        if pools is not None:
+            connection.register("wanted", pools.select("pool_id").to_arrow())
+        return f"""
+            SELECT (pool_id::BIGINT << {_TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
+            FROM complete_records {"" if pools is None else "SEMI JOIN wanted USING (pool_id)"}
+            WHERE time BETWEEN {first} AND {last}
+        """
+
+    # Most pools speak daily, so the search for the record before the window widens only for the few that don't.
+    sought, end = totals.filter(pl.col("first_at") < since, pl.col("last_at") >= since), since
+    for reach in (2 * DAY, 40 * DAY, since):
+        if sought.height:
+            found = fetch(connection, between(since - reach, end - 1, sought))
+            parts.append(found.filter(pl.col("key") == pl.col("key").max().over(pl.col("key") // 2**_TIME_BITS)))
+            sought, end = sought.join(_unpacked(parts[-1]), "pool_id", "anti"), since - reach
+    parts.append(_streamed(connection, between(since, until, None if pool_ids is None else totals)))
+    return _in_order(parts, totals["pool_id"].sort())
+
+
+def _streamed(connection: DuckDBPyConnection, query: str) -> pl.DataFrame:
+    """Into large arrays, whose memory goes back to the system. That of DuckDB's many small ones would stay taken."""
+    count, filled = fetch(connection, f"SELECT count(*) FROM ({query})").item(), 0
+    keys, prices = np.empty(count, np.int64), np.empty(count)
+    for batch in connection.sql(query).to_arrow_reader(_SORTED_AT_ONCE // 8):
+        keys[filled : filled + len(batch)], prices[filled : filled + len(batch)] = batch.columns
+        filled += len(batch)
+    return pl.DataFrame({"key": keys, "usd_per_hour": prices})
+
+
+def _in_order(parts: list[pl.DataFrame], pool_ids: pl.Series) -> pl.DataFrame:
+    """Sorted a few pools at a time into one set of arrays, because copies of it all would take gigabytes."""
+    count, filled = sum(part.height for part in parts), 0
+    kinds = {"pool_id": np.int32, "time": np.int64, "usd_per_hour": np.float64}
+    columns = {name: np.empty(count, kind) for name, kind in kinds.items()}
+    for ids in pool_ids.to_frame().iter_slices(max(1, _SORTED_AT_ONCE * pool_ids.len() // max(1, count))):
+        is_theirs = pl.col("key").is_between(ids[0, 0] << _TIME_BITS, (ids[-1, 0] + 1) << _TIME_BITS, "left")
+        frame = pl.concat(part.filter(is_theirs) for part in parts).sort("key")
+        if (frame["key"].diff() == 0).any():
+            frame = frame.group_by("key").max().sort("key")
+        for values in _unpacked(frame):
+            columns[values.name][filled : filled + frame.height] = values.to_numpy()
+        filled += frame.height
+    return pl.DataFrame({name: values[:filled] for name, values in columns.items()})
+
+
+def _unpacked(frame: pl.DataFrame) -> pl.DataFrame:
+    pool_id, time = pl.col("key") // 2**_TIME_BITS, pl.col("key") % 2**_TIME_BITS
+    return frame.select(pool_id=pool_id.cast(pl.Int32), time=time, usd_per_hour="usd_per_hour")
 
 
 def coverage(connection: DuckDBPyConnection) -> pl.DataFrame:
@@ -143,13 +183,10 @@ def region_totals(connection: DuckDBPyConnection) -> pl.DataFrame:
     return fetch(
         connection,
         """
-        WITH per_pool AS (
-            SELECT pool_id, count(*) AS records, min(time) AS first, max(time) AS last
-            FROM complete_records GROUP BY ALL
-        ), stored AS (
+        WITH stored AS (
             SELECT provider, region, count(DISTINCT instance_type) AS instance_types, count(*) AS pools,
-                   sum(records)::BIGINT AS records, min(first) AS first_record_at, max(last) AS last_record_at
-            FROM per_pool JOIN pools USING (pool_id) GROUP BY ALL
+                   sum(records)::BIGINT AS records, min(first_at) AS first_record_at, max(last_at) AS last_record_at
+            FROM pool_totals JOIN pools USING (pool_id) GROUP BY ALL
         ), checked AS (SELECT provider, region, max(until) AS price_checked_at FROM coverage GROUP BY ALL)
         SELECT * FROM stored FULL JOIN checked USING (provider, region)
     """,

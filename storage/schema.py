@@ -25,6 +25,11 @@ MIGRATIONS: Sequence[str] = (
     CREATE TABLE records (
         pool_id INTEGER NOT NULL, time BIGINT NOT NULL, usd_per_hour DECIMAL(12, 6) NOT NULL, load_id INTEGER NOT NULL
     );
+    -- Of the complete records, so that neither a refit nor `status` reads years of them.
+    CREATE TABLE pool_totals (
+        pool_id INTEGER NOT NULL, records BIGINT NOT NULL,
+        first_at BIGINT NOT NULL, last_at BIGINT NOT NULL, last_usd_per_hour DECIMAL(12, 6) NOT NULL
+    );
     CREATE TABLE coverage (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
         account TEXT NOT NULL, since BIGINT NOT NULL, until BIGINT NOT NULL, repeats_since BIGINT, source TEXT NOT NULL

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from storage import observations, reading, writing
+from storage.ahead import one_ahead
 from storage.database import Database
 from storage.files import StoreFiles
 from storage.frames import IMPORT_ACCOUNT, ON_DEMAND_LIFETIME, OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
@@ -108,12 +109,12 @@ class Store:
                 load_id = writing.begin_load(connection, "import", file.name, now)
                 ids = np.zeros(file.pools["pool"].to_numpy().max() + 1, np.int32)
                 ids[file.pools["pool"].to_numpy()] = writing.pool_ids(connection, file.pools).to_numpy()
-            for batch in file.batches:
-                records = writing.in_storage_order(batch.with_columns(pool_id=ids[batch["pool"].to_numpy()]))
+            numbered = (batch.with_columns(pool_id=ids[batch["pool"].to_numpy()]) for batch in file.batches)
+            for records in one_ahead(map(writing.in_storage_order, numbered)):
                 with self.database.write() as connection:
                     writing.add_records(connection, records, load_id)
                 ends += [records["time"][0], records["time"][-1]]
-                done += batch.height
+                done += records.height
                 progress(done, int(file.pools["records"].sum()))
             with self.database.write() as connection:
                 # Only AWS itself says which ids our names stand for, so that no order of imports matters.

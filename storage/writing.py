@@ -39,6 +39,24 @@ def complete_load(connection: DuckDBPyConnection, load_id: int, keeps_repeats: b
     connection.execute(
         "UPDATE loads SET complete = true, keeps_repeats = ? WHERE load_id = ?", [keeps_repeats, load_id]
     )
+    _add_to_totals(connection, f"SELECT * FROM records WHERE load_id = {load_id}")
+
+
+def _add_to_totals(connection: DuckDBPyConnection, records: str) -> None:
+    # One number orders records by time and then by price, far quicker than a pair would.
+    connection.execute(f"""
+        MERGE INTO pool_totals USING (
+            SELECT *, ((newest & ((1::BIGINT << 40) - 1)) / 1e6)::DECIMAL(12, 6) AS price FROM (
+                SELECT pool_id, count(*) AS added, min(time) AS first, max(time) AS last,
+                       max((time::HUGEINT << 40) + (usd_per_hour::DOUBLE * 1e6)::BIGINT) AS newest
+                FROM ({records}) GROUP BY pool_id
+            )
+        ) new USING (pool_id)
+        WHEN MATCHED THEN UPDATE SET
+            records = records + added, first_at = least(first_at, first), last_at = greatest(last_at, last),
+            last_usd_per_hour = if((last, price) > (last_at, last_usd_per_hour), price, last_usd_per_hour)
+        WHEN NOT MATCHED THEN INSERT VALUES (new.pool_id, added, first, last, price)
+    """)
 
 
 def drop_incomplete_loads(connection: DuckDBPyConnection) -> None:
@@ -224,7 +242,9 @@ def identify_own_pools(connection: DuckDBPyConnection) -> None:
         DELETE FROM records WHERE pool_id IN (SELECT old_id FROM moves);
         -- An import that is under way may still add to them.
         DELETE FROM pools WHERE pool_id IN (SELECT old_id FROM moves) AND NOT EXISTS (FROM loads WHERE NOT complete);
+        DELETE FROM pool_totals WHERE pool_id IN (SELECT old_id FROM moves UNION SELECT pool_id FROM moves);
     """)
+    _add_to_totals(connection, "SELECT * FROM complete_records SEMI JOIN moves USING (pool_id)")
 
 
 def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, specs: pl.DataFrame) -> None:

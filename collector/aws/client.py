@@ -14,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.loaders import create_loader
 from botocore.utils import parse_timestamp
 
+from collector.aws import price_pages
 from collector.aws.failures import explain
 from collector.calls import CallFailed
 from collector.parallel import with_deadline
@@ -30,7 +31,7 @@ _MODELS = create_loader(os.environ.get("AWS_DATA_PATH"))
 
 
 def _parse_time(value: Any) -> datetime:
-    """botocore's general parser takes most of the time that a page of history needs."""
+    """For pages that `price_pages` leaves to botocore, whose own parser is slow."""
     try:
         parsed = datetime.fromisoformat(value)
     except (TypeError, ValueError):
@@ -52,13 +53,16 @@ class Client:
             raise explain(error, f"{self.service}:{action}", self.timeout) from error
 
     def items(self, action: str, key: str, **parameters: object) -> Iterator[Any]:
-        """Every page's items. An empty page does not end a listing; only an empty or missing token does."""
+        return (item for reply in self.pages(action, key, **parameters) for item in reply[key])
+
+    def pages(self, action: str, key: str, **parameters: object) -> Iterator[Reply]:
+        """An empty page does not end a listing; only an empty or missing token does."""
         tokens: set[str] = set()
         while True:
             reply = self.call(action, **parameters)
             if key not in reply:
                 raise CallFailed(f"unexpected reply to {action}, with no {key}. Check AWS_ENDPOINT_URL and any proxy")
-            yield from reply[key]
+            yield reply
             token = reply.get("NextToken")
             if not token:
                 return
@@ -86,6 +90,7 @@ class Aws:
             cause = str(error).rstrip(". \n") or "fetching them timed out"
             raise NoCredentials(f"The AWS credentials can't be used: {cause}. Check AWS_PROFILE, or log in.") from error
         self._core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
+        self._core.register(price_pages.EVENT, price_pages.read_quickly)
 
     @property
     def home_region(self) -> str | None:

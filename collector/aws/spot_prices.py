@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from collector.aws import price_pages
 from collector.aws.client import Client, Reply
 from collector.calls import CallFailed
 from collector.plan import Listing
@@ -18,7 +19,6 @@ from storage.products import EC2_NAMES, VPC_SUFFIX, product_name
 _PAGE_SIZE = 1000
 _UNKNOWN_TYPE_CODES = ("InvalidParameterValue", "InvalidInstanceType")
 _BAD_TOKEN_CODES = ("InvalidPaginationToken", "InvalidNextToken")
-_FIELDS = ("AvailabilityZone", "AvailabilityZoneId", "InstanceType", "ProductDescription", "SpotPrice")
 
 
 @dataclass
@@ -50,7 +50,7 @@ class SpotPrices:
         if names != (EVERY_TYPE,):
             parameters["InstanceTypes"] = list(names)
         try:
-            return list(self.ec2.items("DescribeSpotPriceHistory", "SpotPriceHistory", **parameters))
+            return list(self.ec2.pages("DescribeSpotPriceHistory", price_pages.KEY, **parameters))
         except CallFailed as failure:
             if failure.code in _BAD_TOKEN_CODES and may_restart:
                 return self._list(listing, may_restart=False)
@@ -61,14 +61,10 @@ class SpotPrices:
         if len(names) == 1:
             return []
         halves = names[: len(names) // 2], names[len(names) // 2 :]
-        return [item for half in halves for item in self._list(listing._replace(instance_types=half))]
+        return [page for half in halves for page in self._list(listing._replace(instance_types=half))]
 
-    def _records(self, items: list[Reply]) -> pl.DataFrame:
-        raw = pl.DataFrame(
-            [pl.Series(field, [item.get(field) or None for item in items], pl.String) for field in _FIELDS]
-        ).with_columns(
-            time=pl.Series([int(item["Timestamp"].timestamp()) for item in items], dtype=pl.Int64),
-        )
+    def _records(self, pages: list[Reply]) -> pl.DataFrame:
+        raw = price_pages.to_frame(pages)
         ours = [name for name in raw["ProductDescription"].drop_nulls().unique() if product_name(name) == self.product]
         listed_id = pl.col("AvailabilityZone").replace_strict(self.zone_ids, default=None, return_dtype=pl.String)
         records = raw.filter(pl.col("ProductDescription").is_in(ours)).select(
@@ -78,9 +74,9 @@ class SpotPrices:
             region=pl.lit(self.region),
             availability_zone="AvailabilityZone",
             availability_zone_id=pl.coalesce("AvailabilityZoneId", listed_id),
-            time="time",
+            time="Timestamp",
             usd_per_hour=pl.col("SpotPrice").cast(pl.Float64, strict=False),
         )
-        usable = records.filter(IS_PRICE, pl.col("instance_type").is_not_null())
+        usable = records.filter(IS_PRICE).drop_nulls(["instance_type", "time"])
         self.unusable_records += records.height - usable.height
         return usable.cast(RECORDS)

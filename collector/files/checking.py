@@ -70,7 +70,7 @@ class Checker:
         if "provenance" in rows.columns:
             noted = kept & rows["provenance"].is_not_null()
             self._provenance |= zip(pool.filter(noted), rows["provenance"].filter(noted).cast(pl.String), strict=True)
-        records = records.filter(kept).with_columns(pl.col(pl.Float64).round(6))
+        records = records if kept.all() else records.filter(kept)
         counts = np.bincount(records["pool"].to_numpy(), minlength=self._pools.table.height)
         counts[: len(self._counts)] += self._counts
         self._counts = counts

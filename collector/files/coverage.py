@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from collector.files.spool import Spool
-from storage.frames import COVERAGE, LOWEST_PRICE, MARKET, ON_DEMAND, POOL_FIELDS, SILENCE_LIMIT, coverage_account
+from storage.frames import COVERAGE, MARKET, ON_DEMAND, POOL_FIELDS, SILENCE_LIMIT, coverage_account
 from storage.times import DAY, HOUR, Interval
 
 # AWS repeats an unchanged price daily, give or take.
@@ -68,7 +68,7 @@ def on_demand_runs(pools: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.D
     parts = []
     for batch in batches:
         seen = batch.with_columns(market=market_of[batch["pool"].to_numpy()])
-        seen = seen.filter(price.is_not_nan(), price >= LOWEST_PRICE)
+        seen = seen.filter(price > 0)
         whole = seen.group_by("market").agg(price.max(), **span, steady=price.min() == price.max())
         # Few markets change their price, and only those need sorting.
         changing = (

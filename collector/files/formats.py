@@ -11,6 +11,7 @@ from collector.files import columns, delimited, json_records, listed_records, re
 from collector.files.reading import Chunk, Hints, NotPrices, Refused
 from collector.files.unpacking import Content
 from collector.report import Progress
+from storage.ahead import one_ahead
 
 _PARQUET_ROWS = 1_000_000
 
@@ -41,7 +42,8 @@ def _parquet(content: Content, hints: Hints, progress: Progress) -> Iterator[Chu
             words = [name for field, name in fields.items() if field not in ("time", "date", "price", "on-demand")]
             file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=words, pre_buffer=False, buffer_size=2**20)
             done = 0
-            for batch in file.iter_batches(_PARQUET_ROWS, columns=list(set(fields.values()))):
+            batches = file.iter_batches(_PARQUET_ROWS, columns=list(set(fields.values())))
+            for batch in one_ahead(batches):
                 rows = pl.DataFrame({field: _series(batch[name]) for field, name in fields.items()})
                 if nested := [fields[field] for field, kind in rows.schema.items() if kind.is_nested()]:
                     raise Refused(f"its column {nested[0]!r} holds lists or structures. Flatten it first.")

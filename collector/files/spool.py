@@ -1,7 +1,7 @@
 """Checked records, held on disk until the whole file is known to be sound, and given back in time order."""
 
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,14 @@ FIRST_SPOT_PRICE = 1_230_768_000  # 2009, when spot began
 _PERIOD, _PERIODS = 12 * HOUR, 2**16
 # Storing this many keeps the daemon waiting for under a second.
 _BATCH_ROWS = 1_000_000
+_MICROS = 1e6
 _COLUMNS = {"pool": np.uint32, "time": np.uint32, "usd_per_hour": np.float64, "on_demand": np.float64}
 
 
 class _Run(NamedTuple):
     """One chunk, ordered by period."""
 
-    offsets: dict[str, int]
+    columns: dict[str, tuple[int, np.dtype[Any]]]  # where each begins, and how it is written
     periods: NDArray[np.uint16]
     ends: NDArray[np.int64]  # of each period's rows
 
@@ -34,12 +35,13 @@ class Spool:
     def add(self, records: pl.DataFrame) -> None:
         periods = ((records["time"].to_numpy() - FIRST_SPOT_PRICE) // _PERIOD).astype(np.uint16)
         order, sizes = np.argsort(periods, kind="stable"), np.bincount(periods, minlength=_PERIODS)
-        offsets = {}
+        columns = {}
         for name in records.columns:
-            offsets[name] = self._file.seek(0, 2)
-            self._file.write(records[name].to_numpy().astype(_COLUMNS[name], copy=False)[order].data)
+            values = _narrowed(records[name].to_numpy())
+            columns[name] = self._file.seek(0, 2), values.dtype
+            self._file.write(values[order].data)
         self._runs.append(
-            _Run(offsets, np.flatnonzero(sizes).astype(np.uint16), np.append(0, sizes[sizes > 0].cumsum()))
+            _Run(columns, np.flatnonzero(sizes).astype(np.uint16), np.append(0, sizes[sizes > 0].cumsum()))
         )
         self._sizes += sizes
 
@@ -62,9 +64,17 @@ class Spool:
             start, end = run.ends[np.searchsorted(run.periods, [first, last + 1])]
             piece = values[filled : filled + end - start]
             filled += len(piece)
-            if name not in run.offsets:
-                piece[:] = np.nan
+            if name not in run.columns:
+                piece[:] = 0
             elif len(piece):
-                self._file.seek(run.offsets[name] + start * values.itemsize)
-                self._file.readinto(piece.data.cast("B"))  # type: ignore[attr-defined]
-        return values
+                offset, kind = run.columns[name]
+                self._file.seek(offset + start * kind.itemsize)
+                piece[:] = np.frombuffer(self._file.read(len(piece) * kind.itemsize), kind)
+        return values / _MICROS if values.dtype == np.float64 else values
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Prices become millionths of a dollar, with 0 for an unknown one. Nearly all of those fit in 32 bits."""
+    if values.dtype.kind == "f":
+        values = np.rint(np.fmax(values, 0) * _MICROS)
+    return values.astype(np.uint32) if values.max(initial=0) < 2**32 else values

@@ -28,8 +28,8 @@ class Bounds(NamedTuple):
 
 
 def _resting(panel: Panel) -> Floats:
-    since = np.maximum(panel.last_move, panel.known.argmax(axis=1)[:, None])
-    return np.where(np.arange(panel.logs.shape[1]) - since >= _REST_HOURS, panel.logs, np.nan)
+    since = np.maximum(panel.last_move, panel.known.argmax(axis=1).astype(np.int16)[:, None])
+    return np.where(since <= np.arange(panel.logs.shape[1], dtype=np.int16) - _REST_HOURS, panel.logs, np.nan)
 
 
 def _on_demand(panel: Panel) -> Floats:
@@ -38,6 +38,8 @@ def _on_demand(panel: Panel) -> Floats:
 
 def _so_far(reduce: np.ufunc, values: Floats, at: Ints) -> Floats:
     """`reduce` over all columns up to each of `at`, which is sorted."""
+    if len(at) == 1:
+        return np.asarray(reduce.reduce(values[:, : at[0] + 1], axis=1, keepdims=True))
     return np.asarray(reduce.accumulate(reduce.reduceat(values[:, : at[-1] + 1], [0, *at[:-1] + 1], axis=1), axis=1))
 
 

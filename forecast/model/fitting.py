@@ -1,7 +1,10 @@
 """Builds the outlook: fits once per provider and product, then forecasts every pool."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,8 +17,8 @@ from forecast.model.momentum import RISES, SPIKE, Momentum, Prediction
 from forecast.model.panel import Panel
 from forecast.outlook import Outlook, describe
 from forecast.paths import FORECAST_COLUMNS
-from forecast.series import Floats, Ints, Series
-from storage.frames import Snapshot
+from forecast.series import Floats, Ints, Series, of_pools
+from storage.frames import MARKET, Snapshot
 from storage.times import HOUR
 
 _HOURS = 13 * seasons.WEEK
@@ -23,7 +26,9 @@ HISTORY_NEEDED = _HOURS * HOUR
 _TRAINING_HOURS = 60 * seasons.DAY
 # Shares no factor with a day, so examples fall on every hour of it.
 _HOURS_BETWEEN_EXAMPLES = 7
+_EXAMPLES_AT = np.arange(_HOURS, _HOURS - _TRAINING_HOURS, -_HOURS_BETWEEN_EXAMPLES)[::-1]
 _POOLS_AT_ONCE = 1500
+_THREADS = 2
 _USUAL_QUIET = 8 * HOUR
 _SEEDS = range(3)
 # A pool that was flat for weeks can still start a ramp, and a capped one can see its cap raised.
@@ -49,16 +54,22 @@ def build_outlook(snapshot: Snapshot, now: int, fits: Fits | None = None) -> Out
     outlook = describe(snapshot, now)
     if snapshot.as_of is not None:
         outlook = replace(outlook, pools=outlook.pools.with_columns(forecast_from=_up_to(snapshot.as_of)))
-    series = Series(steps(outlook.pools, snapshot.records, snapshot.coverage))
     offered = outlook.pools.filter(~pl.col("withdrawn")).with_columns(
         family=pl.col("instance_type").str.split(".").list.first(),
         zone=pl.coalesce("availability_zone_id", "availability_zone", pl.lit("")),
     )
     forecasts = [offered.select("pool_id").clear().hstack(FORECAST_COLUMNS.to_frame())]
-    for market, pools in offered.partition_by("provider", "product", as_dict=True).items():
-        for batch in (_Batch(series, some) for some in _batches(pools)):
-            fits[market] = fits.get(market) or _fit(batch)
-            forecasts.append(_forecast(fits[market], batch))
+    # NumPy lets go of the interpreter, so a second thread prepares batches while the first trains.
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for market, pools in offered.partition_by("provider", "product", as_dict=True).items():
+            batches = _batches(pools)
+            first = _Batch(snapshot, batches[0])
+            floor_share = fits[market].floor_share if market in fits else floor_shares(first.panel, _EXAMPLES_AT)
+            fitting = None if market in fits else threads.submit(_fit, first, floor_share)
+            prepare = partial(_present_of, snapshot, floor_share[-1:])
+            presents = [first.present(floor_share[-1:]), *threads.map(prepare, batches[1:])]
+            fits[market] = fitting.result() if fitting else fits[market]
+            forecasts += [_forecast(fits[market], present) for present in presents]
     return replace(outlook, pools=outlook.pools.join(pl.concat(forecasts), "pool_id", "left", maintain_order="left"))
 
 
@@ -79,22 +90,49 @@ def _batches(pools: pl.DataFrame) -> list[pl.DataFrame]:
     return pools.sort("batch", maintain_order=True).partition_by("batch")
 
 
+class _Present(NamedTuple):
+    """All that a forecast needs of a batch, which is a small part of its history."""
+
+    pools: pl.DataFrame
+    now: Examples
+    last_day: Floats
+    facts: dict[str, Any]  # some of FORECAST_COLUMNS
+
+
 class _Batch:
-    def __init__(self, series: Series, pools: pl.DataFrame) -> None:
+    def __init__(self, snapshot: Snapshot, pools: pl.DataFrame) -> None:
+        coverage = snapshot.coverage.join(pools, MARKET, "semi")
+        series = Series(steps(pools, of_pools(snapshot.records, pools), coverage))
         self.panel = self.adjusted = Panel(pools, series.hourly_logs(pools, _HOURS))
-        self.profiles = seasons.forecast_profiles(self.panel.logs, self.panel.last_hour)
-        if self.profiles.any():
-            hours = self.panel.hours(np.arange(_HOURS + 1)) % seasons.WEEK
-            self.adjusted = Panel(pools, self.panel.logs - np.take_along_axis(self.profiles, hours, axis=1))
+        self.profiles = seasons.forecast_profiles(self.panel)
+        if (rows := self.profiles.any(axis=1)).any():
+            hours, logs = (
+                (self.panel.last_hour[rows, None] + np.arange(-_HOURS, 1)) % seasons.WEEK,
+                self.panel.logs.copy(),
+            )
+            logs[rows] -= np.take_along_axis(self.profiles[rows], hours, axis=1)
+            self.adjusted = Panel(pools, logs)
 
     def examples(self, at: Ints, floor_share: Floats) -> Examples:
         return build_examples(self.panel, self.adjusted, at, learn_bounds(self.panel, at, floor_share))
 
+    def present(self, floor_share: Floats) -> _Present:
+        panel, adjusted = self.panel, self.adjusted.filled
+        facts = {
+            "season": [profile if any(profile) else None for profile in self.profiles.tolist()],
+            "change_in_a_day": np.expm1(panel.logs[:, -1] - panel.logs[:, -1 - seasons.DAY]),
+            "range_in_a_week": seasons.swing(panel.filled[:, -1 - seasons.WEEK :]),
+        }
+        now = self.examples(np.array([_HOURS]), floor_share)
+        return _Present(panel.pools, now, adjusted[:, -1] - adjusted[:, -1 - seasons.DAY], facts)
 
-def _fit(batch: _Batch) -> _Fit:
-    at = np.arange(_HOURS, _HOURS - _TRAINING_HOURS, -_HOURS_BETWEEN_EXAMPLES)[::-1]
-    floor_share = floor_shares(batch.panel, at)
-    examples = batch.examples(at, floor_share)
+
+def _present_of(snapshot: Snapshot, floor_share: Floats, pools: pl.DataFrame) -> _Present:
+    return _Batch(snapshot, pools).present(floor_share)
+
+
+def _fit(batch: _Batch, floor_share: Floats) -> _Fit:
+    examples = batch.examples(_EXAMPLES_AT, floor_share)
     examples = examples[examples.hours_ago <= _TRAINING_HOURS]
     usual = fallback.usual_outcome(examples)
     examples = examples[examples.usable]
@@ -103,34 +141,33 @@ def _fit(batch: _Batch) -> _Fit:
     return _Fit(momentum.fit(examples, _SEEDS) if verdict else None, verdict, usual, doubt, floor_share[-1:])
 
 
-def _forecast(fit: _Fit, batch: _Batch) -> pl.DataFrame:
-    panel = batch.panel
-    now = batch.examples(np.array([_HOURS]), fit.floor_share)
+def _forecast(fit: _Fit, present: _Present) -> pl.DataFrame:
+    pools, now, last_day, facts = present
     changes, chances = (np.repeat(values, len(now), axis=0) for values in fit.usual)
     thin = ~now.usable | (now.moving & (fit.model is None))
     if fit.model and fit.verdict:
         changes[now.usable], chances[now.usable] = fit.verdict.apply(fit.model.predict(now[now.usable]))
-    last_day = batch.adjusted.filled[:, -1] - batch.adjusted.filled[:, -1 - seasons.DAY]
     prediction = Prediction(fallback.extend(changes), chances)
     changes, chances = fallback.allow_for_ramps(prediction, last_day, np.where(thin, 1, fit.doubt))
 
     changes = np.clip(changes, -now.room_down[:, None, None], now.room_up[:, None, None])
     low, median, high = np.pad(changes, ((0, 0), (1, 0), (0, 0))).transpose(2, 0, 1)
     low[:, 0], high[:, 0] = (np.where(np.isnan(high[:, 1]), np.nan, 0),) * 2
-    price = panel.pools["usd_per_hour"].to_numpy()
-    columns = {
-        "low": np.minimum(low, median),
-        "median": median,
-        "high": np.maximum(high, median),
-        "season": [profile.tolist() if profile.any() else None for profile in batch.profiles],
-        "floor": price * np.exp(-now.room_down),
-        "cap": price * np.exp(now.room_up),
-        "change_in_a_day": np.expm1(panel.logs[:, -1] - panel.logs[:, -1 - seasons.DAY]),
-        "range_in_a_week": seasons.swing(panel.filled[:, -1 - seasons.WEEK :]),
-        "thin": thin,
-    } | dict(_spikes(chances, now.room_up))
+    price = pools["usd_per_hour"].to_numpy()
+    columns = (
+        {
+            "low": np.minimum(low, median),
+            "median": median,
+            "high": np.maximum(high, median),
+            "floor": price * np.exp(-now.room_down),
+            "cap": price * np.exp(now.room_up),
+            "thin": thin,
+        }
+        | facts
+        | dict(_spikes(chances, now.room_up))
+    )
     forecasts = pl.DataFrame({name: columns[name] for name in FORECAST_COLUMNS}, FORECAST_COLUMNS)
-    return panel.pools.select("pool_id").hstack(forecasts.with_columns(pl.col(pl.Float64).fill_nan(None)))
+    return pools.select("pool_id").hstack(forecasts.with_columns(pl.col(pl.Float64).fill_nan(None)))
 
 
 def _spikes(chances: Floats, room_up: Floats) -> Iterator[tuple[str, Floats]]:

@@ -30,20 +30,25 @@ class _Past:
         self.panel, self.at = panel, at
         self.now = panel.filled[:, at]
         # The columns of the last 13 changes, latest first.
-        self.changed = [panel.last_move[:, at]]
+        self.changed = [panel.last_move[:, at].astype(np.int64)]
         for _ in range(12):
-            self.changed.append(self._take(panel.last_move, np.maximum(self.changed[-1] - 1, 0)))
+            self.changed.append(self._take(panel.last_move, np.maximum(self.changed[-1] - 1, 0)).astype(np.int64))
         self.age = at - self.changed[0]
 
     @staticmethod
     def _take(values: NDArray[Any], columns: Ints) -> NDArray[Any]:
         return np.take_along_axis(values, columns, axis=1)
 
-    def growth(self, running: NDArray[np.number], hours: int) -> Floats:
-        return np.asarray(running[:, self.at] - running[:, np.maximum(self.at - hours, 0)], float)
+    def since(self, hours: int) -> slice:
+        return slice(max(0, int(self.at[0]) - hours), None)
+
+    def total(self, values: NDArray[Any], *spans: int) -> list[Floats]:
+        """The sums over the last few hours, for each span. `values` are the last columns, as many as that needs."""
+        running, at = np.cumsum(values, axis=1), self.at - (self.panel.logs.shape[1] - values.shape[1])
+        return [np.asarray(running[:, at] - running[:, np.maximum(at - hours, 0)], float) for hours in spans]
 
     def change(self, hours: int) -> Floats:
-        return self.growth(self.panel.filled, hours)
+        return self.now - self.panel.filled[:, np.maximum(self.at - hours, 0)]
 
     def step(self, back: int) -> Floats:
         """One of the last changes, unless it is long past."""
@@ -59,6 +64,8 @@ class _Past:
     def extreme(self, pick: np.ufunc, values: Floats, hours: int) -> Floats:
         window = maximum_filter1d if pick is np.maximum else minimum_filter1d
         first = max(0, int(self.at[0]) - hours)
+        if len(self.at) == 1:
+            return np.asarray(pick.reduce(values[:, first : self.at[0] + 1], axis=1, keepdims=True))
         return np.asarray(window(values[:, first:], hours + 1, origin=hours // 2, mode="nearest")[:, self.at - first])
 
 
@@ -73,25 +80,30 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
     past = _Past(panel, at)
     logs, moves, now, present = panel.filled, panel.moves, past.now, panel.known[:, at]
 
-    distance = np.cumsum(np.abs(moves), axis=1)
-    travel = {hours: past.growth(distance, hours) * DAY / hours for hours in (DAY, 3 * DAY, WEEK, 2 * WEEK, 4 * WEEK)}
+    spans = (DAY, 3 * DAY, WEEK, 2 * WEEK, 4 * WEEK)
+    distances = past.total(np.abs(moves[:, past.since(4 * WEEK)]), *spans)
+    travel = {hours: distance * DAY / hours for hours, distance in zip(spans, distances, strict=True)}
     pace = (travel[DAY] + travel[WEEK]) / 2 + _LEAST_PACE
     # How much each step differs from the one before. A ramp that AWS is driving is smooth, and goes on.
-    previous_step = np.pad(np.take_along_axis(moves, panel.last_move, axis=1), ((0, 0), (1, 0)))[:, :-1]
-    wobble = np.cumsum(np.where(moves != 0, np.abs(moves - previous_step), 0), axis=1)
-    roughness = [past.growth(wobble, hours) * DAY / hours for hours in (36, WEEK)]
+    week = past.since(WEEK + 1)
+    previous_step = np.pad(np.take_along_axis(moves, panel.last_move[:, week], axis=1), ((0, 0), (1, 0)))[:, :-1]
+    wobble = past.total(np.where(moves[:, week] != 0, np.abs(moves[:, week] - previous_step), 0), 36, WEEK)
+    roughness = [wobble[0] * DAY / 36, wobble[1] * DAY / WEEK]
 
     change = {hours: past.change(hours) for hours in (12, DAY, 2 * DAY, 3 * DAY, 4 * DAY, WEEK, 2 * WEEK)}
     steps = [past.step(back) for back in range(4)]
     slope = past.slope(2)
-    total = np.cumsum(logs, axis=1)
-    above_mean = [now - past.growth(total, hours) / np.minimum(at, hours) for hours in (WEEK, 4 * WEEK)]
+    totals = past.total(logs[:, past.since(4 * WEEK)], WEEK, 4 * WEEK)
+    above_mean = [now - total / np.minimum(at, hours) for total, hours in zip(totals, (WEEK, 4 * WEEK), strict=True)]
     to_extremes = [
         now - past.extreme(pick, logs, hours) for pick in (np.minimum, np.maximum) for hours in (WEEK, 4 * WEEK)
     ]
     room = [np.minimum(prices - bounds.floor, _FAR), np.minimum(bounds.cap - prices, _FAR), prices - bounds.lowest]
 
-    fastest_rise = past.extreme(np.maximum, np.pad(logs[:, DAY:] - logs[:, :-DAY], ((0, 0), (DAY, 0))), 8 * WEEK)
+    rises = np.zeros(logs.shape)
+    lately = past.since(8 * WEEK + DAY).start
+    np.subtract(logs[:, lately + DAY :], logs[:, lately:-DAY], out=rises[:, lately + DAY :])
+    fastest_rise = past.extreme(np.maximum, rises, 8 * WEEK)
 
     # Sizes of one family share hardware within a zone, and zones share demand.
     zones, sizes = panel.groups("instance_type", "region"), panel.groups("family", "region", "zone")
@@ -120,10 +132,10 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
         *(np.sqrt(np.abs(values)) for values in room),
         np.log1p(past.age),
         *(np.log1p(np.minimum(past.changed[n] - past.changed[n + 1], 4 * DAY)) for n in (0, 1)),
-        past.growth(np.cumsum(moves != 0, axis=1), 3 * DAY),
+        *past.total(moves[:, week] != 0, 3 * DAY),
         np.sin(time_of_day),
         np.cos(time_of_day),
     ]
-    usable = present & (past.growth(np.cumsum(panel.known, axis=1), 2 * WEEK) >= WEEK)
-    values = np.nan_to_num(np.stack(columns, axis=-1, dtype=np.float32))
+    usable = present & (past.total(panel.known[:, past.since(2 * WEEK)], 2 * WEEK)[0] >= WEEK)
+    values = np.nan_to_num(np.stack(columns, dtype=np.float32), copy=False).transpose(1, 2, 0).copy()
     return Inputs(values, pace, past.age < 2 * DAY, usable)

@@ -52,7 +52,9 @@ class Momentum:
 
 
 def _standardise(inputs: Matrix, centre: Matrix, spread: Matrix) -> Matrix:
-    return np.asarray(np.clip((inputs - centre) / spread, -5, 5))
+    scaled = inputs - centre
+    scaled /= spread
+    return np.asarray(np.clip(scaled, -5, 5, out=scaled))
 
 
 def rise_rates(peaks: Floats) -> Floats:
@@ -98,12 +100,17 @@ def fit(examples: Examples, seeds: Sequence[int]) -> Momentum:
         np.where(target >= highest - 1e-3, highest, np.inf),
     )
 
+    # One table, and one flat row of quantiles, because NumPy is slow with many small axes.
+    per_horizon = np.concatenate([target, weight, lowest, highest], axis=1, dtype=np.float32)[..., 0]
+    levels, rise_counts = np.tile(QUANTILES, len(AHEAD)), rise_weight.astype(np.float32)[:, None]
+
     def gradient(outputs: Matrix, rows: Ints) -> Matrix:
-        quantiles = outputs[:, :_OUTPUTS].reshape(len(rows), len(AHEAD), -1)
-        counts = weight[rows] * ((quantiles >= lowest[rows]) & (quantiles <= highest[rows]))
-        pinball = ((quantiles > target[rows]) - QUANTILES) * counts
-        log_loss = (expit(outputs[:, _OUTPUTS:]) - rose[rows]) * rise_weight[rows, None]
-        return np.concatenate([pinball.reshape(len(rows), -1), log_loss], axis=1, dtype=np.float32)
+        facts = per_horizon.take(rows, axis=0).repeat(len(QUANTILES), axis=1).reshape(len(rows), 4, _OUTPUTS)
+        aim, counts, least, most = np.ascontiguousarray(facts.transpose(1, 0, 2))
+        quantiles, slopes = outputs[:, :_OUTPUTS].copy(), np.empty_like(outputs)
+        slopes[:, :_OUTPUTS] = ((quantiles > aim) - levels) * counts * ((quantiles >= least) & (quantiles <= most))
+        slopes[:, _OUTPUTS:] = (expit(outputs[:, _OUTPUTS:]) - rose.take(rows, axis=0)) * rise_counts.take(rows, axis=0)
+        return slopes
 
     usual = [
         np.quantile(target[moving & known[:, n], n], QUANTILES) if learnt[n] else 0 * QUANTILES

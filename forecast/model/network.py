@@ -31,7 +31,9 @@ class Network:
         """The inputs, each hidden layer, and the outputs."""
         layers = [inputs]
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
-            layers.append(np.maximum(layers[-1] @ weights + biases, 0))
+            sums = layers[-1] @ weights
+            sums += biases
+            layers.append(np.maximum(sums, 0, out=sums))
         return [*layers, layers[-1] @ self.weights[-1] + self.biases[-1]]
 
     def __call__(self, inputs: Matrix) -> Matrix:
@@ -43,7 +45,7 @@ class Network:
         of_biases: list[Matrix] = []
         for n in reversed(range(len(self.weights))):
             of_weights.insert(0, layers[n].T @ slope)
-            of_biases.insert(0, slope.sum(axis=0))
+            of_biases.insert(0, np.ones(len(slope), np.float32) @ slope)
             if n:
                 slope = (slope @ self.weights[n].T) * (layers[n] > 0)
         return of_weights + of_biases
@@ -57,21 +59,22 @@ def train(
     sizes = [inputs.shape[1], *_HIDDEN, len(start)]
     weights = [(random.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32) for shape in pairwise(sizes)]
     weights[-1] *= 0.1
-    network = Network(weights, [*(np.zeros(size, np.float32) for size in _HIDDEN), start.astype(np.float32)])
-    parameters = network.weights + network.biases
-    means, squares = ([np.zeros_like(values) for values in parameters] for _ in range(2))
+    parts = [*weights, *(np.zeros(size, np.float32) for size in _HIDDEN), start.astype(np.float32)]
+    # The weights and biases are views of one array, so that each step updates them all at once.
+    values, ends = np.concatenate(parts, axis=None), np.cumsum([part.size for part in parts])
+    views = [view.reshape(part.shape) for view, part in zip(np.split(values, ends[:-1]), parts, strict=True)]
+    network, all_weights = Network(views[: len(weights)], views[len(weights) :]), values[: ends[len(weights) - 1]]
+    mean, square = np.zeros((2, len(values)), np.float32)
     # Drawing fresh noise for each batch would take as long as the rest of a step.
     blur = noise * random.standard_normal((16 * _BATCH, inputs.shape[1]), np.float32)
 
     for step, rows in enumerate(random.choice(len(inputs), (steps, _BATCH), p=chances / chances.sum()), 1):
         first = random.integers(len(blur) - _BATCH)
-        layers = network.layers(inputs[rows] + blur[first : first + _BATCH])
-        slopes = network.gradients(layers, gradient(layers[-1], rows) / np.float32(_BATCH))
+        layers = network.layers(inputs.take(rows, axis=0) + blur[first : first + _BATCH])
+        slope = np.concatenate(network.gradients(layers, gradient(layers[-1], rows) / np.float32(_BATCH)), axis=None)
         rate = _RATE * min(step / _WARM_UP_STEPS, 1) * (1.01 - step / steps)
-        for values, slope, mean, square in zip(parameters, slopes, means, squares, strict=True):
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope * slope - square)
-            values -= rate / (1 - 0.9**step) * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
-        for values in weights:
-            values *= 1 - rate * _DECAY
+        mean += 0.1 * (slope - mean)
+        square += 0.01 * (slope * slope - square)
+        values -= rate / (1 - 0.9**step) * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
+        all_weights *= 1 - rate * _DECAY
     return network

@@ -1,7 +1,6 @@
 """Pools' hourly log prices side by side, and what can be looked up in them without seeing later columns."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -10,35 +9,25 @@ from forecast.series import Flags, Floats, Ints
 from storage.times import HOUR
 
 
-@dataclass(frozen=True)
 class Panel:
-    pools: pl.DataFrame
-    logs: Floats  # a row per pool, whose last column is its `forecast_from`; NaN where unknown
-
-    @cached_property
-    def known(self) -> Flags:
-        return np.asarray(np.isfinite(self.logs))
-
-    @cached_property
-    def filled(self) -> Floats:
-        """Gaps hold the price before them, and the time before a pool's first price holds that one."""
-        if self.known.all():
-            return self.logs
-        source = np.maximum(latest(self.known), self.known.argmax(axis=1)[:, None])
-        return np.take_along_axis(self.logs, source, axis=1)
-
-    @cached_property
-    def moves(self) -> Floats:
-        return np.diff(self.filled, axis=1, prepend=self.filled[:, :1])
-
-    @cached_property
-    def last_move(self) -> Ints:
-        return latest(self.moves != 0)
-
-    @cached_property
-    def last_hour(self) -> Ints:
-        """Each row's last column, in hours since 1970."""
-        return np.asarray(self.pools["forecast_from"].to_numpy() // HOUR)
+    def __init__(self, pools: pl.DataFrame, logs: Floats) -> None:
+        self.pools = pools
+        # A row per pool, whose last column is its `forecast_from`; NaN where unknown.
+        self.logs = logs
+        self.known: Flags = np.isfinite(logs)
+        # Gaps hold the price before them, and the time before a pool's first price holds that one.
+        self.filled = logs
+        if (gappy := ~self.known.all(axis=1)).any():
+            known = self.known[gappy]
+            self.filled = logs.copy()
+            source = np.maximum(latest(known), known.argmax(axis=1).astype(np.int16)[:, None])
+            self.filled[gappy] = np.take_along_axis(logs[gappy], source, axis=1)
+        self.moves = np.empty(logs.shape)
+        self.moves[:, 0] = 0
+        np.subtract(self.filled[:, 1:], self.filled[:, :-1], out=self.moves[:, 1:])
+        self.last_move = latest(self.moves != 0)
+        # Each row's last column, in hours since 1970.
+        self.last_hour: Ints = pools["forecast_from"].to_numpy() // HOUR
 
     def hours(self, at: Ints) -> Ints:
         """Those columns, in hours since 1970."""
@@ -51,7 +40,8 @@ class Panel:
 
 def latest(flags: Flags) -> Ints:
     """For each cell, the last column up to it that is flagged, or 0."""
-    return np.maximum.accumulate(np.where(flags, np.arange(flags.shape[1]), 0), axis=1)
+    columns = np.maximum.accumulate(flags * np.arange(flags.shape[1], dtype=np.int16), axis=1)
+    return cast(Ints, columns)  # narrow for speed
 
 
 def over_group(reduce: np.ufunc, values: Floats, groups: Ints) -> Floats:

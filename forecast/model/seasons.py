@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from forecast.model.panel import Panel
 from forecast.series import Flags, Floats, Ints
 
 DAY, WEEK = 24, 168
 # A smaller swing is not worth planning around, however regular it is.
 LEAST_SWING = 0.01
 FEWEST_WEEKS = 3
+_ROUGH_STEP = 6
 
 
 class _Cycle(NamedTuple):
@@ -49,9 +51,14 @@ def _moving_average(values: Floats, hours: int) -> Floats:
     known = np.isfinite(values)
 
     def mean(series: Floats) -> Floats:
-        halves = (uniform_filter1d(series, hours, mode="constant", origin=shift) for shift in (0, -1))
-        return np.asarray(sum(halves) / 2)
+        early = uniform_filter1d(series, hours, mode="constant")
+        # The window an hour later, of which the last is never full.
+        return np.asarray((early + np.roll(early, -1, axis=1)) / 2)
 
+    if known.all():
+        averages = mean(values)
+        averages[:, : hours // 2] = averages[:, -hours // 2 :] = np.nan
+        return averages
     share = mean(known.astype(float))
     return np.where(share > 0.999, mean(np.where(known, values, 0)) / np.maximum(share, 0.5), np.nan)
 
@@ -155,10 +162,33 @@ def _tamed(residual: Floats, period: int) -> Floats:
     return np.clip(periods, centre - reach, centre + reach).reshape(len(residual), -1)
 
 
-def forecast_profiles(logs: Floats, last_hour: Ints) -> Floats:
+def _may_have_a_cycle(filled: Floats) -> Flags:
+    """A rough and lenient form of the tests above, which spares nearly all pools the exact ones."""
+    count = (filled.shape[1] - 1) // WEEK
+    span = filled[:, -count * WEEK - 1 :]
+    by_hour = span[:, 1:].reshape(len(span), -1, DAY).mean(axis=1)
+    by_hour -= (span[:, -1:] - span[:, :1]) * np.arange(DAY) / (count * WEEK)
+    # A cycle that began three weeks ago shows in the mean of all weeks at under a quarter of its size.
+    daily = swing(by_hour) >= LEAST_SWING / 4
+
+    by_day = uniform_filter1d(span[:, 1::_ROUGH_STEP], DAY // _ROUGH_STEP, mode="nearest")
+    weeks = (by_day - uniform_filter1d(by_day, WEEK // _ROUGH_STEP, mode="nearest")).reshape(len(span), count, -1)
+    real, foreseen = weeks[:, 1:], weeks.cumsum(axis=1)[:, :-1]
+    energy = np.einsum("pwh,pwh->pw", real, real) * np.einsum("pwh,pwh->pw", foreseen, foreseen)
+    tested = np.maximum((energy > 1e-20).sum(axis=1), 1)
+    correlation = np.einsum("pwh,pwh->pw", real, foreseen) / np.sqrt(energy + 1e-20)
+    mean = correlation.sum(axis=1) / tested
+    spread = np.sqrt(np.maximum((correlation**2).sum(axis=1) / tested - mean**2, 0) / tested)
+    return np.asarray(daily | (mean > _WEEKLY.least_t / 3 * spread))
+
+
+def forecast_profiles(panel: Panel) -> Floats:
     """Each pool's reliable cycles together. Forecasts are medians, so rare peaks are cut down to usual ones first."""
-    within_day, within_week = residuals(logs)
-    daily, weekly = fit_seasons(
-        _tamed(within_day, DAY), _tamed(within_week, WEEK), np.diff(logs, prepend=np.nan), last_hour
-    )
-    return np.asarray(daily.profile * daily.strength[:, None] + weekly.profile * weekly.strength[:, None])
+    profiles, rows = np.zeros((len(panel.logs), WEEK)), _may_have_a_cycle(panel.filled)
+    if rows.any():
+        logs = panel.logs[rows]
+        within_day, within_week = residuals(logs)
+        moves = np.diff(logs, prepend=np.nan)
+        seasons = fit_seasons(_tamed(within_day, DAY), _tamed(within_week, WEEK), moves, panel.last_hour[rows])
+        profiles[rows] = sum(season.profile * season.strength[:, None] for season in seasons)
+    return profiles

@@ -18,6 +18,14 @@ _LOCAL_ONLY = ("as_of", "plot", "demo", "db")
 _NOT_SENT = (*_LOCAL_ONLY, "config", "debug", "offline", "server", "tz", "format")
 
 
+def _applies(key: str, flags: Mapping[str, Any]) -> bool:
+    """A configured value that this question has no use for would be refused as an option."""
+    if key == "within":
+        return not (flags["deadline"] or flags["running_in"])
+    needs = {"move_time": "running_in", "transfer_rate": "data"}
+    return key not in needs or flags[needs[key]] is not None
+
+
 def _parameters(settings: Settings, flags: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
     yield from (("format", settings["format"]), ("tz", getattr(settings.zone, "key", None) or "UTC"))
     for key, value in flags.items():
@@ -27,8 +35,7 @@ def _parameters(settings: Settings, flags: Mapping[str, Any]) -> Iterator[tuple[
             yield from ((name, word) for word in given)
             yield from ((printout.FILE_LIMIT_PREFIX + key, word) for word in in_file)
         elif key not in _NOT_SENT:
-            # A configured `within` gives way to a deadline, as it does locally.
-            if key in SETTINGS and not (key == "within" and (flags["deadline"] or flags["running_in"])):
+            if key in SETTINGS and _applies(key, flags):
                 value = settings.as_written(key)
             elif key in ("slack", "horizon") and value is not None:
                 value = f"{value}s"

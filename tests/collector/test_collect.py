@@ -3,6 +3,7 @@ import signal
 import polars as pl
 import pytest
 
+from collector.aws import price_pages
 from storage import times
 from storage.times import DAY, HOUR
 from tests.fake_aws.market import Market
@@ -271,3 +272,23 @@ def test_regions_with_nothing_to_ask_neither_soften_nor_erase_a_failure(aws, his
     assert "no spot prices" not in forecast("collect", "p4d", status=1).err
     forecast("collect", "p4dd", status=2)
     assert sum(bool(row["error"]) for row in forecast("status", json=True).rows) == 3
+
+
+@pytest.mark.parametrize("way", ["quick", "no such event", "an unknown form of time"])
+def test_the_quick_parser_and_botocores_agree(way, aws, history, forecast, store, monkeypatch):
+    aws(history).page_size = 100
+    if way == "no such event":
+        monkeypatch.setattr(price_pages, "EVENT", "renamed")
+    if way == "an unknown form of time":
+        monkeypatch.setattr("tests.fake_aws.replies.TIME", "%a, %d %b %Y %H:%M:%S GMT")
+    parsed_by_botocore, to_frame = [], price_pages.to_frame
+
+    def spy(replies):
+        parsed_by_botocore.extend(item for reply in replies for item in reply[price_pages.KEY])
+        return to_frame(replies)
+
+    monkeypatch.setattr(price_pages, "to_frame", spy)
+    forecast("collect")
+
+    assert stored(store) == expected(history)
+    assert bool(parsed_by_botocore) == (way != "quick")

@@ -1,13 +1,22 @@
 """The bodies of the fake's replies, in the shapes that botocore's service models give."""
 
 import json
-from datetime import UTC, datetime
 from xml.sax.saxutils import escape
+
+import polars as pl
 
 from tests.fake_aws.market import GPUS
 
+TIME = "%Y-%m-%dT%H:%M:%S.000Z"
+
+
+class Markup(str):
+    pass
+
 
 def xml(value):
+    if isinstance(value, Markup):
+        return value
     if isinstance(value, dict):
         return "".join(f"<{tag}>{xml(inner)}</{tag}>" for tag, inner in value.items() if inner is not None)
     if isinstance(value, list):
@@ -23,16 +32,24 @@ def ec2_error(code, message):
     return xml({"Response": {"Errors": {"Error": {"Code": code, "Message": message}}, "RequestID": "fake"}})
 
 
-def spot_price(row, with_zone_id):
-    price = row["SpotPrice"]
-    return {
-        "instanceType": row["InstanceType"],
-        "productDescription": row["ProductDescription"],
-        "spotPrice": price if isinstance(price, str) else f"{price:.6f}",
-        "timestamp": datetime.fromtimestamp(row["at"], UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z"),
-        "availabilityZone": row["AvailabilityZone"],
-        "availabilityZoneId": row["AvailabilityZoneId"] if with_zone_id else None,
-    }
+def spot_prices(rows, with_zone_id):
+    """Written by Polars, so that the fake is not what a benchmark measures."""
+    price = rows["SpotPrice"]
+    cells = {
+        "instanceType": pl.col("InstanceType"),
+        "productDescription": pl.col("ProductDescription"),
+        "spotPrice": pl.lit(
+            price if price.dtype == pl.String else pl.Series([f"{usd:.6f}" for usd in price], dtype=pl.String)
+        ),
+        "timestamp": pl.from_epoch("at").dt.strftime(TIME),
+        "availabilityZone": pl.col("AvailabilityZone"),
+    } | ({"availabilityZoneId": pl.col("AvailabilityZoneId")} if with_zone_id else {})
+    tags = (
+        f"<{tag}>" + cell.str.replace_many(["&", "<"], ["&amp;", "&lt;"]) + f"</{tag}>" for tag, cell in cells.items()
+    )
+    return Markup(
+        "".join(rows.select(pl.concat_str(pl.lit("<item>"), *tags, pl.lit("</item>"), ignore_nulls=True)).to_series())
+    )
 
 
 def zone(region, name, zone_id):

@@ -144,7 +144,7 @@ class FakeAws:
         size = min(self.page_size, int(call.parameters.get("MaxResults", 1000)))
         products = call.listed("ProductDescription")
         rows, token = self._page(call, lambda: self.market.listing(call.region, types, products, start, end), size)
-        items = [replies.spot_price(row, self.sends_zone_ids) for row in rows.iter_rows(named=True)]
+        items = replies.spot_prices(rows, self.sends_zone_ids)
         return {"spotPriceHistorySet": items, "nextToken": token}
 
     def GetSpotPlacementScores(self, call):

@@ -28,20 +28,21 @@ def test_a_move_pays_for_its_restart_and_its_data():
 @pytest.mark.parametrize(
     ("other", "details", "hindrance"),
     [
-        ({0: 9.88}, {}, "small"),
-        ({0: 9}, {"move": 11 * HOUR}, "small"),
-        ({0: 9}, {"data": 10_000}, "small"),
+        ({0: 9.88}, {}, "saves_little"),
+        ({0: 9}, {"move": 11 * HOUR}, "saves_little"),
+        ({0: 9}, {"data": 10_000}, "saves_little"),
         ({0: 9.7}, {"spread": 0.2}, "unlikely"),
         ({0: 9.5}, {"spread": float("nan")}, "unlikely"),
-        ({0: 5}, {"deadline": T0 + 100 * HOUR}, "late"),
-        ({0: 5}, {"quota_vcpus": pl.Series([None, 96])}, "quota"),
-        ({0: 11, 24: 10, 48: 5}, {}, "early"),
+        ({0: 9.5}, {"thin": True}, "unlikely"),
+        ({0: 5}, {"deadline": T0 + 100 * HOUR}, "too_late"),
+        ({0: 5}, {"quota_vcpus": pl.Series([None, 96])}, "over_quota"),
+        ({0: 11, 24: 10, 48: 5}, {}, "too_early"),
     ],
 )
 def test_reasons_to_stay(other, details, hindrance):
-    assert advice({0: 10}, other, **details).select("advice", "hindrance").rows() == [
+    assert advice({0: 10}, other, **details).select("advice", "stay_reason").rows() == [
         ("stay", None),
-        ("move", hindrance),
+        ("stay", hindrance),
     ]
 
 
@@ -81,3 +82,16 @@ def test_the_backtest_by_hand(load, forecast):
     assert found["cost_vs_staying"] == pytest.approx((480 + 125, 720))
     assert found["cost_vs_always_moving"][1] == pytest.approx(240 + 24 * 9.99 + 125)
     assert found["moves_per_job"] == (1, 1)
+
+
+def test_on_demand_is_a_move_like_any_other():
+    def first(on_demand, other):
+        return advice({0: 10}, {0: other}, cheapest_on_demand=on_demand).select("advice", "cost_usd").row(0)
+
+    assert first(10.0, 11) == ("stay", 2000)
+    assert first(9.0, 8.8) == ("on_demand", pytest.approx(9 * 201))
+    assert first(9.0, 8) == ("move", pytest.approx(8 * 201))
+
+
+def test_a_quota_does_not_block_a_move_within_the_region():
+    assert advice({0: 10}, {0: 5}, quota_vcpus=96, region=pl.lit("r0"))["advice"][0] == "move"

@@ -159,3 +159,23 @@ def test_wrong_plans(text, complaint, plan):
 
 def test_without_prices_it_says_how_to_get_some(plan):
     assert "--demo" in plan(phase(hours=1), status=3).err
+
+
+def test_rates_by_type_are_checked_and_a_long_job_renews_its_term(plan):
+    rates = {"on_demand_usd_per_hour": 20, "spot_usd_per_hour": 19.5}
+    phases = phase(type="g5.xlarge", hours=8760, **rates) + phase(type="g5.48xlarge", hours=8760, **rates)
+    term = "[[commitment]]\nname = 'term'\nyears = 1\nusd_per_hour = "
+
+    assert "'g5' is not the type of one phase" in plan(phases + term + "{g5 = 0.7}", status=2).err
+    assert totals(plan(phases + term + "{g5.xlarge = 1, g5.48xlarge = 10}"), "commitment_usd")["term"] == 11 * 2 * 8760
+    assert "spot_saves_little" in plan(phases).codes
+
+
+def test_a_phase_without_a_spot_price_runs_on_demand(plan):
+    text = phase(hours=10, spot_usd_per_hour=3, on_demand_usd_per_hour=30) + phase(
+        type="m5.large", hours=1, on_demand_usd_per_hour=1
+    )
+
+    assert totals(plan(text + "[rates]\ninterruption_overhead = 0.1", "--offline")) == pytest.approx(
+        {"spot": 34, "on-demand": 301}
+    )

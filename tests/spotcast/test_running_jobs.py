@@ -64,6 +64,7 @@ def test_stay_or_move(market, forecast):
     assert "that saves $37.50" in forecast(*running).text
     assert "Stay in us-east-1a" in forecast(*running, "--data", "2TB").text
     assert places(forecast(*running, "--exclude-region", "us-east-1", json=True))[1] == ("us-east-1", "stay")
+    assert places(forecast(*running, "--region", "ca-central-1", json=True)) == [("us-east-1", "stay")]
     assert "Did you mean us-east-1a" in forecast("best-window", "p4d", "--running-in", "us-east-1x", status=3).err
 
 

@@ -1,0 +1,28 @@
+"""python -m benchmarks [NAME...]: about ten minutes, and 2 GB of temporary files. Run nothing else meanwhile."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.answering import growing, querying, refitting
+from benchmarks.intake import collecting, importing, small_collections
+from benchmarks.measuring import isolate
+from benchmarks.scraping import scraping
+from benchmarks.stores import Stores
+from storage import times
+
+BENCHMARKS = {
+    each.__name__: each for each in (collecting, importing, small_collections, refitting, querying, scraping, growing)
+}
+
+if not set(sys.argv[1:]) <= BENCHMARKS.keys():
+    sys.exit(f"Choose from {', '.join(BENCHMARKS)}.")
+print(f"Simulated prices. {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.\n")
+print("| Work | spotcast | Baseline | Result (target) | |\n|---|---|---|---|---|")
+with tempfile.TemporaryDirectory() as folder:
+    isolate(Path(folder))
+    stores = Stores(Path(folder), times.now())
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name](stores)

@@ -1,0 +1,80 @@
+"""Refitting and answering, and how they grow."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+
+from benchmarks import market
+from benchmarks.measuring import BASELINES, FORECAST, in_turns, report
+from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores, refit
+
+_SAMPLED_POOLS = 200
+_THREE_YEARS = 3 * 365
+# What two runs of one thing can differ by on a shared machine.
+_NOISE = 1.25
+
+
+def refitting(stores: Stores) -> None:
+    sample = pl.concat(market.records(_SAMPLED_POOLS, 60, stores.now)).sort(
+        "InstanceType", "AvailabilityZoneId", "Timestamp"
+    )
+    np.save(stores.folder / "sample.npy", np.log(sample["SpotPrice"].to_numpy()).reshape(_SAMPLED_POOLS, -1))
+    # statsforecast needs an older pandas, so it has an environment of its own.
+    python = os.environ.get("BASELINE_PYTHON", sys.executable)
+    theirs = ALL_POOLS * float(subprocess.check_output([python, BASELINES, "auto_ets", stores.folder / "sample.npy"]))
+    ours = refit(stores.database(ALL_POOLS))
+    ratio = theirs / ours.seconds
+    baseline = f"AutoETS, from {_SAMPLED_POOLS} pools: {theirs:,.0f} s"
+    report(
+        "Refit of 60,000 pools",
+        ours,
+        baseline,
+        f"{ratio:.0f}x faster (50x, under 2 GB)",
+        ratio >= 50 and ours.megabytes < 2000,
+    )
+
+
+def querying(stores: Stores) -> None:
+    query: list[object] = [*FORECAST, "best-window", "p4d", "--db", stores.fitted(ALL_POOLS)]
+    ours, theirs, helping = in_turns(15, query, [sys.executable, "-c", "import duckdb, polars"], [*FORECAST, "--help"])
+    ratio, baseline = ours.seconds / theirs.seconds, f"`import duckdb, polars`: {theirs}"
+    report(
+        "`best-window p4d`",
+        ours,
+        baseline,
+        f"{ratio:.2f}x its time (2x, under 250 MB)",
+        ratio <= 2 and ours.megabytes < 250,
+    )
+    report(
+        "`--help`",
+        helping,
+        baseline,
+        f"{helping.seconds / theirs.seconds:.2f}x its time (1x)",
+        helping.seconds < theirs.seconds,
+    )
+
+
+def growing(stores: Stores) -> None:
+    shapes = {
+        "usual": (USUAL_POOLS, DAYS),
+        "10 times the pools": (10 * USUAL_POOLS, DAYS),
+        "3 years": (USUAL_POOLS, _THREE_YEARS),
+    }
+    databases = [stores.database(*shape) for shape in shapes.values()]
+    runs = {"Refit": list(map(refit, databases))}
+    for name in ("best-window", "prices"):
+        runs[f"`{name} p4d`"] = in_turns(5, *([*FORECAST, name, "p4d", "--db", database] for database in databases))
+    for work, (usual, *others) in runs.items():
+        for shape, ours, most in zip(list(shapes)[1:], others, (10, _NOISE), strict=True):
+            time, memory = ours.seconds / usual.seconds, ours.megabytes / usual.megabytes
+            verdict = f"{time:.2f}x its time, {memory:.2f}x its memory ({most}x)"
+            report(
+                f"{work}, {shape}",
+                ours,
+                f"{USUAL_POOLS:,} pools for 3 months: {usual}",
+                verdict,
+                max(time, memory) <= most,
+            )

@@ -1,0 +1,109 @@
+"""Collecting and importing, and the disk that they take."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks import market
+from benchmarks.measuring import BASELINES, FORECAST, forecast, in_turns, report, run
+from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores
+from storage.files import StoreFiles
+from storage.frames import RECORDS, SPOT_PRICES, Attempt, Window
+from storage.store import Store
+from storage.times import DAY, HOUR, MINUTE
+from tests.fake_aws.market import Market
+from tests.fake_aws.server import FakeAws
+
+_BACKFILLED_POOLS = 1_389  # 500,000 records in 90 days
+_COLLECTIONS = 1000
+
+
+def collecting(stores: Stores) -> None:
+    fake = FakeAws(Market.of(pl.concat(market.records(_BACKFILLED_POOLS, 90, stores.now))))
+    before = dict(os.environ)
+    os.environ.update(fake.environment)
+    small, large = stores.folder / "collected.duckdb", stores.folder / "collected-large.duckdb"
+    theirs = run(sys.executable, BASELINES, "paginator", *fake.market.regions)
+    ours = forecast("collect", "*", "--db", small)
+    stored = Store(StoreFiles(small)).inventory().regions["records"].sum()
+    ratio = theirs.seconds / ours.seconds
+    report(
+        f"Backfill of {stored:,} records", ours, f"boto3's paginator: {theirs}", f"{ratio:.1f}x faster (4x)", ratio >= 4
+    )
+
+    shutil.copy(stores.database(ALL_POOLS), large)
+    forecast("collect", "*", "--since", "3d", "--db", large)
+    commands: list[list[object]] = [[*FORECAST, "collect", "*", "--since", "3d", "--db", db] for db in (large, small)]
+    requests = []
+    for command in commands:
+        fake.forget()
+        run(*command)
+        requests.append(len(fake.calls))
+    ours, theirs = in_turns(3, *commands)
+    ratio = ours.seconds / theirs.seconds
+    report(
+        "A later collection, into 22 million records",
+        f"{ours}, {requests[0]} requests",
+        f"Into 500,000: {theirs}, {requests[1]} requests",
+        f"{ratio:.2f}x its time (1.5x)",
+        ratio <= 1.5 and requests[0] == requests[1],
+    )
+    fake.close()
+    os.environ.update(before)
+
+
+def _disk(work: str, database: Path) -> None:
+    records = int(Store(StoreFiles(database)).inventory().regions["records"].sum())
+    size, allowed = database.stat().st_size, 8 * records + 5e6
+    verdict = f"{size / records:.1f} bytes a record"
+    report(
+        f"Disk, {work}",
+        f"{size / 1e6:.1f} MB",
+        f"8 bytes a record and 5 MB: {allowed / 1e6:.1f} MB",
+        verdict,
+        size <= allowed,
+    )
+
+
+def importing(stores: Stores) -> None:
+    file, database = stores.parquet(ALL_POOLS), stores.folder / "imported.duckdb"
+    pairs = []
+    for _ in range(3):
+        database.unlink(missing_ok=True)
+        theirs = run(sys.executable, BASELINES, "create_table", file, database)
+        database.unlink()
+        pairs.append((forecast("import", file, "--db", database), theirs))
+    ours, theirs = (sorted(runs)[1] for runs in zip(*pairs, strict=True))
+    ratio = ours.seconds / theirs.seconds
+    verdict = f"{ratio:.2f}x its time (2x, under 2 GB)"
+    report("Import of Parquet", ours, f"CREATE TABLE AS: {theirs}", verdict, ratio <= 2 and ours.megabytes < 2000)
+    _disk("22 million records", database)
+
+
+def small_collections(stores: Stores) -> None:
+    """The usual store, and then a collection every 15 minutes, each of which reads two hours again."""
+    start = stores.now - _COLLECTIONS * 15 * MINUTE
+    history = pl.concat(market.records(USUAL_POOLS, DAYS + (stores.now - start) // DAY + 1, stores.now))
+    records = history.select(
+        pl.lit("aws"), "InstanceType", pl.lit("linux").alias("product"), "Region", "AvailabilityZone", "AvailabilityZoneId",
+        pl.col("Timestamp").dt.epoch("s"), "SpotPrice",
+    )  # fmt: skip
+    records.columns = RECORDS.names()
+    store, regions = Store(StoreFiles(stores.folder / "growing.duckdb")), records["region"].unique().to_list()
+
+    def collect(since: int, until: int) -> None:
+        listed = records.filter(pl.col("time").is_between(since, until))
+        windows = [
+            Window("aws", region, "linux", ("*",), since, until, listed.filter(region=region)) for region in regions
+        ]
+        store.add_collected(
+            "aws", until, windows, attempts=[Attempt("aws", name, SPOT_PRICES, until) for name in regions]
+        )
+
+    collect(start - DAYS * DAY, start)
+    for now in range(start, stores.now, 15 * MINUTE):
+        collect(now - 2 * HOUR, now)
+    _disk(f"{USUAL_POOLS:,} pools after {_COLLECTIONS:,} small collections", store.database.files.database)

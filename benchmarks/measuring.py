@@ -1,0 +1,65 @@
+"""Runs whole processes, and prints figures beside their baselines."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+FORECAST = [sys.executable, "-m", "spotcast"]
+BASELINES = Path(__file__).with_name("baselines.py")
+# A child's peak memory starts at its parent's, so a small process starts the one that is measured.
+_LAUNCHER = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - started, used.ru_maxrss * 1024 / 1e6)
+sys.exit(bool(status))
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def isolate(folder: Path) -> None:
+    """No real account, settings or feed."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "SPOTCAST_"))]:
+        del os.environ[name]
+    (folder / "config.toml").touch()
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ENDPOINT_URL="http://127.0.0.1:9",
+        AWS_ACCESS_KEY_ID="dummy",
+        AWS_SECRET_ACCESS_KEY="dummy",
+        AWS_CONFIG_FILE=os.devnull,
+        SPOTCAST_ADVISOR_URL="off",
+        SPOTCAST_CONFIG=str(folder / "config.toml"),
+        OPENBLAS_NUM_THREADS="1",
+    )
+
+
+def run(*words: object) -> Run:
+    done = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{words} failed:\n{done.stderr}")
+    return Run(*map(float, done.stdout.split()))
+
+
+def forecast(*words: object) -> Run:
+    return run(*FORECAST, *words)
+
+
+def in_turns(rounds: int, *commands: list[object]) -> list[Run]:
+    """Each command's median. Taking turns spreads the machine's moods over all of them."""
+    runs = [[run(*command) for command in commands] for _ in range(rounds)]
+    return [Run(*map(median, zip(*own, strict=True))) for own in zip(*runs, strict=True)]
+
+
+def report(work: str, ours: object, baseline: object, verdict: str, met: bool) -> None:
+    print(f"| {work} | {ours} | {baseline} | {verdict} | {'met' if met else 'MISSED'} |", flush=True)
