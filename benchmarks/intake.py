@@ -88,8 +88,8 @@ def small_collections(stores: Stores) -> None:
     start = stores.now - _COLLECTIONS * 15 * MINUTE
     history = pl.concat(market.records(USUAL_POOLS, DAYS + (stores.now - start) // DAY + 1, stores.now))
     records = history.select(
-        pl.lit("aws"), "InstanceType", pl.lit("linux").alias("product"), "Region", "AvailabilityZone", "AvailabilityZoneId",
-        pl.col("Timestamp").dt.epoch("s"), "SpotPrice",
+        pl.lit("aws"), "InstanceType", pl.lit("linux").alias("product"), "Region",
+        "AvailabilityZone", "AvailabilityZoneId", pl.col("Timestamp").dt.epoch("s"), "SpotPrice",
     )  # fmt: skip
     records.columns = RECORDS.names()
     store, regions = Store(StoreFiles(stores.folder / "growing.duckdb")), records["region"].unique().to_list()

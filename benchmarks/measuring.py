@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def forecast(*words: object) -> Run:
     return run(*FORECAST, *words)
 
 
-def in_turns(rounds: int, *commands: list[object]) -> list[Run]:
+def in_turns(rounds: int, *commands: Sequence[object]) -> list[Run]:
     """Each command's median. Taking turns spreads the machine's moods over all of them."""
     runs = [[run(*command) for command in commands] for _ in range(rounds)]
     return [Run(*map(median, zip(*own, strict=True))) for own in zip(*runs, strict=True)]

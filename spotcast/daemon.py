@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -37,6 +38,8 @@ log = logging.getLogger("spotcast")
 
 # Between collections prices age, "now" moves on, and an import may arrive.
 _REPUBLISH_SECONDS = 60
+# Ranking every type of AWS takes seconds, so it is done less often.
+_REST_FACTOR = 50
 _CLOCK_CHECK_SECONDS = 10
 
 
@@ -62,6 +65,7 @@ class Daemon:
         # Whatever was published last is better than nothing while the first collection runs.
         self.outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
         self._failures: dict[str, Notice] = {}
+        self._rendered, self._rests_until = self.outlook, 0.0
         # The watched jobs need the database, which may be busy.
         self.published = self._render(with_jobs=False)
 
@@ -83,7 +87,8 @@ class Daemon:
                 self._refit()
             finally:
                 self._busy.release()
-        self.published = self._render()
+        if self.outlook is not self._rendered or time.monotonic() >= self._rests_until:
+            self.published = self._render()
 
     def _collect(self) -> None:
         watched = [job.pattern for job in self._watch.jobs] if self._scope.patterns else []
@@ -129,12 +134,13 @@ class Daemon:
             self.outlook = outlook_file.load(service.files.outlook, None) or self.outlook
 
     def _render(self, with_jobs: bool = True) -> web.Published:
-        outlook = self.outlook
+        outlook, started = self.outlook, time.monotonic()
         jobs = None
         with self._logged("Estimating the watched jobs"):
             jobs = self._watch.estimate(self._service, outlook, self._scope) if with_jobs else None
         spend = spend_metrics(jobs, self._watch.budget)
         body = metrics.render(outlook, self._scope, self._job, dict(self._errors), times.now(), self._max_series, spend)
+        self._rendered, self._rests_until = outlook, started + _REST_FACTOR * (time.monotonic() - started)
         return web.Published(body, ready=outlook is not None and not outlook.pools.is_empty())
 
     def failures(self) -> list[Notice]:
@@ -182,6 +188,8 @@ def run(settings: Settings, patterns: tuple[str, ...], debug: bool) -> int:
         held.enter_context(service.store.database.sole_daemon())
         _check_database(service)
         listener = held.enter_context(_listen(*settings["listen"]))
+        # A scrape gets the interpreter back many times, and would wait 5 ms for it each time that we are ranking.
+        sys.setswitchinterval(0.0002)
         logs.start(settings["log_format"], debug)
         scope = scope_of(settings, patterns)
         job = Job(settings["duration"], settings["nodes"], settings["within"])

@@ -4,7 +4,7 @@ DuckDB, boto3 and statsmodels are imported where they are needed. A query that a
 needs none of them, and they would take most of its time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -83,8 +83,8 @@ class Service:
         with self.bar("Collecting"):
             return collect_specs(self.store, request, self._access)
 
-    def published(self) -> Outlook | None:
-        return outlook_file.load(self.files.outlook, self.files.fingerprint())
+    def published(self, patterns: Sequence[str] = ()) -> Outlook | None:
+        return outlook_file.load(self.files.outlook, self.files.fingerprint(), patterns)
 
     def refit(self, must_publish: bool = False) -> Outlook:
         """The outlook for the store as it is now. Where another process is fitting it, this waits for that one."""
@@ -103,7 +103,7 @@ class Service:
     def view(self, scope: Scope, offline: bool, fitted: bool) -> View:
         """The present, after collecting whatever the scope lacks."""
         self.keep_demo_current()
-        published = self.published()
+        published = self.published(scope.patterns)
         outlook = published or self._describe(None)
         notices: list[Notice] = []
         not_collected = None

@@ -21,6 +21,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 # An instance keeps some kilobytes from each turn until it is closed.
 _TURNS = 40
+# A quarter of the usual, because each small table takes whole blocks, and each rewrite leaves some free.
+_BLOCK_BYTES = 65_536
 
 
 def in_memory(spill_to: Path) -> DuckDBPyConnection:
@@ -43,10 +45,11 @@ def attached(path: Path, read_only: bool, spill_to: Path) -> Iterator[DuckDBPyCo
     """The caller holds the store's lock."""
     instance = _instance(spill_to)
     quoted = str(path).replace("'", "''")  # ATTACH takes no parameters
+    new = "" if path.exists() else f", BLOCK_SIZE {_BLOCK_BYTES}"
     try:
         with instance.connection.cursor() as connection:
             # The type stops DuckDB from opening a CSV, Parquet or SQLite file as if it were a database.
-            connection.execute(f"ATTACH '{quoted}' AS store (TYPE duckdb, READ_ONLY {read_only}); USE store")
+            connection.execute(f"ATTACH '{quoted}' AS store (TYPE duckdb, READ_ONLY {read_only}{new}); USE store")
             yield connection
     finally:
         instance.turns_left -= 1

@@ -108,7 +108,7 @@ class Catalogue:
     interruption_rates: pl.DataFrame | None = None
     quotas: pl.DataFrame | None = None
     scores: pl.DataFrame | None = None
-    reserved: pl.DataFrame | None = None
+    reserved_rates: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,27 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 import polars as pl
+from duckdb import DuckDBPyConnection
 
 from storage import observations, reading, writing
 from storage.ahead import one_ahead
 from storage.database import Database
 from storage.files import StoreFiles
-from storage.frames import IMPORT_ACCOUNT, ON_DEMAND_LIFETIME, OWN_ACCOUNT, Attempt, Catalogue, Snapshot, Source, Window
+from storage.frames import (
+    IMPORT_ACCOUNT,
+    MARKET,
+    ON_DEMAND_LIFETIME,
+    OWN_ACCOUNT,
+    Attempt,
+    Catalogue,
+    Snapshot,
+    Source,
+    Window,
+)
 from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
@@ -63,21 +75,7 @@ class Store:
         """Stores records and the coverage that they complete in one transaction. Returns new records per region."""
         added = {}
         with self.database.write() as connection:
-            for catalogue in catalogues:
-                if catalogue.zones is not None:
-                    writing.name_zones(connection, catalogue.zones, OWN_ACCOUNT)
-                if catalogue.specs is not None:
-                    writing.replace_specs(connection, catalogue.provider, catalogue.region, catalogue.specs)
-                if catalogue.on_demand is not None:
-                    writing.add_current_on_demand(connection, catalogue.on_demand, now)
-                if catalogue.interruption_rates is not None:
-                    observations.observe(connection, "interruption_rates", catalogue.interruption_rates)
-                if catalogue.quotas is not None:
-                    observations.observe(connection, "quotas", catalogue.quotas)
-                if catalogue.reserved is not None:
-                    observations.observe(connection, "reserved_rates", catalogue.reserved)
-                if catalogue.scores is not None:
-                    observations.add_scores(connection, catalogue.scores, now)
+            _add_catalogues(connection, catalogues, now)
             if windows:
                 load_id = writing.begin_load(connection, source, None, now)
                 records = pl.concat([window.records for window in windows])
@@ -97,7 +95,7 @@ class Store:
 
     def set_type_names(self, provider: str, names: Sequence[str]) -> None:
         with self.database.write() as connection:
-            writing.replace_offerings(connection, provider, "", names)
+            writing.replace_offerings(connection, {(provider, ""): names})
 
     def add_file(self, file: PriceFile, now: int, progress: Callable[[int, int], None]) -> tuple[int, Interval]:
         """Stores a file in many turns, none of which shows until the last. Returns its new records and time span."""
@@ -194,6 +192,30 @@ class Store:
                 fingerprint=self.database.files.fingerprint(),
                 as_of=as_of,
             )
+
+
+def _add_catalogues(connection: DuckDBPyConnection, catalogues: Sequence[Catalogue], now: int) -> None:
+    """Each kind in one statement, since a statement costs about the same whatever its size."""
+
+    def together(part: str) -> list[pl.DataFrame]:
+        frames = [frame for catalogue in catalogues if (frame := getattr(catalogue, part)) is not None]
+        return [pl.concat(frames)] if frames else []
+
+    for zones in together("zones"):
+        writing.name_zones(connection, zones, OWN_ACCOUNT)
+    for specs in together("specs"):
+        writing.replace_specs(connection, specs)
+        offered = {
+            (c.provider, c.region): c.specs["instance_type"].to_list() for c in catalogues if c.specs is not None
+        }
+        writing.replace_offerings(connection, offered)
+    for prices in together("on_demand"):
+        writing.add_current_on_demand(connection, prices.unique(MARKET, keep="last"), now)
+    for table in get_args(observations.Runs):
+        for seen in together(table):
+            observations.observe(connection, table, seen)
+    for scores in together("scores"):
+        observations.add_scores(connection, scores, now)
 
 
 def _known_at(coverage: pl.DataFrame, newest_record: int) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """The statements that add to the store. Each runs inside its caller's transaction, and can be repeated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
 import polars as pl
@@ -247,19 +247,23 @@ def identify_own_pools(connection: DuckDBPyConnection) -> None:
     _add_to_totals(connection, "SELECT * FROM complete_records SEMI JOIN moves USING (pool_id)")
 
 
-def replace_specs(connection: DuckDBPyConnection, provider: str, region: str, specs: pl.DataFrame) -> None:
-    with_frames(connection, batch=specs.unique("instance_type")).execute("""
+def replace_specs(connection: DuckDBPyConnection, specs: pl.DataFrame) -> None:
+    with_frames(connection, batch=specs.unique(["provider", "instance_type"])).execute("""
         DELETE FROM specs WHERE (provider, instance_type) IN (
             SELECT (provider, instance_type) FROM (SELECT * FROM batch EXCEPT SELECT * FROM specs)
         );
         INSERT INTO specs SELECT * FROM batch EXCEPT SELECT * FROM specs;
     """)
-    replace_offerings(connection, provider, region, specs["instance_type"].to_list())
 
 
-def replace_offerings(connection: DuckDBPyConnection, provider: str, region: str, names: Sequence[str]) -> None:
-    connection.execute("DELETE FROM offerings WHERE provider = ? AND region = ?", [provider, region])
-    connection.execute("INSERT INTO offerings SELECT DISTINCT ?, ?, unnest(?::TEXT[])", [provider, region, list(names)])
+def replace_offerings(connection: DuckDBPyConnection, offered: Mapping[tuple[str, str], Sequence[str]]) -> None:
+    """By provider and region."""
+    columns = {"provider": pl.String(), "region": pl.String(), "names": pl.List(pl.String)}
+    batch = pl.DataFrame([(*place, list(names)) for place, names in offered.items()], columns, orient="row")
+    with_frames(connection, batch=batch).execute("""
+        DELETE FROM offerings WHERE (provider, region) IN (SELECT (provider, region) FROM batch);
+        INSERT INTO offerings SELECT DISTINCT provider, region, unnest(names) FROM batch;
+    """)
 
 
 def replace_enabled_regions(connection: DuckDBPyConnection, provider: str, regions: Sequence[str]) -> None:

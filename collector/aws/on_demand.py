@@ -40,7 +40,7 @@ def fetch_on_demand(pricing: Client, product: str, now: int, wanted: dict[str, s
         AWS,
         wanted.get("regionCode", ""),
         on_demand=prices.sort("since", "usd_per_hour").unique(["region", "instance_type"], keep="last"),
-        reserved=pl.DataFrame(reserved, RESERVED, orient="row").filter(IS_PRICE),
+        reserved_rates=pl.DataFrame(reserved, RESERVED, orient="row").filter(IS_PRICE),
     )
 
 

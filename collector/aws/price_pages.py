@@ -6,12 +6,13 @@ botocore's own result is used.
 """
 
 from typing import Any
-from xml.etree import ElementTree
 
 import polars as pl
 
 EVENT = "before-parse.ec2.DescribeSpotPriceHistory"
 KEY = "SpotPriceHistory"
+_OPEN, _CLOSE = b"<spotPriceHistorySet>", b"</spotPriceHistorySet>"
+_PLAIN_ITEM = r"^\s*<item>(?:\s*<[A-Za-z]+(?:/>|>[^<&]*</[A-Za-z]+>))*\s*$"
 _COLUMNS_KEY = "SpotPriceColumns"
 _FIELDS = ("AvailabilityZone", "AvailabilityZoneId", "InstanceType", "ProductDescription", "SpotPrice", "Timestamp")
 _PAGE = pl.Schema(dict.fromkeys(_FIELDS, pl.String()) | {"Timestamp": pl.Int64()})
@@ -22,19 +23,24 @@ def read_quickly(response_dict: Any = None, customized_response_dict: Any = None
     try:
         if response_dict["status_code"] != 200 or not isinstance(customized_response_dict, dict):
             return
-        root = ElementTree.fromstring(response_dict["body"])
-        (records,) = root.iterfind("{*}spotPriceHistorySet")
-        space = records.tag.removesuffix("spotPriceHistorySet")
-        tags = {field: space + field[0].lower() + field[1:] for field in _FIELDS}
-        columns = {field: [record.findtext(tag) or None for record in records] for field, tag in tags.items()}
-        page = pl.DataFrame(columns, dict.fromkeys(_FIELDS, pl.String)).with_columns(
-            pl.col("Timestamp").str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_zone="UTC").dt.epoch("s")
-        )
-    except (ElementTree.ParseError, pl.exceptions.PolarsError, LookupError, TypeError, ValueError):
+        before, _, rest = response_dict["body"].partition(_OPEN)
+        records, _, after = rest.partition(_CLOSE)
+        page = _columns(records.decode()) if after else None
+    except (pl.exceptions.PolarsError, AttributeError, LookupError, TypeError, ValueError):
         return
-    records.clear()
-    response_dict["body"] = ElementTree.tostring(root)
-    customized_response_dict[_COLUMNS_KEY] = page
+    if page is not None:
+        response_dict["body"] = before + _OPEN + _CLOSE + after
+        customized_response_dict[_COLUMNS_KEY] = page
+
+
+def _columns(records: str) -> pl.DataFrame | None:
+    """None unless every record is a flat list of plain elements, which patterns can read as a parser would."""
+    *items, tail = records.split("</item>")
+    item = pl.col("item")
+    cells = {field: item.str.extract(f"<{field[0].lower()}{field[1:]}>([^<]+)") for field in _FIELDS}
+    cells["Timestamp"] = cells["Timestamp"].str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_zone="UTC").dt.epoch("s")
+    page = pl.DataFrame({"item": items}, {"item": pl.String}).select(**cells, is_plain=item.str.contains(_PLAIN_ITEM))
+    return page.drop("is_plain") if page["is_plain"].all() and not tail.strip() else None
 
 
 def to_frame(replies: list[dict[str, Any]]) -> pl.DataFrame:

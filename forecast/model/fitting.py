@@ -28,6 +28,8 @@ _TRAINING_HOURS = 60 * seasons.DAY
 _HOURS_BETWEEN_EXAMPLES = 7
 _EXAMPLES_AT = np.arange(_HOURS, _HOURS - _TRAINING_HOURS, -_HOURS_BETWEEN_EXAMPLES)[::-1]
 _POOLS_AT_ONCE = 1500
+# Later batches are only forecast, and smaller ones stay in the processor's cache.
+_LATER_POOLS_AT_ONCE = 600
 _THREADS = 2
 _USUAL_QUIET = 8 * HOUR
 _SEEDS = range(3)
@@ -85,7 +87,8 @@ def _batches(pools: pl.DataFrame) -> list[pl.DataFrame]:
     families = families.sort("family", "region")
     weeks_behind = (pl.col("checked").max() - pl.col("checked")) // (seasons.WEEK * HOUR)
     families = families.sort(weeks_behind, pl.Series(np.random.default_rng(0).permutation(families.height)))
-    batch = (pl.col("size").cum_sum() - pl.col("size")) // _POOLS_AT_ONCE
+    before = pl.col("size").cum_sum() - pl.col("size")
+    batch = pl.when(before >= _POOLS_AT_ONCE).then(1 + before // _LATER_POOLS_AT_ONCE).otherwise(0)
     pools = pools.join(families.select("family", "region", batch=batch), ["family", "region"], maintain_order="left")
     return pools.sort("batch", maintain_order=True).partition_by("batch")
 

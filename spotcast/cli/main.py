@@ -1,5 +1,6 @@
 """The entry point, which turns every failure into a message and an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -51,6 +52,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # The models multiply small matrices, where more threads burn CPU and gain nothing.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and looking through them takes a tenth of a quick answer's time.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
