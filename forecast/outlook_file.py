@@ -82,4 +82,4 @@ def _read(file: IO[bytes], fingerprint: str | None, patterns: Sequence[str]) -> 
         wanted = sample.filter(pl.col("instance_type").is_in(names))
     blocks = wanted["block"].unique().to_list()
     pools = pl.concat([sample.filter(~pl.col("block").is_in(blocks)), *(frame(f"block {n}") for n in blocks)])
-    return Outlook(pools.sort("position").drop("position", "block"), **header["facts"], **frames)
+    return Outlook(pools.sort("position").drop("position", "block"), **(header["facts"] | frames))

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from storage.frames import OWN_ACCOUNT
 from storage.instance_types import EVERY_TYPE
+from storage.ordering import TIME_BITS, by_pool_and_time
 from storage.places import EDGE_ZONE_SHAPE, ORDINARY_ZONE
 from storage.times import DAY, Interval
 
-# Times fit in this many bits, so one number holds both the pool and the time.
-_TIME_BITS = 34
-_SORTED_AT_ONCE = 2_000_000
+_BATCH_ROWS = 1_000_000
 
 
 def fetch(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> pl.DataFrame:
@@ -58,14 +56,14 @@ def records(
         connection, "SELECT pool_id, first_at, last_at, last_usd_per_hour::DOUBLE AS usd_per_hour FROM pool_totals"
     )
     totals = totals if pool_ids is None else totals.filter(pl.col("pool_id").is_in(pool_ids))
-    key = (pl.col("pool_id").cast(pl.Int64) * 2**_TIME_BITS + pl.col("last_at")).alias("key")
+    key = (pl.col("pool_id").cast(pl.Int64) * 2**TIME_BITS + pl.col("last_at")).alias("key")
     parts = [totals.filter(pl.col("last_at") < since).select(key, "usd_per_hour")]
 
     def between(first: int, last: int, pools: pl.DataFrame | None) -> str:
         if pools is not None:
             connection.register("wanted", pools.select("pool_id").to_arrow())
         return f"""
-            SELECT (pool_id::BIGINT << {_TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
+            SELECT (pool_id::BIGINT << {TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
             FROM complete_records {"" if pools is None else "SEMI JOIN wanted USING (pool_id)"}
             WHERE time BETWEEN {first} AND {last}
         """
@@ -75,41 +73,15 @@ def records(
     for reach in (2 * DAY, 40 * DAY, since):
         if sought.height:
             found = fetch(connection, between(since - reach, end - 1, sought))
-            parts.append(found.filter(pl.col("key") == pl.col("key").max().over(pl.col("key") // 2**_TIME_BITS)))
-            sought, end = sought.join(_unpacked(parts[-1]), "pool_id", "anti"), since - reach
-    parts.append(_streamed(connection, between(since, until, None if pool_ids is None else totals)))
-    return _in_order(parts, totals["pool_id"].sort())
-
-
-def _streamed(connection: DuckDBPyConnection, query: str) -> pl.DataFrame:
-    """Into large arrays, whose memory goes back to the system. That of DuckDB's many small ones would stay taken."""
-    count, filled = fetch(connection, f"SELECT count(*) FROM ({query})").item(), 0
-    keys, prices = np.empty(count, np.int64), np.empty(count)
-    for batch in connection.sql(query).to_arrow_reader(_SORTED_AT_ONCE // 8):
-        keys[filled : filled + len(batch)], prices[filled : filled + len(batch)] = batch.columns
-        filled += len(batch)
-    return pl.DataFrame({"key": keys, "usd_per_hour": prices})
-
-
-def _in_order(parts: list[pl.DataFrame], pool_ids: pl.Series) -> pl.DataFrame:
-    """Sorted a few pools at a time into one set of arrays, because copies of it all would take gigabytes."""
-    count, filled = sum(part.height for part in parts), 0
-    kinds = {"pool_id": np.int32, "time": np.int64, "usd_per_hour": np.float64}
-    columns = {name: np.empty(count, kind) for name, kind in kinds.items()}
-    for ids in pool_ids.to_frame().iter_slices(max(1, _SORTED_AT_ONCE * pool_ids.len() // max(1, count))):
-        is_theirs = pl.col("key").is_between(ids[0, 0] << _TIME_BITS, (ids[-1, 0] + 1) << _TIME_BITS, "left")
-        frame = pl.concat(part.filter(is_theirs) for part in parts).sort("key")
-        if (frame["key"].diff() == 0).any():
-            frame = frame.group_by("key").max().sort("key")
-        for values in _unpacked(frame):
-            columns[values.name][filled : filled + frame.height] = values.to_numpy()
-        filled += frame.height
-    return pl.DataFrame({name: values[:filled] for name, values in columns.items()})
-
-
-def _unpacked(frame: pl.DataFrame) -> pl.DataFrame:
-    pool_id, time = pl.col("key") // 2**_TIME_BITS, pl.col("key") % 2**_TIME_BITS
-    return frame.select(pool_id=pool_id.cast(pl.Int32), time=time, usd_per_hour="usd_per_hour")
+            parts.append(found.filter(pl.col("key") == pl.col("key").max().over(pl.col("key") // 2**TIME_BITS)))
+            sought, end = (
+                sought.filter(~pl.col("pool_id").is_in((found["key"] // 2**TIME_BITS).to_list())),
+                since - reach,
+            )
+    connection.register("before", pl.concat(parts).to_arrow())
+    query = f"FROM before UNION ALL {between(since, until, None if pool_ids is None else totals)}"
+    counts = fetch(connection, f"SELECT key >> {TIME_BITS} AS pool_id, count(*) AS records FROM ({query}) GROUP BY ALL")
+    return by_pool_and_time(counts, connection.sql(query).to_arrow_reader(_BATCH_ROWS))
 
 
 def coverage(connection: DuckDBPyConnection) -> pl.DataFrame:

@@ -1,6 +1,11 @@
+from unittest.mock import patch
+
 import numpy as np
+import polars as pl
 import pytest
 
+from forecast.model import seasons
+from forecast.model.panel import Panel
 from storage.times import DAY, HOUR, iso
 from tests.conftest import real_data
 from tests.prices import T0, flat, pool, ramping
@@ -99,3 +104,18 @@ def test_unproven_is_not_called_absent(load, forecast):
     load(hourly("us-east-1a", daily(0.2), weeks=2))
 
     assert forecast("hours", "p4d", *LATEST).text.startswith("There is too little history to prove a daily cycle")
+
+
+def test_the_rough_test_passes_on_every_cycle_that_the_exact_one_finds():
+    random, hours = np.random.default_rng(0), np.arange(13 * 168 + 1)
+    size, period = random.uniform(0, 0.03, (300, 1)), random.choice([24, 168], (300, 1))
+    ramps = np.repeat(random.normal(0, 0.0005, (300, 23)), 95, axis=1).cumsum(axis=1)
+    logs = ramps + size * np.sin(2 * np.pi * hours / period) * (hours >= random.choice([0, 1200], (300, 1)))
+    panel = Panel(pl.DataFrame({"forecast_from": np.zeros(300, int)}), logs)
+
+    rough = seasons.forecast_profiles(panel)
+    with patch.object(seasons, "_may_have_a_cycle", lambda filled: np.ones(len(filled), bool)):
+        exact = seasons.forecast_profiles(panel)
+
+    assert exact.any(axis=1).sum() > 100
+    assert np.allclose(rough, exact)

@@ -64,3 +64,21 @@ def test_quick_commands_import_nothing_slow(words, unwanted, published):
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
 
     assert not set(unwanted.split()) & set(modules)
+
+
+def test_a_query_reads_its_own_types_whole_and_a_sample_of_the_rest(load, forecast, files, monkeypatch):
+    monkeypatch.setattr(outlook_file, "_BLOCK_POOLS", 2)
+    types = ["g5.xlarge", "p4d.24xlarge", "p5.48xlarge"]
+    load(*(flat(f"us-east-1{zone}", 1, now(), days=2, instance_type=name) for name in types for zone in "abc"))
+    whole = forecast("best-window", "h100", "p4dd", json=True)
+
+    assert outlook_file.load(files.outlook, None, ["h100"]).pools["instance_type"].rle().struct["len"].to_list() == [
+        3,
+        1,
+        3,
+    ]
+    again = forecast("best-window", "h100", "p4dd", "--offline", json=True)
+    assert ([row["availability_zone"] for row in again.rows], "Did you mean p4d" in again.err) == (
+        [row["availability_zone"] for row in whole.rows],
+        True,
+    )

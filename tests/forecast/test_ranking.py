@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -112,7 +114,7 @@ jobs = st.builds(Job, minutes.filter(bool), st.integers(1, 4), minutes, max_pric
 def test_costs_match_brute_force(paths, job, delay):
     pools = forecast_pools(*paths)
 
-    windows = price_windows(pools, job, T0 + delay)
+    windows = price_windows(pools, replace(job, max_price=1), T0 + delay)  # only a limit asks for the peaks
 
     for n, options in enumerate(brute_force(pools, job, T0 + delay)):
         assert windows.starts.tolist() == list(options)

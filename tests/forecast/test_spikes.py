@@ -32,7 +32,7 @@ def test_no_risky_pool_is_an_answer(load, forecast):
 
     assert forecast("spikes", *LATEST).text.startswith("No pool has a chance of 20% or more")
     assert forecast("spikes", *LATEST, "--format", "csv").out.count("\n") == 1
-    assert "not a probability" in forecast("spikes", "--min-probability", "20", status=2).err
+    assert "not from 0 to 1" in forecast("spikes", "--min-probability", "20", status=2).err
 
 
 def test_unknown_risk_is_not_called_no_risk(load, forecast):

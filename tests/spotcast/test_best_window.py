@@ -134,7 +134,7 @@ def test_a_near_miss_for_one_type_is_a_warning_beside_the_other(calm, forecast):
         (["p4d", "--deadline", "friday"], 2, "not a time"),
         (["p4d", "--deadline", "2024-03-01T01:00"], 2, "after the deadline"),
         (["p4d", "--deadline", "2024-03-09", "--within", "1d"], 2, "not both"),
-        (["p4d", "--slack", "1h"], 2, "Add --deadline"),
+        (["p4d", "--slack", "1h"], 2, "needs --deadline"),
         (["p4d", "--tz", "Europe/Berln"], 2, "Europe/Berlin"),
     ],
 )

@@ -130,6 +130,8 @@ os._exit(0)
 
     forecast("backup", tmp_path / "copy.duckdb")
 
-    assert forecast("status", "--db", tmp_path / "copy.duckdb", json=True).rows[0]["records"] == 62
+    assert (
+        forecast("export", tmp_path / "all.csv", "--db", tmp_path / "copy.duckdb", json=True).rows[0]["records"] == 62
+    )
     assert "never replaces" in forecast("backup", tmp_path / "copy.duckdb", status=2).err
     assert "Can't write" in forecast("backup", tmp_path / "absent" / "copy.duckdb", status=1).err

@@ -97,3 +97,21 @@ def test_a_cut_in_the_on_demand_price_shows_even_under_its_old_date(store):
     assert in_force(T0 + DAY + HOUR) == [(T0 - DAY, 32.7726)]
     assert in_force(None) == [(T0 + 2 * DAY, 21.957642)]
     assert store.snapshot(0).on_demand["confirmed_at"].to_list() == [T0 + 3 * DAY]
+
+
+def test_a_window_opens_with_each_pools_last_record_however_old(load, store, monkeypatch):
+    monkeypatch.setattr("storage.reading._BATCH_ROWS", 2)
+    ages = {
+        "us-east-1a": [1, 0],
+        "us-east-1b": [9, 8, 0],
+        "us-east-1c": [400, 300, 0],
+        "us-east-1d": [70, 60],
+        "us-east-1e": [0],
+    }
+    for extra in (0, 0.5, 0.25):  # three prices for each second
+        load(*(pool(zone, {T0 - day * DAY: day + 1 + extra for day in days}) for zone, days in ages.items()))
+
+    found = store.snapshot(HOUR).records.group_by("pool_id", maintain_order=True).agg("usd_per_hour")["usd_per_hour"]
+
+    assert found.to_list() == [[2.5, 1.5], [9.5, 1.5], [301.5, 1.5], [61.5], [1.5]]
+    assert store.inventory().regions["records"].to_list() == [3 * 11]
