@@ -1,9 +1,10 @@
 """What is asked of a collection, and what came of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from storage.limits import Limits
+from storage.places import AWS
 from storage.problems import BadInput, Notice
 from storage.products import LINUX
 from storage.times import DAY
@@ -13,6 +14,11 @@ RETENTION = 90 * DAY
 
 # Called with the work done and the work in all.
 Progress = Callable[[float, float], None]
+
+
+class NoRegion(BadInput):
+    def __init__(self) -> None:
+        super().__init__("No enabled region passes --region, --exclude-region, --area and the config file's limits.")
 
 
 def no_progress(done: float, total: float) -> None:
@@ -35,6 +41,9 @@ class Access:
     timeout: float = 30
     advisor_url: str | None = None
     scoring: Scoring = field(default_factory=Scoring)
+    azure_prices_url: str = ""
+    gcp_compute_url: str = ""
+    gcp_project: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,18 @@ class Request:
     limits: Limits = field(default_factory=Limits)
     product: str = LINUX
     since: int = RETENTION
+    providers: tuple[str, ...] = (AWS,)
+    is_routine: bool = False  # nobody is waiting for it, so a costly source may pass over what is recent
+
+    @property
+    def subject(self) -> str:
+        return " ".join(
+            [
+                self.product,
+                *sorted(self.patterns),
+                *(str(replace(layer, origin="in")) for layer in self.limits.layers if layer.origin),
+            ]
+        ).strip()
 
 
 @dataclass

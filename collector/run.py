@@ -9,7 +9,7 @@ import polars as pl
 from collector.calls import cause_of
 from collector.parallel import interleave
 from collector.report import Progress, RegionResult, Report
-from storage.frames import SPOT_PRICES, Attempt, Catalogue, Source, Window
+from storage.frames import POLL, SPOT_PRICES, Attempt, Catalogue, Source, Window
 from storage.problems import Notice, source_unavailable
 from storage.store import Store
 from storage.times import DAY
@@ -62,6 +62,9 @@ class Run:
         catalogues = [event for event in events if isinstance(event, Catalogue)]
         attempts = [event for event in events if isinstance(event, Attempt)]
         self.notices += [event for event in events if isinstance(event, Notice)]
+        # Some providers tell their regions only by their prices.
+        for region in [*(window.region for window in windows), *(a.region for a in attempts if a.part == SPOT_PRICES)]:
+            self.results.setdefault(region, RegionResult(self._source, region))
         if windows or catalogues or attempts:
             added = self._store.add_collected(self._source, self.now, windows, catalogues, attempts)
             for region, count in added.items():
@@ -71,12 +74,12 @@ class Run:
             self.results[window.region].records += window.records.height
         for event in events:
             if isinstance(event, Advance):
-                self._done[event.region] += event.share
+                self._done[event.region] = self._done.get(event.region, 0) + event.share
         for attempt in attempts:
             if attempt.part == SPOT_PRICES:
                 self.results[attempt.region].error = attempt.error
                 self._done[attempt.region] = 1
-            elif attempt.error:
+            elif attempt.error and attempt.part != POLL:
                 self._failed_extras.append(attempt)
         # One more unit of work stands for what is fetched after the spot prices.
         self._progress(sum(self._done.values()), len(self._done) + 1)
@@ -92,5 +95,5 @@ class Run:
         notices += [source_unavailable(part, names, cause) for (part, cause), names in sorted(regions.items())]
         for cause in sorted(set(failed.values())):
             names = [region for region in failed if failed[region] == cause]
-            notices.append(Notice("region_failed", f"{', '.join(names)}: {cause}."))
-        return Report(list(self.results.values()), notices)
+            notices.append(Notice("region_failed", f"{', '.join(names) or self._source}: {cause}."))
+        return Report([result for _, result in sorted(self.results.items())], notices)

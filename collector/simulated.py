@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from collector import simulated_clouds
 from collector.plan import plan_listings
 from collector.report import RETENTION, RegionResult, Report
 from storage.frames import (
@@ -191,5 +192,7 @@ def collect(store: Store, now: int) -> Report:
         windows.append(simulate_region(region, min(listing.since for listing in listings), hour))
     attempts = [Attempt(AWS, region, SPOT_PRICES, now) for region in _MARKUPS]
     catalogues = [_catalogue(window.region, window.since, now) for window in windows]
+    for event in simulated_clouds.simulate(store.last_prices(), hour):
+        windows.append(event) if isinstance(event, Window) else catalogues.append(event)
     added = store.add_collected("demo", now, windows, catalogues, attempts)
-    return Report([RegionResult(AWS, w.region, w.records.height, added.get(w.region, 0)) for w in windows], [])
+    return Report([RegionResult(w.provider, w.region, w.records.height, added.get(w.region, 0)) for w in windows], [])

@@ -7,8 +7,10 @@ RUN python3 -m venv /opt/spotcast
 WORKDIR /src
 # The dependencies come first, so that a change to the source doesn't download them again.
 COPY pyproject.toml .
-RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-      > /tmp/requirements.txt \
+# Such as gcp.
+ARG EXTRAS=""
+RUN python3 -c "import sys, tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*sum((p['optional-dependencies'][e] for e in sys.argv[1:]), p['dependencies']), sep='\n')" \
+      $EXTRAS > /tmp/requirements.txt \
  && /opt/spotcast/bin/pip install --no-cache-dir --only-binary :all: --requirement /tmp/requirements.txt
 COPY . .
 RUN /opt/spotcast/bin/pip install --no-cache-dir --no-deps . \

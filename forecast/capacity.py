@@ -6,6 +6,8 @@ from enum import IntEnum
 import polars as pl
 
 from storage.frames import MARKET, Snapshot
+from storage.places import AWS
+from storage.providers import PROVIDERS
 from storage.times import DAY, HOUR
 
 # A score is for the moment at which it was given, and capacity changes through the day.
@@ -20,6 +22,7 @@ _SCORE_FIELDS = ["placement_score", "placement_score_nodes", "placement_scored_a
 EVIDENCE_FIELDS = [
     "interruption_low_ratio",
     "interruption_high_ratio",
+    "interruption_basis",
     "interruption_dated_at",
     *_SCORE_FIELDS,
     "quota_vcpus",
@@ -35,10 +38,12 @@ class Grade(IntEnum):
 
 
 def with_evidence(pools: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
+    bases = {name: provider.interruption_basis for name, provider in PROVIDERS.items()}
     rates = snapshot.interruption_rates.select(
         *MARKET,
         interruption_low_ratio="low_ratio",
         interruption_high_ratio="high_ratio",
+        interruption_basis=pl.col("provider").replace_strict(bases, default=None, return_dtype=pl.String),
         interruption_dated_at="confirmed_at",
         is_edge=False,  # the bands say nothing of Local Zones
     )
@@ -91,7 +96,8 @@ def graded(pools: pl.DataFrame, nodes: int) -> pl.DataFrame:
         exceeds_quota=exceeds_quota(nodes),
         # AWS says that a single type always scores low, so a score is judged against the type's best.
         low_score=(score == 1) | (2 * score <= pl.col("best_score")),
-        often_interrupted=pl.col("interruption_low_ratio") >= POOR_INTERRUPTION,
+        # Each cloud counts interruptions in its own way, and this limit is for AWS's.
+        often_interrupted=pl.when(provider=AWS).then(pl.col("interruption_low_ratio") >= POOR_INTERRUPTION),
     )
     grade = (
         pl.when("exceeds_quota")

@@ -9,8 +9,10 @@ import polars as pl
 
 from forecast.capacity import EVIDENCE_FIELDS
 from forecast.ranking import Ranking, placements
+from forecast.rate_card import RATE_CARD, matching_offers
 from storage.frames import POOL_FIELDS
-from storage.instance_types import matching_types
+from storage.instance_types import family
+from storage.places import AWS
 from storage.problems import BadInput, Notice, did_you_mean, some_of
 from storage.times import HOUR
 
@@ -38,6 +40,7 @@ _SCHEMA = (
     dict.fromkeys(POOL_FIELDS, pl.String())
     | _OWN_FIELDS
     | {name: _NUMBER if name.endswith("ratio") else pl.Int64() for name in EVIDENCE_FIELDS}
+    | {"interruption_basis": pl.String()}
 )
 _ROUNDING = 1e-9
 
@@ -54,20 +57,24 @@ class Workload:
     deadline: int | None = None
     budget: float | None = None
 
+    def seconds(self, nodes: int, speed: float | None) -> float | None:
+        return speed and self.tokens * self.epochs / (speed * nodes) if self.tokens else self.duration
+
 
 @dataclass(frozen=True)
 class Comparison:
     rows: pl.DataFrame
-    placed: list[tuple[Ranking, int]]  # each type's pools, the chosen one first, and its nodes
+    placed: list[tuple[Ranking, Row]]  # for each type on spot: its pools, the chosen one first, and its row
     notices: list[Notice]
 
 
 def _largest_first(pattern: str, offers: pl.DataFrame) -> list[str]:
-    kinds = offers.unique("instance_type").sort(
-        "accelerator_count", "accelerator_memory_mib", "instance_type", descending=[True, True, False], nulls_last=True
+    """AWS's come before the other clouds'."""
+    size = [-pl.col("accelerator_count"), pl.col("accelerator_memory_mib"), pl.col("instance_type")]
+    kinds = offers.unique(["provider", "instance_type"]).sort(
+        pl.col("provider") != AWS, "provider", *size, nulls_last=True
     )
-    matches = matching_types(pattern, dict(kinds.select("instance_type", "accelerator").iter_rows()))
-    return [name for name in kinds["instance_type"] if name in matches]
+    return matching_offers(pattern, kinds)["instance_type"].unique(maintain_order=True).to_list()
 
 
 def _speeds(workload: Workload, pools: pl.DataFrame, notices: list[Notice]) -> dict[str, float]:
@@ -76,10 +83,10 @@ def _speeds(workload: Workload, pools: pl.DataFrame, notices: list[Notice]) -> d
     matched = {pattern: _largest_first(pattern, pools) for pattern in workload.throughputs}
     for pattern, names in sorted(matched.items(), key=lambda item: len(item[1])):
         if not names:
-            hint = did_you_mean(pattern, (name.partition(".")[0] for name in pools["instance_type"]))
+            hint = did_you_mean(pattern, map(family, pools["instance_type"]))
             notices.append(Notice("throughput_unused", f"--throughput names {pattern!r}, which is not compared.{hint}"))
             continue
-        if len({name.partition(".")[0] for name in names}) > 1:
+        if len(set(map(family, names))) > 1:
             raise BadInput(f"--throughput {pattern} matches {some_of(names)}. Name the type that you measured.")
         if names[0] in speeds:
             raise BadInput(f"--throughput gives {names[0]} two speeds. Keep one.")
@@ -98,9 +105,7 @@ def nodes_needed(workload: Workload, count: float | None, memory_mib: float | No
 
 
 def _place(pools: pl.DataFrame, workload: Workload, nodes: int, speed: float | None, now: int) -> tuple[Ranking, Row]:
-    seconds: float | None = workload.duration
-    if workload.tokens:
-        seconds = speed and workload.tokens * workload.epochs / (speed * nodes)
+    seconds = workload.seconds(nodes, speed)
     ranking = placements(pools, round(seconds or workload.duration), nodes, now)
     node_hours = seconds and nodes * seconds / HOUR
     if workload.budget and node_hours:
@@ -166,24 +171,38 @@ def _judged(rows: pl.DataFrame) -> pl.DataFrame:
     ).drop("position")
 
 
-def compare(pools: pl.DataFrame, patterns: Sequence[str], workload: Workload, now: int) -> Comparison:
-    """A row per type, in the order of the patterns."""
+def compare(
+    pools: pl.DataFrame, fixed: pl.DataFrame, patterns: Sequence[str], workload: Workload, now: int
+) -> Comparison:
+    """A row per type, in the order of the patterns, and one for each of the `fixed` offers."""
     notices: list[Notice] = []
-    speeds, rows, placed, unsized = _speeds(workload, pools, notices), [], [], []
-    for name in dict.fromkeys(name for pattern in patterns for name in _largest_first(pattern, pools)):
-        own = pools.filter(instance_type=name)
-        nodes = nodes_needed(workload, own["accelerator_count"][0], own["accelerator_memory_mib"][0])
-        if nodes is None:
-            unsized.append(name)
-            continue
-        ranking, row = _place(own, workload, nodes, speeds.get(name), now)
-        rows.append({key: row.get(key) for key in _SCHEMA})
-        placed.append((ranking, nodes))
+    offers = pl.concat([pools.select(RATE_CARD.names()), fixed])
+    speeds, rows, placed, unsized = _speeds(workload, offers, notices), [], [], []
+    for name in dict.fromkeys(name for pattern in patterns for name in _largest_first(pattern, offers)):
+        speed = speeds.get(name)
+        for own in [
+            *pools.filter(instance_type=name).partition_by("provider"),
+            *fixed.filter(instance_type=name).iter_slices(1),
+        ]:
+            nodes = nodes_needed(workload, own["accelerator_count"][0], own["accelerator_memory_mib"][0])
+            if nodes is None:
+                unsized.append(name)
+            elif "pool_id" in own.columns:
+                placed.append(_place(own, workload, nodes, speed, now))
+                rows.append(placed[-1][1])
+            else:
+                offer = own.row(0, named=True) | {
+                    "purchase": "fixed",
+                    "low_ratio": 1,
+                    "high_ratio": 1,
+                    "on_demand_usd_per_hour": None,
+                }
+                rows.append(_priced(offer, workload, nodes, speed, workload.seconds(nodes, speed), now))
     notices += _caveats(rows, workload)
     if unsized:
         message = f"Left out {some_of(unsized)}: no accelerators are known to size a cluster by. Use --nodes instead."
         notices.append(Notice("accelerators_unknown", message))
-    frame = pl.DataFrame(rows, _SCHEMA)
+    frame = pl.DataFrame([{key: row.get(key) for key in _SCHEMA} for row in rows], _SCHEMA)
     return Comparison(_judged(frame) if rows else frame, placed, notices)
 
 

@@ -11,7 +11,7 @@ from forecast import capacity_hours
 from forecast.model import seasons
 from forecast.series import Floats, Series
 from storage.frames import MARKET, POOL_FIELDS
-from storage.places import REGIONS
+from storage.places import PLACES
 from storage.times import DAY, HOUR, WEEK, WEEKDAYS
 
 HISTORY_NEEDED = 13 * WEEK
@@ -56,7 +56,7 @@ def _describe(logs: Floats, last: int, region: str) -> dict[str, Any]:
     within_day, within_week = map(_mean_over_zones, seasons.residuals(logs))
     moves = _mean_over_zones(np.diff(logs, prepend=np.nan))
     daily, weekly = seasons.fit_seasons(within_day, within_week, moves, np.array([last // HOUR]))
-    zone = REGIONS[region].time_zone if region in REGIONS else None
+    zone = PLACES[region].time_zone if region in PLACES else None
     found: dict[str, Any] = {
         "time_zone": zone,
         "reliable": bool(daily.reliable[0]),

@@ -19,6 +19,7 @@ PLAN_FIELDS: dict[str, pl.DataType] = {
     **dict.fromkeys(["option", "item", "name", *POOL_FIELDS], _TEXT),
     "nodes": pl.Int64(),
     **{"hours": _NUMBER, "quantity": _NUMBER, "unit": _TEXT, "usd_per_unit": _NUMBER, "rate_source": _TEXT},
+    "price_checked_at": pl.Int64(),
     **dict.fromkeys(_COSTS, _NUMBER),
     "cheapest": pl.Boolean(),
     **dict.fromkeys(["term_months", "commitment_usd", "break_even_months", "break_even_months_vs_spot"], _NUMBER),
@@ -43,12 +44,13 @@ def _items(plan: Plan, option: Option, overhead: float) -> Iterator[Row]:
     for phase, quote in zip(plan.phases, option.quotes, strict=True):
         # A commitment is paid for while its nodes are idle too.
         hours = phase.hours * (1 if option.years else phase.utilisation)
+        nodes = quote.nodes or phase.nodes
         for item, billed in {"compute": hours, "interruptions": 0 if quote.is_steady else hours * overhead}.items():
             if billed:
                 line = _line(
-                    item, phase.name, phase.nodes * billed, "node-hour", quote.rate, (quote.low_ratio, quote.high_ratio)
+                    item, phase.name, nodes * billed, "node-hour", quote.rate, (quote.low_ratio, quote.high_ratio)
                 )
-                yield line | dict(quote.place) | {"nodes": phase.nodes, "hours": billed}
+                yield line | dict(quote.place) | {"nodes": nodes, "hours": billed}
     for storage in plan.storage:
         hours = storage.hours or plan.hours * (1 + overhead)
         quantity, unit = (storage.gb or 1) * hours / plan.hours_per_month, "GB-month" if storage.gb else "month"

@@ -12,6 +12,7 @@ from forecast.ranking import Ranking, placements
 from forecast.selection import Scope, Selection, allowed_on_demand, current_pools, usable_pools
 from storage.frames import MARKET, POOL_FIELDS
 from storage.instance_types import by_family, matching_types
+from storage.places import AWS
 from storage.problems import BadInput, NoAnswer, Notice, some_of
 from storage.times import HOUR
 
@@ -26,6 +27,7 @@ class Quote:
     low_ratio: float | None = 1
     high_ratio: float | None = 1
     is_steady: bool = False  # never interrupted, even under spot
+    nodes: int | None = None  # where they are not the phase's
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def _in_one_region(offers: Sequence[tuple[Phase, pl.DataFrame]]) -> list[dict[st
 
 
 def _place(offer: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: offer[name] for name in POOL_FIELDS if name in offer}
+    return {name: offer[name] for name in [*POOL_FIELDS, "price_checked_at"] if name in offer}
 
 
 def _own(market: Market, usd: float) -> Quote:
@@ -172,7 +174,9 @@ def _reserved(on_demand: Sequence[Quote | None], reserved: pl.DataFrame) -> Iter
             yield Option(f"reserved {years}y {payment}", quotes, float(str(years)))
 
 
-def options(plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, notices: list[Notice]) -> list[Option]:
+def options(
+    plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, fixed: Sequence[Option], notices: list[Notice]
+) -> list[Option]:
     """Those that have a rate for every phase. Raises NoAnswer if none has."""
     at_list_price = _listed(found)
     on_demand = [
@@ -203,7 +207,7 @@ def options(plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, notices
             )
         )
     listed = list(_reserved(at_list_price, reserved))
-    if not (listed or plan.commitments):
+    if not (listed or plan.commitments) and any(quote and quote.place["provider"] == AWS for quote in at_list_price):
         message = (
             "No Reserved rates are known for this job. `forecast collect` fetches AWS's, and [[commitment]] "
             "gives yours."
@@ -216,6 +220,6 @@ def options(plan: Plan, found: Sequence[Market], reserved: pl.DataFrame, notices
                 "set `region`."
             )
             notices.append(Notice("several_regions", message))
-    if not complete:
+    if not (complete or fixed):
         raise NoAnswer.from_notices([market.why_no_spot for market in found if market.why_no_spot] or notices[:1])
-    return complete + listed
+    return [*complete, *listed, *fixed]

@@ -12,12 +12,12 @@ from forecast.outlook import Outlook
 from storage.frames import MARKET, ON_DEMAND_LIFETIME, SILENCE_LIMIT, SPOT_PRICES
 from storage.instance_types import EVERY_TYPE, Accelerators, matching_types, suggest_type
 from storage.limits import Limits, is_glob
-from storage.places import REGIONS
+from storage.places import AWS, PLACES
 from storage.problems import NoAnswer, Notice, did_you_mean, plural, some_of
 from storage.products import LINUX
+from storage.providers import EVERY_PROVIDER, PROVIDERS, max_age_of, traits
 from storage.times import iso, spell_duration
 
-DEFAULT_MAX_AGE = SILENCE_LIMIT
 # Past this many types, one notice lists them, instead of one notice each.
 _MOST_NOTICES = 3
 
@@ -27,9 +27,10 @@ class Scope:
     patterns: tuple[str, ...] = ()  # none means every stored type
     limits: Limits = field(default_factory=Limits)
     product: str = LINUX
-    max_age: int = DEFAULT_MAX_AGE
+    max_age: int | None = None  # by default, each provider's own
     max_interruption: float | None = None  # these two bind `usable_pools` only
     min_score: int | None = None
+    providers: tuple[str, ...] = ()  # none means AWS, and for a pattern that it lacks, whoever has that
 
 
 @dataclass(frozen=True)
@@ -70,18 +71,18 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
     selection = allowed_pools(outlook, scope)
     allowed = selection.pools
     offered = allowed.filter(~pl.col("withdrawn"))
-    fresh = offered.filter(pl.col("price_checked_at") >= now - scope.max_age)
-    notices = list(_regions_not_compared(outlook, scope, now))
+    fresh = offered.filter(pl.col("price_checked_at") >= now - max_age_of(scope.max_age))
+    notices = list(_regions_not_compared(outlook, scope, set(allowed["provider"].unique()), now))
     for name, pools in _lost_types(allowed, offered):
         last = iso(pools.select(pl.col("last_record_at").max()).item())
         notices.append(Notice("withdrawn", f"Every allowed pool of {name} was withdrawn. The last price is of {last}."))
     stale = offered.join(fresh, "pool_id", "anti")
     # An old file's zones, known only by name, are no loss where their region has fresh prices.
     stale = stale.join(stale.filter(pl.col("account") != "").join(fresh, MARKET, "semi"), "pool_id", "anti")
-    if not stale.is_empty():
-        notices.append(_stale(stale, now, scope.max_age, nothing_left=fresh.is_empty()))
-    oldest = fresh.select(pl.col("price_checked_at").min()).item()
-    if oldest is not None and now - oldest > DEFAULT_MAX_AGE:
+    for (provider,), some in stale.group_by("provider", maintain_order=True):
+        notices.append(_stale(some, now, scope.max_age or traits(provider).max_age, nothing_left=fresh.is_empty()))
+    if (old := fresh.filter(pl.col("price_checked_at") < now - max_age_of(None))).height:
+        oldest = old.select(pl.col("price_checked_at").min()).item()
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         notices.append(Notice("old_prices", message))
     on_demand = allowed_on_demand(fresh, outlook, scope.limits, now)
@@ -91,11 +92,11 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
 
 def usable_pools(current: Selection, scope: Scope) -> Selection:
     """Less the pools whose evidence fails the scope's demands. No evidence is no failure."""
-    demands = []
+    demands: list[tuple[str, pl.Expr, str, str]] = []
     if scope.max_interruption is not None:
         option = f"--max-interruption {100 * scope.max_interruption:g}%"
-        meets = pl.col("interruption_high_ratio") <= scope.max_interruption + 1e-9
-        demands.append((option, meets, "interruption band", ""))
+        meets = pl.when(provider=AWS).then(pl.col("interruption_high_ratio") <= scope.max_interruption + 1e-9)
+        demands.append((option, meets, "interruption band from AWS", ""))
     if scope.min_score is not None:
         how = " AWS scores only its ten best zones, and only for the types in the `scores` setting."
         demands.append((f"--min-score {scope.min_score}", pl.col("placement_score") >= scope.min_score, "score", how))
@@ -127,14 +128,33 @@ def _of_types(pools: pl.DataFrame, scope: Scope) -> Selection:
     if priced.is_empty():
         message = f"No {scope.product} prices are stored, only {some_of(pools['product'])}. Choose with --product."
         raise NoAnswer("no_prices", message)
-    matches = types_by_pattern(priced, scope)
+    stored = priced["provider"].unique()
+    if scope.providers and EVERY_PROVIDER not in scope.providers:
+        priced = priced.filter(pl.col("provider").is_in(scope.providers))
     notices = [
-        Notice("unknown_type", f"No prices are stored for {pattern!r}.{suggest_type(pattern, _accelerators(priced))}")
-        for pattern, names in matches.items()
-        if not names
+        Notice("no_prices", f"No prices of {name!r} are stored.{did_you_mean(name, {*stored, *PROVIDERS} - {name})}")
+        for name in scope.providers
+        if name not in (*stored, EVERY_PROVIDER)
     ]
-    wanted = [name for names in matches.values() for name in names]
-    return Selection(priced, []).narrowed(priced.filter(pl.col("instance_type").is_in(wanted)), notices)
+    anywhere = types_by_pattern(priced, scope)
+    at_aws = (
+        anywhere
+        if stored.to_list() == [AWS]
+        else {}
+        if scope.providers
+        else types_by_pattern(priced.filter(provider=AWS), scope)
+    )
+    notices += [
+        Notice("unknown_type", f"No prices are stored for {pattern!r}.{suggest_type(pattern, _accelerators(priced))}")
+        for pattern, names in anywhere.items()
+        if not names and priced.height
+    ]
+    own = [name for names in at_aws.values() for name in names]
+    others = [name for pattern, names in anywhere.items() if not at_aws.get(pattern) for name in names]
+    name = pl.col("instance_type")
+    return Selection(priced, []).narrowed(
+        priced.filter((name.is_in(own) & (pl.col("provider") == AWS)) | name.is_in(others)), notices
+    )
 
 
 def _lost_types(before: pl.DataFrame, after: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
@@ -146,7 +166,12 @@ def _lost_types(before: pl.DataFrame, after: pl.DataFrame) -> list[tuple[str, pl
 
 def _unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
     """A misspelt --exclude-region would otherwise exclude nothing, in silence."""
-    regions = {*REGIONS, *outlook.pools["region"].unique()}
+    # Google's us-east1 is more often a slip for AWS's us-east-1, unless Google's prices are stored.
+    providers = {AWS, *outlook.pools["provider"].unique()}
+    regions = {
+        *(name for name, place in PLACES.items() if place.provider in providers),
+        *outlook.pools["region"].unique(),
+    }
     zones = {*outlook.pools["availability_zone"].unique(), *outlook.pools["availability_zone_id"].unique()} - {None}
     for layer in limits.layers:
         for kind, names, known in (
@@ -177,18 +202,24 @@ def with_cheapest_on_demand(pools: pl.DataFrame, on_demand: pl.DataFrame, cost: 
     return pools.drop(cs.starts_with("cheapest_on_demand")).join(cheapest, kind, "left", maintain_order="left")
 
 
-def _regions_not_compared(outlook: Outlook, scope: Scope, now: int) -> Iterator[Notice]:
+def _regions_not_compared(outlook: Outlook, scope: Scope, providers: set[str], now: int) -> Iterator[Notice]:
     """The cheapest region may be one that was never collected, or that has failed since."""
     failed = outlook.attempts.filter(pl.col("error").is_not_null(), part=SPOT_PRICES)
     failed_at = dict(failed.select("region", "attempted_at").iter_rows())
-    listed = listed_until(outlook, scope.patterns, scope.limits, scope.product)
-    if behind := [region for region, until in listed.items() if until < failed_at.get(region, 0)]:
+    listed = listed_until(outlook, scope.patterns, scope.limits, scope.product) if AWS in providers else {}
+    behind = [region for region, until in listed.items() if until < failed_at.get(region, 0)]
+    behind += filter(scope.limits.allows_region, failed.filter(pl.col("provider").is_in(providers - {AWS}))["region"])
+    if behind:
         message = (
             f"The last collection failed in {some_of(behind)}, so prices there may be old or missing. "
             "`forecast status` says why, and `forecast collect` tries again."
         )
         yield Notice("collection_failed", message)
-    missing = [region for region, until in listed.items() if until < now - scope.max_age and region not in behind]
+    missing = [
+        region
+        for region, until in listed.items()
+        if until < now - (scope.max_age or SILENCE_LIMIT) and region not in behind
+    ]
     if scope.patterns and missing and len(missing) < len(listed):
         message = (
             f"Not every allowed region was compared: {some_of(missing)} lack current prices. See `forecast collect`."

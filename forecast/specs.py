@@ -6,8 +6,9 @@ import polars as pl
 
 from storage.frames import SPECS, Snapshot
 from storage.hardware import Hardware, usual_hardware
-from storage.instance_types import matching_types, select_types, suggest_type
+from storage.instance_types import is_known_at_aws, matching_types, select_types, sellers, suggest_type
 from storage.limits import Limits
+from storage.places import AWS
 from storage.problems import NoAnswer, Notice, some_of
 
 KIND = ["provider", "instance_type"]
@@ -33,13 +34,19 @@ def specs_of(kinds: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
 
 
 def type_table(
-    snapshot: Snapshot, pools: pl.DataFrame, patterns: Sequence[str], limits: Limits
+    snapshot: Snapshot, pools: pl.DataFrame, patterns: Sequence[str], limits: Limits, providers: Sequence[str] = ()
 ) -> tuple[pl.DataFrame, list[Notice]]:
     """Regions are those that list the type, and where none were listed, those with stored prices."""
     place = [*KIND, "region"]
     listed = snapshot.offerings.filter(pl.col("region") != "").select(place)
     priced = pools.filter(~pl.col("withdrawn")).select(place).join(listed, ["provider", "region"], "anti")
     offered = pl.concat([listed, priced]).unique()
+    chosen = providers or [
+        AWS,
+        *(name for pattern in patterns if not is_known_at_aws(pattern) for name in sellers(pattern)),
+    ]
+    if providers or offered["provider"].is_in(chosen).any():
+        offered = offered.filter(pl.col("provider").is_in(chosen))
     if offered.is_empty():
         raise NoAnswer("no_prices", "No instance types are stored yet.")
     specs = specs_of(offered, snapshot.specs)

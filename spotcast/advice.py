@@ -11,7 +11,7 @@ from forecast.spikes import AT_RISK, reason, safest_alternative
 from forecast.windows import Job
 from spotcast.display import chance, dollar_range, dollars, moment, percent
 from storage.frames import SILENCE_LIMIT
-from storage.places import zone_label
+from storage.places import AWS, zone_label
 from storage.problems import Notice, some_of
 from storage.times import HOUR, spell_duration
 
@@ -150,7 +150,9 @@ def winner_caveats(rankings: Sequence[Ranking], job: Job) -> Iterator[Notice]:
     if (foreign := winners.filter("name_is_foreign")).height:
         message = f"{places(foreign)}: the zone name is from an imported file, and can be another zone in your account."
         yield Notice("imported_zone_name", message)
-    if (quiet := winners.filter(pl.col("price_checked_at") - pl.col("last_record_at") > SILENCE_LIMIT)).height:
+    if (
+        quiet := winners.filter(pl.col("price_checked_at") - pl.col("last_record_at") > SILENCE_LIMIT, provider=AWS)
+    ).height:
         message = (
             f"{places(quiet)}: no record for over two days. The source drops repeated prices, "
             "so the price is taken as unchanged, but the pool may have been withdrawn."

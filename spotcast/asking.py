@@ -12,7 +12,11 @@ from forecast.series import in_window
 from spotcast.answer import Answer
 from spotcast.service import Service, View
 from storage import times
+from storage.frames import SILENCE_LIMIT
+from storage.instance_types import is_known_at_aws, sellers
+from storage.places import AWS
 from storage.problems import NoAnswer, Notice
+from storage.providers import EVERY_PROVIDER
 
 _LACK_OF_PRICES = ("no_prices", "unknown_type", "stale_prices")
 _WITHOUT_AWS = "Without an account, add --demo for a simulated market, or load a file with `forecast import FILE`."
@@ -36,17 +40,27 @@ def past_steps(service: Service, view: View, pools: pl.DataFrame, since: int) ->
     return in_window(steps(pools, records, view.outlook.coverage), start, view.now)
 
 
+def _likely_providers(scope: Scope) -> list[str]:
+    """Whose newest prices `--as-of latest` means."""
+    foreign = [sellers(pattern) for pattern in scope.patterns if not is_known_at_aws(pattern)]
+    is_all_foreign = len(foreign) == len(scope.patterns) and all(foreign) and bool(foreign)
+    named = [name for name in scope.providers if name != EVERY_PROVIDER]
+    return named or ([name for names in foreign for name in names] if is_all_foreign else [AWS])
+
+
 def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: list[str], fitted: bool) -> Answer:
     if query.as_of is None:
         view = service.view(query.scope, query.offline, fitted)
     else:
-        view = service.view_as_of(None if query.as_of == "latest" else query.as_of, fitted)
+        view = service.view_as_of(
+            None if query.as_of == "latest" else query.as_of, _likely_providers(query.scope), fitted
+        )
     return answer_from(view, query, work, fields)
 
 
 def answer_from(view: View, query: Query, work: Callable[[View], Answer], fields: list[str]) -> Answer:
     earlier = [*query.notices, *view.notices]
-    if query.as_of == "latest" and times.now() - view.now > query.scope.max_age:
+    if query.as_of == "latest" and times.now() - view.now > (query.scope.max_age or SILENCE_LIMIT):
         message = f"The newest stored prices are of {times.iso(view.now)}. This is the answer for then, not for today."
         earlier.append(Notice("old_prices", message))
     try:
@@ -67,11 +81,13 @@ def _with_way_out(reason: Notice, query: Query, view: View) -> Notice:
         return Notice(reason.code, message)
     if view.outlook.simulated:
         return reason
+    if (provider := _likely_providers(query.scope)[0]) != AWS and query.as_of is None and not view.not_collected:
+        return Notice(reason.code, f"{reason.message} `forecast collect --provider {provider}` fetches its prices.")
     if view.not_collected:
         way_out = f" {_WITHOUT_AWS}" if view.not_collected.code == "no_credentials" else ""
         return Notice(reason.code, f"{reason.message} {view.not_collected.message}{way_out}")
     if query.as_of is None and query.offline:
-        return Notice(reason.code, f"{reason.message} `forecast collect` fetches prices from AWS. {_WITHOUT_AWS}")
+        return Notice(reason.code, f"{reason.message} `forecast collect` fetches prices. {_WITHOUT_AWS}")
     if view.outlook.pools.is_empty() and query.as_of:
         return Notice(reason.code, f"{reason.message} {_WITHOUT_AWS}")
     return reason

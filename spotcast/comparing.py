@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import tzinfo
 
 import polars as pl
 
-from forecast import paths
+from forecast import paths, rate_card
 from forecast.comparison import COMPARISON_FIELDS, FITS, Workload, compare
-from forecast.selection import current_pools, usable_pools
+from forecast.selection import Selection, current_pools, usable_pools
 from forecast.windows import Job
 from spotcast import evidence
 from spotcast.advice import Row, place, winner_caveats
 from spotcast.answer import Answer
 from spotcast.asking import Query, answer_with, ask
 from spotcast.display import UNKNOWN, accelerators, chance, count, dollar_range, dollars, figure, rate
-from spotcast.layout import TYPE, Column, Prose, age_of_prices, number_column, table
+from spotcast.layout import TYPE, Column, Prose, age_of_prices, number_column, table, text_column
 from spotcast.service import Service, View
 from storage import times
+from storage.places import AWS, GCP
 from storage.problems import BadInput, NoAnswer, Notice, plural
+from storage.providers import EVERY_PROVIDER
 from storage.times import HOUR, iso, spell_duration
+
+_NOTHING = [Notice("no_prices", "The rate card has no such offer dated by then.")]
 
 
 def _check_deadline(workload: Workload, now: int) -> None:
@@ -41,29 +46,55 @@ def _misses(rows: pl.DataFrame, workload: Workload, now: int) -> Iterator[str]:
 
 
 def answer(service: Service, query: Query, workload: Workload) -> Answer:
+    card, patterns = service.rate_card, query.scope.patterns
     if query.as_of is None:
         _check_deadline(workload, times.now())
 
     def work(view: View) -> Answer:
         _check_deadline(workload, view.now)
-        selection = usable_pools(current_pools(view.outlook, query.scope, view.now), query.scope)
-        found = compare(selection.pools, query.scope.patterns, workload, view.now)
-        notices = selection.narrowed(found.rows, found.notices).notices
+        allowed, left_out = rate_card.allowed_offers(card, query.scope.limits, view.now)
+        fixed = pl.concat(rate_card.matching_offers(pattern, allowed) for pattern in patterns).unique(
+            maintain_order=True
+        )
+        selection = Selection(view.outlook.pools.clear(), [])
+        try:
+            if scope.patterns:
+                selection = usable_pools(current_pools(view.outlook, scope, view.now), scope)
+        except NoAnswer as nothing:
+            if fixed.is_empty():
+                raise
+            selection = replace(selection, notices=[*nothing.notices, nothing.reason])
+        # Google's rows are the on-demand prices of its pools, where it has any.
+        fixed = fixed.join(
+            selection.pools.filter(provider=GCP), ["provider", "instance_type"], "anti", maintain_order="left"
+        )
+        found = compare(selection.pools, fixed, patterns, workload, view.now)
+        old = rate_card.age_warnings(fixed.select("provider", "price_checked_at").rows(), view.now)
+        notices = selection.narrowed(
+            found.rows, [*old, *left_out, *found.notices] or _NOTHING[: found.rows.is_empty()]
+        ).notices
         if misses := " ".join(_misses(found.rows, workload, view.now)):
             if found.rows.filter(FITS).is_empty():
                 raise NoAnswer("over_limit", f"No type meets the limits. {misses}", notices)
             notices.append(Notice("over_limit", misses))
         longest = found.rows.select(pl.col("hours").max().fill_null(0)).item() * HOUR
-        winners = pl.concat(ranking.windows.head(1) for ranking, _ in found.placed)
-        notices += paths.caveats(winners, view.now, view.now + round(longest))
+        if found.placed:
+            winners = pl.concat(ranking.windows.head(1) for ranking, _ in found.placed)
+            notices += paths.caveats(winners, view.now, view.now + round(longest))
         # These warnings quote totals, which a type with no run time lacks.
-        timed = [placed for placed, hours in zip(found.placed, found.rows["hours"], strict=True) if hours]
+        timed = [(ranking, row["nodes"]) for ranking, row in found.placed if row["hours"]]
         for ranking, nodes in timed:
             notices += evidence.capacity_warnings([ranking], Job(nodes=nodes))
         notices += winner_caveats([ranking for ranking, _ in timed], Job(budget=workload.budget)) if timed else []
         return answer_with(view, found.rows, notices)
 
-    return ask(service, query, work, COMPARISON_FIELDS, fitted=True)
+    scope = replace(
+        query.scope,
+        patterns=tuple(pattern for pattern in patterns if not rate_card.is_only_on(card, pattern)),
+        providers=query.scope.providers or (EVERY_PROVIDER,),
+    )
+    query = replace(query, scope=scope, offline=query.offline or not scope.patterns)
+    return ask(service, query, work, COMPARISON_FIELDS, fitted=bool(scope.patterns))
 
 
 def _run_time(row: Row) -> str:
@@ -71,6 +102,8 @@ def _run_time(row: Row) -> str:
 
 
 def _where(row: Row) -> str:
+    if row["purchase"] == "fixed":
+        return ", ".join(filter(None, [row["region"], f"fixed, {iso(row['price_checked_at'])[:10]}"]))
     return place(row) if row["purchase"] == "spot" else f"{row['region']}, {row['purchase'].replace('_', '-')}"
 
 
@@ -120,8 +153,9 @@ def _break_evens(rows: pl.DataFrame) -> Iterator[str]:
 def layout(answer: Answer, zone: tzinfo) -> Iterator[str]:
     rows = answer.rows
     yield Prose(_verdict(rows))
+    named = [TYPE] if set(rows["provider"]) == {AWS} else [text_column("Provider", "provider"), TYPE]
     prices = [
-        TYPE,
+        *named,
         Column("Accelerators", accelerators, is_number=False),
         Column("Best placement", _where, is_number=False),
         number_column("$/hour", "usd_per_hour", rate),
@@ -140,11 +174,13 @@ def layout(answer: Answer, zone: tzinfo) -> Iterator[str]:
     }
     costs = [column for field, column in optional.items() if rows[field].count()]
     marks = [Column("", _marks, is_number=False)] if any(map(_marks, rows.iter_rows(named=True))) else []
-    yield table(rows, [TYPE, number_column("Nodes", "nodes", count), *costs, *evidence.columns(rows), *marks])
+    yield table(rows, [*named, number_column("Nodes", "nodes", count), *costs, *evidence.columns(rows), *marks])
     if break_evens := list(_break_evens(rows)):
         reference = rows.filter(pl.col("break_even_against").is_null()).row(0, named=True)
         yield Prose("\n".join([f"Against {reference['nodes']} x {reference['instance_type']}:", *break_evens]))
+    collected = rows.filter(pl.col("purchase") != "fixed")
     yield Prose(
-        f"{age_of_prices(rows, answer.as_of, zone)} Prices are a node's expected mean for a start now, per hour, and "
+        f"{age_of_prices(collected if collected.height else rows, answer.as_of, zone)} Prices are a node's expected "
+        "mean for a start now, per hour, and "
         f"memory is the accelerators'. {evidence.legend(rows, zone)} Costs leave out interruptions."
     )

@@ -19,6 +19,7 @@ from exporter import metrics
 from exporter.spend import spend_metrics
 from forecast import outlook_file
 from forecast.outlook import Outlook
+from forecast.rate_card import with_on_demand
 from forecast.selection import Scope
 from forecast.windows import Job
 from spotcast import api, logs, web
@@ -30,7 +31,7 @@ from spotcast.settings import Settings
 from spotcast.watching import Watch, watched_jobs
 from storage import times
 from storage.frames import SPOT_PRICES
-from storage.places import AWS
+from storage.places import AWS, regions_of
 from storage.problems import BadInput, Busy, Notice, SpotcastError, plural
 from storage.store import Store
 
@@ -63,7 +64,7 @@ class Daemon:
         self.stopping = threading.Event()
         self.wrong_call: BadInput | None = None  # a typo that only AWS could reveal
         # Whatever was published last is better than nothing while the first collection runs.
-        self.outlook: Outlook | None = outlook_file.load(service.files.outlook, None)
+        self.outlook = self._load()
         self._failures: dict[str, Notice] = {}
         self._rendered, self._rests_until = self.outlook, 0.0
         # The watched jobs need the database, which may be busy.
@@ -93,7 +94,11 @@ class Daemon:
     def _collect(self) -> None:
         watched = [job.pattern for job in self._watch.jobs] if self._scope.patterns else []
         request = Request(
-            tuple(dict.fromkeys([*self._scope.patterns, *watched])), self._scope.limits, self._scope.product
+            tuple(dict.fromkeys([*self._scope.patterns, *watched])),
+            self._scope.limits,
+            self._scope.product,
+            providers=self._scope.providers or (AWS,),
+            is_routine=True,
         )
         try:
             report = self._service.collect(request)
@@ -102,7 +107,7 @@ class Daemon:
             if isinstance(error, BadInput) and not self._has_collected:
                 self.wrong_call = error
                 self.stopping.set()
-            self._errors.update((AWS, region) for region in self._known_regions())
+            self._errors.update((name, region) for name in request.providers for region in self._known_regions(name))
             raise
         self._has_collected = True
         self._errors.update({(result.provider, result.region): int(bool(result.error)) for result in report.regions})
@@ -116,11 +121,15 @@ class Daemon:
             " (simulated)" if self._service.demo else "",
         )
 
-    def _known_regions(self) -> set[str]:
+    def _known_regions(self, provider: str) -> set[str]:
         """Those to blame when a collection fails as a whole. With none known, the label is empty."""
-        tried = self.outlook.attempts.filter(part=SPOT_PRICES)["region"].to_list() if self.outlook else []
+        tried = (
+            self.outlook.attempts.filter(provider=provider, part=SPOT_PRICES)["region"].to_list()
+            if self.outlook
+            else []
+        )
         limits = self._scope.limits
-        return {*filter(limits.allows_region, tried), *limits.named_regions} or {""}
+        return {*filter(limits.allows_region, tried), *limits.named_regions.intersection(regions_of(provider))} or {""}
 
     def _refit(self) -> None:
         service = self._service
@@ -131,7 +140,11 @@ class Daemon:
                 return
             if service.published() is None:
                 self.refitter.refit()
-            self.outlook = outlook_file.load(service.files.outlook, None) or self.outlook
+            self.outlook = self._load() or self.outlook
+
+    def _load(self) -> Outlook | None:
+        outlook = outlook_file.load(self._service.files.outlook, None)
+        return outlook and with_on_demand(outlook, self._service.rate_card, times.now())
 
     def _render(self, with_jobs: bool = True) -> web.Published:
         outlook, started = self.outlook, time.monotonic()

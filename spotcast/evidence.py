@@ -13,6 +13,11 @@ from spotcast.display import band, clock, count, dollars, moment, percent
 from spotcast.layout import Column, number_column
 from storage.problems import Notice, plural, some_of
 
+_MEANINGS = {
+    "monthly_rate": "AWS's monthly interruption rate in the region",
+    "share_of_stops": "Google's share of stops that were preemptions, over a week",
+}
+
 
 def _band(row: Row) -> str:
     return band(row["interruption_low_ratio"], row["interruption_high_ratio"])
@@ -37,7 +42,9 @@ def legend(rows: pl.DataFrame, zone: tzinfo) -> str:
     banded, scored, checked = dates.row(0)
     words = []
     if banded is not None:
-        words.append(f"Interrupt is the region's monthly interruption rate, dated {clock(banded, zone, '%Y-%m-%d')}.")
+        meanings = [_MEANINGS[basis] for basis in rows["interruption_basis"].drop_nulls().unique().sort()]
+        apart = " The two can't be compared." if len(meanings) > 1 else ""
+        words.append(f"Interrupt is {', and '.join(meanings)}, dated {clock(banded, zone, '%Y-%m-%d')}.{apart}")
     if scored is not None:
         nodes = plural(rows.select(pl.col("placement_score_nodes").min()).item(), "node")
         words.append(f"Score is AWS's placement score out of 10 for {nodes}, at {clock(scored, zone, '%H:%M')}.")

@@ -10,8 +10,9 @@ from collector.report import Request
 from spotcast.answer import Answer
 from spotcast.service import Service
 from storage import times
-from storage.frames import SPOT_PRICES
+from storage.frames import POLL, SPOT_PRICES
 from storage.problems import Notice, source_unavailable
+from storage.providers import max_age_of
 
 IN_PART = 4
 
@@ -37,7 +38,7 @@ def backup(service: Service, file: Path) -> Answer:
     return Answer(times.now(), service.demo, pl.DataFrame({"file": str(file), "bytes": file.stat().st_size}))
 
 
-def status(service: Service, max_age: int) -> Answer:
+def status(service: Service, max_age: int | None) -> Answer:
     service.keep_demo_current()
     inventory, now = service.store.inventory(), times.now()
     attempts = inventory.attempts
@@ -50,11 +51,11 @@ def status(service: Service, max_age: int) -> Answer:
         "first_record_at",
         "last_record_at",
         "price_checked_at",
-        (pl.col("price_checked_at") >= now - max_age).fill_null(False).alias("fresh"),
+        (pl.col("price_checked_at") >= now - max_age_of(max_age)).fill_null(False).alias("fresh"),
         "last_success_at",
         "error",
     )
-    extras = attempts.filter(pl.col("part") != SPOT_PRICES).drop_nulls("error")
+    extras = attempts.filter(~pl.col("part").is_in([SPOT_PRICES, POLL])).drop_nulls("error")
     notices = [
         source_unavailable(part, regions, cause)
         for part, cause, regions in extras.group_by("part", "error", maintain_order=True).agg("region").iter_rows()

@@ -10,16 +10,23 @@ from spotcast import display
 from spotcast.advice import Row
 from spotcast.answer import Answer
 from spotcast.display import clock, count
-from spotcast.layout import REGION, Column, Prose, number_column, table, time_column
+from spotcast.layout import Column, Prose, number_column, table, time_column
+from storage.places import AWS
 from storage.problems import plural
 from storage.times import spell_duration
+
+_WHERE = Column(
+    "Region",
+    lambda row: row["region"] if row["provider"] == AWS and row["region"] else f"{row['provider']} {row['region']}",
+    is_number=False,
+)
 
 
 def collected(answer: Answer, zone: tzinfo) -> Iterator[str]:
     result = Column("Result", lambda row: "failed" if row["error"] else "ok", is_number=False)
     yield table(
         answer.rows,
-        [REGION, number_column("Read", "records", count), number_column("New", "new_records", count), result],
+        [_WHERE, number_column("Read", "records", count), number_column("New", "new_records", count), result],
     )
     yield Prose(f"Stored {plural(int(answer.rows['new_records'].sum()), 'new record')}.")
 
@@ -61,7 +68,7 @@ def status(answer: Answer, zone: tzinfo, database: Path) -> Iterator[str]:
         yield table(
             rows,
             [
-                REGION,
+                _WHERE,
                 number_column("Types", "instance_types", count),
                 number_column("Pools", "pools", count),
                 number_column("Records", "records", count),

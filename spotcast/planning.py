@@ -6,7 +6,8 @@ from datetime import tzinfo
 
 import polars as pl
 
-from forecast import paths, plan_rates
+from forecast import paths, plan_rates, rate_card
+from forecast.plan_card import card_options
 from forecast.plan_costs import PLAN_FIELDS, itemise
 from forecast.plan_rates import ON_DEMAND, SPOT
 from forecast.plans import Plan
@@ -16,12 +17,12 @@ from spotcast import evidence
 from spotcast.advice import Row, place, winner_caveats
 from spotcast.answer import Answer
 from spotcast.asking import Query, answer_with, ask
-from spotcast.display import UNKNOWN, cents, dollar_range, dollars, figure, moment, percent
+from spotcast.display import cents, dollar_range, dollars, figure, moment, percent
 from spotcast.layout import Column, Prose, number_column, table, text_column
 from spotcast.service import Service, View
 from storage.limits import Limit
 from storage.problems import Notice
-from storage.times import HOUR, spell_duration
+from storage.times import HOUR, iso, spell_duration
 
 _SOURCES = {
     "forecast": "forecast",
@@ -35,13 +36,17 @@ _SOURCES = {
 def answer(service: Service, query: Query, plan: Plan) -> Answer:
     needs_forecast = [phase for phase in plan.phases if not phase.spot and phase.spot_discount is None]
     needs_prices = [phase for phase in plan.phases if phase in needs_forecast or not phase.on_demand]
+    needs_prices = [phase for phase in needs_prices if not rate_card.is_only_on(service.rate_card, phase.pattern)]
     limits = replace(query.scope.limits, layers=(*query.scope.limits.layers, Limit(plan.regions, origin="the plan")))
     scope = replace(query.scope, patterns=tuple(dict.fromkeys(phase.pattern for phase in needs_prices)), limits=limits)
 
     def work(view: View) -> Answer:
         found = plan_rates.markets(plan, view.outlook, scope, view.now)
         notices = [notice for market in found for notice in market.notices]
-        options = plan_rates.options(plan, found, service.store.reserved_rates(view.now), notices)
+        offers, left_out = rate_card.allowed_offers(service.rate_card, limits, view.now)
+        notices += left_out
+        fixed = list(card_options(found, offers, view.now, notices))
+        options = plan_rates.options(plan, found, service.store.reserved_rates(view.now), fixed, notices)
         rows = itemise(plan, options)
         if options[0].name == SPOT:
             if rankings := [market.spot for market in found if market.spot]:
@@ -152,7 +157,11 @@ def layout(answer: Answer, zone: tzinfo, plan: Plan) -> Iterator[str]:
             ),
         ),
         Column("Rate", lambda row: f"${row['usd_per_unit']:,.4f}"),
-        Column("From", lambda row: _SOURCES.get(row["rate_source"], UNKNOWN), is_number=False),
+        Column(
+            "From",
+            lambda row: _SOURCES.get(row["rate_source"]) or f"card, {iso(row['price_checked_at'])[:10]}",
+            is_number=False,
+        ),
         number_column("Cost", "cost_usd", cents),
     ]
     # AWS has up to six Reserved terms, which differ only in their rate.

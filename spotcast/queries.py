@@ -14,6 +14,7 @@ from spotcast.service import Service, View
 from storage import times
 from storage.frames import POOL_FIELDS
 from storage.problems import BadInput, Notice
+from storage.providers import max_age_of
 
 _PREDICT_FIELDS = [*POOL_FIELDS, "time", "usd_per_hour", "low_usd_per_hour", "high_usd_per_hour"]
 
@@ -98,7 +99,7 @@ def history(service: Service, query: Query, since: int) -> Answer:
         )
         newest = selection.pools.select(pl.col("price_checked_at").max()).item()
         notices = selection.notices
-        if rows.is_empty() or view.now - newest > query.scope.max_age:
+        if rows.is_empty() or view.now - newest > selection.pools.select(max_age_of(query.scope.max_age).max()).item():
             last = times.iso(selection.pools.select(pl.col("last_record_at").max()).item())
             message = f"The stored history ends at {last}. Add `--as-of {last}` to count --since back from there."
             notices = selection.narrowed(rows, [Notice("stale_prices", message)]).notices

@@ -1,5 +1,6 @@
 """From a command's options to the work that answers it. The command line and the HTTP API both come through here."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from spotcast.service import Service
 from spotcast.settings import Settings
 from storage import times
 from storage.instance_types import normalise_patterns
-from storage.places import REGIONS
+from storage.places import GCP, PLACES
 from storage.problems import BadInput, did_you_mean
 
 Flags = Mapping[str, Any]
@@ -28,7 +29,14 @@ class Question(NamedTuple):
 
 def scope_of(settings: Settings, patterns: tuple[str, ...]) -> Scope:
     demands = settings["max_interruption"], settings["min_score"]
-    return Scope(patterns, settings.limits, settings["product"], settings["max_age"], *demands)
+    return Scope(
+        patterns,
+        settings.limits,
+        settings["product"],
+        settings["max_age"],
+        *demands,
+        tuple(dict.fromkeys(settings["provider"])),
+    )
 
 
 def _query(settings: Settings, flags: Flags) -> Query:
@@ -66,9 +74,12 @@ def _transfer(settings: Settings, flags: Flags) -> Transfer | None:
     if flags["data_region"] is None:
         return None
     region = flags["data_region"].strip().lower()
-    if region not in REGIONS:
-        raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, REGIONS)}")
-    return Transfer(flags["data"], region, usd_per_gb=settings["transfer_rate"])
+    if region not in PLACES:
+        raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, PLACES)}")
+    twin = re.sub(r"(\d+)$", r"-\1", region)
+    if twin in PLACES and GCP not in settings["provider"]:
+        raise BadInput(f"--data-region: {region} is Google's. Did you mean {twin}? If not, add gcp to --provider.")
+    return Transfer(flags["data"], region, PLACES[region].provider, settings["transfer_rate"])
 
 
 def _best_window(settings: Settings, flags: Flags) -> Question:

@@ -9,7 +9,7 @@ from pathlib import Path
 from storage.files import StoreFiles
 from storage.problems import SpotcastError
 
-_LOW_PRIORITY = 19
+_LOW_PRIORITY = 10
 _LONGEST_SECONDS = 30 * 60
 
 

@@ -10,15 +10,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from collector.report import Access, Progress, Report, Request, Scoring, no_progress
+import polars as pl
+
+from collector.report import Access, NoRegion, Progress, Report, Request, Scoring, no_progress
 from forecast import outlook_file
 from forecast.outlook import Outlook, describe
+from forecast.rate_card import NO_CARD, with_on_demand
 from forecast.selection import Scope
-from spotcast.freshness import has_current_pools, needs_collecting
+from spotcast.freshness import has_current_pools, providers_due
 from spotcast.settings import Settings
 from storage import times
 from storage.files import StoreFiles
 from storage.instance_types import normalise_patterns
+from storage.places import AWS
 from storage.problems import BadInput, NoCredentials, Notice, SpotcastError
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from storage.store import Store
 
 ProgressBar = Callable[[str], AbstractContextManager[Progress]]
+_OTHER_CLOUDS = ("azure_prices_url", "gcp_compute_url", "gcp_project")
 _LONGEST_REFIT = 10 * times.MINUTE
 
 
@@ -48,9 +53,14 @@ class Service:
     most_rows = 12_000_000  # a reply is built whole in memory
 
     def __init__(
-        self, files: StoreFiles, demo: bool = False, access: Access | None = None, bar: ProgressBar = no_bar
+        self,
+        files: StoreFiles,
+        demo: bool = False,
+        access: Access | None = None,
+        bar: ProgressBar = no_bar,
+        rate_card: pl.DataFrame = NO_CARD,
     ) -> None:
-        self.files, self.demo, self.bar = files, demo, bar
+        self.files, self.demo, self.bar, self.rate_card = files, demo, bar, rate_card
         self._access = access or Access()
 
     @classmethod
@@ -58,8 +68,15 @@ class Service:
         # A query's flags change from call to call, and each change would use up AWS's daily cap on scores.
         standing = settings.without_flags() if is_query else settings
         scoring = Scoring(normalise_patterns(standing["scores"])[0], standing["nodes"], standing.limits)
-        access = Access(settings["aws_timeout"], settings["advisor_url"], scoring)
-        return cls(settings.files, settings["demo"], access, bar)
+        access = Access(
+            settings["aws_timeout"], settings["advisor_url"], scoring, *(settings[key] for key in _OTHER_CLOUDS)
+        )
+        card = NO_CARD
+        if settings["rate_card"]:
+            from spotcast.rate_card_file import read_rate_card
+
+            card = read_rate_card(settings["rate_card"])
+        return cls(settings.files, settings["demo"], access, bar, card)
 
     @cached_property
     def store(self) -> "Store":
@@ -72,7 +89,7 @@ class Service:
             from collector import simulated
 
             return simulated.collect(self.store, times.now())
-        from collector.aws.collection import collect
+        from collector.sources import collect
 
         with self.bar("Collecting") as progress:
             return collect(self.store, request, self._access, progress)
@@ -107,27 +124,29 @@ class Service:
         outlook = published or self._describe(None)
         notices: list[Notice] = []
         not_collected = None
-        if not (offline or outlook.simulated) and needs_collecting(outlook, scope, times.now()):
-            notices, not_collected = self.try_collecting(self.collect, scope)
+        if not (offline or outlook.simulated) and (due := providers_due(outlook, scope, times.now())):
+            notices, not_collected = self.try_collecting(self.collect, replace(scope, providers=due))
             if outlook.fingerprint != self.files.fingerprint():
                 outlook = self._describe(None)
         now = times.now()
         if fitted and outlook is not published and has_current_pools(outlook, scope, now):
             outlook = self.refit()
-        return View(outlook, now, notices, not_collected)
+        return View(with_on_demand(outlook, self.rate_card, now), now, notices, not_collected)
 
-    def view_as_of(self, as_of: int | None, fitted: bool) -> View:
+    def view_as_of(self, as_of: int | None, providers: Sequence[str], fitted: bool) -> View:
         """The past, from the records up to then. None is the time of the newest record."""
         self.keep_demo_current()
         if as_of is None:
-            as_of = self.store.newest_record_time() or times.now()
+            newest = self.store.newest_price_times()
+            as_of = max([newest[name] for name in providers if name in newest] or newest.values(), default=times.now())
         if fitted and self.files.exists():
             with self.bar("Fitting"):
                 outlook = self.fit(as_of)
         else:
             outlook = self._describe(as_of)
         # How collecting goes today says nothing about then.
-        return View(replace(outlook, attempts=outlook.attempts.clear(), regions=[]), as_of)
+        outlook = replace(outlook, attempts=outlook.attempts.clear(), regions=[])
+        return View(with_on_demand(outlook, self.rate_card, as_of), as_of)
 
     def keep_demo_current(self) -> None:
         if self.demo:
@@ -138,7 +157,9 @@ class Service:
     def try_collecting(self, collect: Callable[[Request], Report], scope: Scope) -> tuple[list[Notice], Notice | None]:
         """What to tell the user, and why nothing was collected if so."""
         try:
-            report = collect(Request(scope.patterns, scope.limits, scope.product))
+            report = collect(Request(scope.patterns, scope.limits, scope.product, providers=scope.providers or (AWS,)))
+        except NoRegion:
+            return [], None  # the answer says which limits leave nothing
         except BadInput:
             raise
         except SpotcastError as error:

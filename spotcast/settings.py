@@ -43,12 +43,14 @@ def _token(text: str) -> str:
     return text.strip()
 
 
-def _url_or_off(text: str) -> str | None:
-    if text.lower() in ("off", "false"):
-        return None
+def _url(text: str) -> str:
     if not re.fullmatch(r"https?://\S+", text.strip()):
-        raise ValueError("write an address that begins with http:// or https://, or off.")
+        raise ValueError("write an address that begins with http:// or https://.")
     return text.strip()
+
+
+def _url_or_off(text: str) -> str | None:
+    return None if text.lower() in ("off", "false") else _url(text)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ SETTINGS = {
     "tz": Setting(units.parse_zone),
     "demo": Setting(_yes_or_no, "false"),
     "offline": Setting(_yes_or_no, "false"),
-    "max_age": Setting(partial(units.parse_duration, least=1), "48h"),
+    "max_age": Setting(partial(units.parse_duration, least=1)),
+    "provider": Setting(str.lower, is_list=True),
+    "rate_card": Setting(lambda text: Path(text).expanduser()),
     "types": Setting(str, is_list=True),
     "product": Setting(product_name, "linux"),
     "region": Setting(str.lower, is_list=True),
@@ -82,6 +86,9 @@ SETTINGS = {
     "monthly_budget": Setting(units.parse_dollars),
     "scores": Setting(str, is_list=True),
     "advisor_url": Setting(_url_or_off, "https://spot-bid-advisor.s3.amazonaws.com/spot-advisor-data.json"),
+    "azure_prices_url": Setting(_url, "https://prices.azure.com/api/retail/prices"),
+    "gcp_compute_url": Setting(_url, "https://compute.googleapis.com/compute/v1"),
+    "gcp_project": Setting(str.strip),
     "listen": Setting(units.parse_address, "127.0.0.1:9754"),
     "interval": Setting(partial(units.parse_duration, least=1, most=DAY), "15m"),
     "max_series": Setting(partial(units.parse_whole, most=10**8), "20000"),
@@ -116,8 +123,8 @@ class _Value(NamedTuple):
 def _read_config(config: Table, path: Path) -> dict[str, _Value]:
     plain = {key: value for key, value in config.allow([*SETTINGS, JOBS]).values.items() if key != JOBS}
     values = {key: _Value(value, _parse(key, value, f"{path}: {key}")) for key, value in plain.items()}
-    if "db" in values:
-        values["db"] = values["db"]._replace(parsed=path.parent / values["db"].parsed)
+    for key in {"db", "rate_card"} & values.keys():
+        values[key] = values[key]._replace(parsed=path.parent / values[key].parsed)
     return values
 
 

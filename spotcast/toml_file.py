@@ -13,13 +13,16 @@ from storage.problems import BadInput, did_you_mean
 T = TypeVar("T")
 
 
+def decoded(content: bytes) -> str:
+    # Windows PowerShell writes UTF-16.
+    text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    # Text copied from a web page has no-break spaces.
+    return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
+
+
 def read_toml(path: Path, what: str) -> "Table":
     try:
-        content = path.read_bytes()
-        # Windows PowerShell writes UTF-16.
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        # Text copied from a web page has no-break spaces.
-        return Table(tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")), str(path))
+        return Table(tomllib.loads(decoded(path.read_bytes())), str(path))
     except OSError as error:
         raise BadInput(f"Can't read the {what} {path}: {error.strerror}. Check its name.") from error
     except (ValueError, RecursionError) as error:

@@ -14,12 +14,15 @@ from spotcast.layout import TYPE, Column, Prose, number_column, table
 from spotcast.service import Service, View
 from storage import times
 from storage.frames import INSTANCE_SPECS, Snapshot
+from storage.places import AWS
 from storage.problems import Notice, some_of
 
 
 def _regions_not_listed(snapshot: Snapshot, query: Query, since: int) -> list[str] | None:
     """None where the account's regions are unknown."""
-    listed = snapshot.attempts.filter(pl.col("succeeded_at") >= since, part=INSTANCE_SPECS)["region"]
+    if AWS not in (query.scope.providers or [AWS]):
+        return []
+    listed = snapshot.attempts.filter(pl.col("succeeded_at") >= since, provider=AWS, part=INSTANCE_SPECS)["region"]
     if not snapshot.regions:
         return [] if listed.len() else None
     return [region for region in snapshot.regions if query.scope.limits.allows_region(region) and region not in listed]
@@ -35,7 +38,9 @@ def types(service: Service, query: Query) -> Answer:
         snapshot = service.store.snapshot(0)
 
     def work(view: View) -> Answer:
-        rows, found = type_table(snapshot, view.outlook.pools, query.scope.patterns, query.scope.limits)
+        rows, found = type_table(
+            snapshot, view.outlook.pools, query.scope.patterns, query.scope.limits, query.scope.providers
+        )
         if missing := _regions_not_listed(snapshot, query, 0):
             found.append(Notice("regions_missing", f"The types offered in {some_of(missing)} were never listed."))
         return answer_with(view, rows, found)

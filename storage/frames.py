@@ -1,5 +1,6 @@
 """The frames that pass between packages. Times are whole seconds, and prices USD per hour."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,7 +9,7 @@ import polars as pl
 from storage.times import DAY, HOUR
 
 # Coverage can also be "relayed": listed by a provider to another store, and imported from its export.
-Source = Literal["aws", "import", "demo"]
+Source = Literal["aws", "azure", "gcp", "import", "demo"]
 
 # Whose zone names a load uses. An import's label is prefixed, so that it can never be taken for ours.
 OWN_ACCOUNT = "own"
@@ -17,6 +18,8 @@ IMPORT_ACCOUNT = "import"
 # The one part of a collection that must succeed.
 SPOT_PRICES = "spot prices"
 ON_DEMAND_PRICES = "on-demand prices"
+# For providers other than AWS, the subject of this part is the request that was made.
+POLL = "poll"
 INSTANCE_SPECS = "instance specs"
 
 # AWS repeats a live pool's price daily, so a pool that is silent for this long has been withdrawn.
@@ -39,6 +42,7 @@ INTERRUPTION_RATES = pl.Schema(dict.fromkeys(MARKET, _TEXT) | _HELD | {"low_rati
 RESERVED = pl.Schema(
     dict.fromkeys(MARKET, _TEXT) | {"years": _WHOLE, "payment": _TEXT} | _HELD | {"usd_per_hour": _NUMBER}
 )
+PREEMPTIONS = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"since": _WHOLE, "until": _WHOLE, "ratio": _NUMBER})
 QUOTAS = pl.Schema(dict.fromkeys(["provider", "region", "series"], _TEXT) | _HELD | {"vcpus": _WHOLE})
 SCORES = pl.Schema(
     dict.fromkeys(["provider", "region", "zone_id", "instance_type"], _TEXT)
@@ -94,6 +98,8 @@ class Window:
     since: int
     until: int
     records: pl.DataFrame
+    # From a provider that doesn't repeat prices: the stretches for which each type's is known. Silence means nothing.
+    spans: Sequence[tuple[str, int, int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,7 @@ class Catalogue:
     quotas: pl.DataFrame | None = None
     scores: pl.DataFrame | None = None
     reserved_rates: pl.DataFrame | None = None
+    preemptions: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True)

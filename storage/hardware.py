@@ -1,7 +1,10 @@
 """The accelerators of well-known instance types, for stores that have no specs from the provider."""
 
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from storage.places import AZURE, GCP
 
 _GIB = 1024
 
@@ -60,7 +63,66 @@ class Hardware(NamedTuple):
     accelerator_memory_mib: int | None = None
 
 
+def _each(accelerator: str, memory_mib: int | None, name: str, counts: Mapping[Any, float]) -> dict[str, Hardware]:
+    return {name.format(size): Hardware(accelerator, count, memory_mib) for size, count in counts.items()}
+
+
+def _eight(accelerator: str, memory_gib: int, names: str) -> dict[str, Hardware]:
+    return {f"Standard_{name}": Hardware(accelerator, 8, memory_gib * _GIB) for name in names.split()}
+
+
+# Azure's prices come with no details of hardware, so these are also the sizes that are collected by default.
+AZURE_SIZES = {
+    **_each("T4", 16 * _GIB, "Standard_NC{}as_T4_v3", {4: 1, 8: 1, 16: 1, 64: 4}),
+    **_each("V100", 16 * _GIB, "Standard_NC{}s_v3", {6: 1, 12: 2, 24: 4, "24r": 4}),
+    **_each(
+        "A10", 24 * _GIB, "Standard_NV{}s_A10_v5", {"6ad": 1 / 6, "12ad": 1 / 3, "18ad": 0.5, "36ad": 1, "72ad": 2}
+    ),
+    **_each("A100", 80 * _GIB, "Standard_NC{}ads_A100_v4", {24: 1, 48: 2, 96: 4}),
+    **_each("H100", 94 * _GIB, "Standard_NC{}s_H100_v5", {"40ad": 1, "80adi": 2}),
+    **_eight("V100", 32, "ND40rs_v2"),
+    **_eight("A100", 40, "ND96asr_v4"),
+    **_eight("A100", 80, "ND96amsr_A100_v4 ND96ams_A100_v4"),
+    **_eight("H100", 80, "ND96isr_H100_v5 ND96is_H100_v5"),
+    **_eight("H200", 141, "ND96isr_H200_v5"),
+    **_eight("MI300X", 192, "ND96isr_MI300X_v5 ND96is_MI300X_v5"),
+}
+_POWERS = {1: 1, 2: 2, 4: 4, 8: 8}
+GCP_TYPES = {
+    **_each("A100", 40 * _GIB, "a2-highgpu-{}g", _POWERS),
+    **_each("A100", 40 * _GIB, "a2-megagpu-{}g", {16: 16}),
+    **_each("A100", 80 * _GIB, "a2-ultragpu-{}g", _POWERS),
+    **_each("H100", 80 * _GIB, "a3-highgpu-{}g", _POWERS),
+    **_each("H100", 80 * _GIB, "a3-{}gpu-8g", {"mega": 8, "edge": 8}),
+    **_each("H200", 141 * _GIB, "a3-ultragpu-{}g", {8: 8}),
+    **_each("B200", 180 * _GIB, "a4-highgpu-{}g", {8: 8}),
+    **_each("L4", 22_888, "g2-standard-{}", {4: 1, 8: 1, 12: 1, 16: 1, 24: 2, 32: 1, 48: 4, 96: 8}),
+    **_each("RTX PRO 6000", 96 * _GIB, "g4-standard-{}", {6: 0.125, 12: 0.25, 24: 0.5, 48: 1, 96: 2, 192: 4, 384: 8}),
+}
+KNOWN_TYPES = {AZURE: AZURE_SIZES, GCP: GCP_TYPES}
+_OTHERS = AZURE_SIZES | GCP_TYPES
+_SPELLINGS = {
+    name.lower(): name
+    for name in [
+        *(family.accelerator for family in AWS_FAMILIES.values()),
+        *(str(each.accelerator) for each in _OTHERS.values()),
+    ]
+}
+# Makers, product lines and form factors.
+_NO_PART_OF_THE_NAME = r"\b(?:nvidia|amd|tesla|instinct|geforce|sxm\d?|pcie|nvl|nvlink|mega|hbm\d?e?|gpu)\b"
+
+
+def normalise_accelerator(name: str) -> tuple[str, int | None]:
+    """A100 and 81,920 MiB for nvidia-a100-80gb, or for NVIDIA A100-SXM4 80 GB."""
+    words = re.sub(r"[-_()]", " ", name.lower())
+    memory = re.search(r"\b(\d{1,4}) ?g(?:i?b)?\b", words)
+    plain = " ".join(re.sub(_NO_PART_OF_THE_NAME, " ", words.replace(memory[0], " ") if memory else words).split())
+    return _SPELLINGS.get(plain) or plain.upper() or name, int(memory[1]) * _GIB if memory else None
+
+
 def usual_hardware(instance_type: str) -> Hardware:
+    if instance_type in _OTHERS:
+        return _OTHERS[instance_type]
     name, _, size = instance_type.partition(".")
     if name not in AWS_FAMILIES:
         return Hardware()

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from storage.hardware import AWS_FAMILIES, usual_hardware
+from storage.hardware import AWS_FAMILIES, KNOWN_TYPES, usual_hardware
 from storage.limits import is_glob
+from storage.places import AZURE, GCP
 from storage.problems import Notice, did_you_mean
 
 EVERY_TYPE = "*"
 
+_GCP_TYPE = re.compile(r"[a-z]\d[a-z]?-[a-z]+-\d+g?")
+_WITH_MEMORY = re.compile(r"(.+?)[-_: ](\d+) ?gb")
 _ACCELERATOR_SERIES = re.compile(r"(p|g|gr|trn|inf|dl)\d")
 
 # Instance type to the name of its accelerator, where it has one and that is known.
@@ -17,7 +20,8 @@ Accelerators = Mapping[str, str | None]
 
 
 def family(instance_type: str) -> str:
-    return instance_type.partition(".")[0]
+    """p4d of p4d.24xlarge, and a2-highgpu of a2-highgpu-8g."""
+    return instance_type.rpartition("-")[0] if _GCP_TYPE.fullmatch(instance_type) else instance_type.partition(".")[0]
 
 
 def relative_size(instance_type: str) -> float | None:
@@ -32,15 +36,42 @@ def by_family(instance_types: Iterable[str]) -> dict[str, str | None]:
 
 
 def _accelerator_word(name: str | None) -> str:
-    return (name or "").lower().replace(" ", "-")
+    return re.sub(r" \d+gb$", "", (name or "").lower()).replace(" ", "-")
+
+
+def _memory_gib(name: str, chip: str) -> int | None:
+    """A chip can say its own, as in "A100 80GB"."""
+    said, memory = _WITH_MEMORY.fullmatch(chip.lower()), usual_hardware(name).accelerator_memory_mib
+    return int(said[2]) if said else memory and round(memory / 1024)
 
 
 def matching_types(pattern: str, known: Accelerators) -> list[str]:
-    """A pattern is a type, a family, an accelerator or a glob, in lower case."""
+    """A pattern is a type, a family, a glob, or an accelerator with or without its memory, in lower case."""
     # "t4g" is both a family and the accelerator of g5g. The family is what people mean.
-    by_name = [name for name in known if pattern == family(name) or fnmatchcase(name, pattern)]
-    wanted = _accelerator_word(pattern)
-    return sorted(by_name or (name for name, chip in known.items() if chip and _accelerator_word(chip) == wanted))
+    by_name = [
+        name
+        for name in known
+        if pattern in (family(name), name.lower().removeprefix("standard_")) or fnmatchcase(name.lower(), pattern)
+    ]
+    sized = _WITH_MEMORY.fullmatch(pattern)
+    wanted, memory = _accelerator_word(sized[1] if sized else pattern), sized and int(sized[2])
+    by_chip = (
+        name
+        for name, chip in known.items()
+        if chip and _accelerator_word(chip) == wanted and memory in (None, _memory_gib(name, chip))
+    )
+    return sorted(by_name or by_chip)
+
+
+def sellers(pattern: str) -> list[str]:
+    """The clouds other than AWS that are known to have such a type."""
+    shaped = {AZURE: pattern.startswith("standard_"), GCP: bool(_GCP_TYPE.fullmatch(pattern))}
+    return [name for name, types in KNOWN_TYPES.items() if shaped[name] or matching_types(pattern, by_family(types))]
+
+
+def is_known_at_aws(pattern: str) -> bool:
+    sizes = (f"{name}.{size}" for name, usual in AWS_FAMILIES.items() for size in usual.counts or ["xlarge"])
+    return bool(matching_types(pattern, by_family(sizes)))
 
 
 def select_types(patterns: Sequence[str], known: Accelerators) -> list[str]:
@@ -76,5 +107,7 @@ def type_words(known: Accelerators) -> set[str]:
 
 
 def suggest_type(pattern: str, known: Accelerators) -> str:
-    words = type_words(known)
+    if not is_known_at_aws(pattern) and (others := sellers(pattern)):
+        return f" See --provider {others[0]}."
+    words = {word.lower() for word in type_words(known)}
     return "" if pattern in words else did_you_mean(pattern, words)

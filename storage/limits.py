@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from storage.places import REGIONS
+from storage.places import PLACES
 
 
 def is_glob(pattern: str) -> bool:
@@ -36,7 +36,7 @@ class Limit:
         return f"{self.origin} ({', '.join(words)})" if words else ""
 
     def allows_region(self, region: str) -> bool:
-        areas = REGIONS[region].areas if region in REGIONS else ()
+        areas = PLACES[region].areas if region in PLACES else ()
         return (
             (not self.regions or _any_match([region], self.regions))
             and not _any_match([region], self.excluded_regions)

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from storage.frames import MARKET
 from storage.reading import fetch
-from storage.times import HOUR
+from storage.times import HOUR, WEEK
 from storage.writing import with_frames
 
 # Tables in which a row is a run of one value, from `since` to `confirmed_at`.
@@ -46,6 +46,25 @@ def in_force(connection: DuckDBPyConnection, table: Runs, until: int) -> pl.Data
     latest = _latest(table, "since <= $until")
     query = f"SELECT * EXCLUDE (row) REPLACE (least(confirmed_at, $until) AS confirmed_at) FROM ({latest})"
     return fetch(connection, query, {"until": until})
+
+
+def add_preemptions(connection: DuckDBPyConnection, days: pl.DataFrame) -> None:
+    with_frames(connection, batch=days.unique([*MARKET, "since"])).execute(
+        f"INSERT INTO preemptions FROM batch ANTI JOIN preemptions USING ({', '.join(MARKET)}, since)"
+    )
+
+
+def interruption_rates(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
+    """The bands in force, and the mean of each market's last week of daily rates."""
+    query = f"""
+        SELECT {", ".join(MARKET)}, min(since) AS since, max(until) AS confirmed_at,
+               avg(ratio) AS low_ratio, avg(ratio) AS high_ratio
+        FROM (
+            FROM preemptions WHERE until <= ?
+            QUALIFY until > max(until) OVER (PARTITION BY {", ".join(MARKET)}) - {WEEK}
+        ) GROUP BY ALL
+    """
+    return pl.concat([in_force(connection, "interruption_rates", until), fetch(connection, query, [until])])
 
 
 def add_scores(connection: DuckDBPyConnection, scores: pl.DataFrame, now: int) -> None:

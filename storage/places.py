@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-AWS = "aws"
+AWS, AZURE, GCP = "aws", "azure", "gcp"
 ORDINARY_ZONE = "availability-zone"
 
 
@@ -61,6 +61,71 @@ REGIONS = {
     "us-west-2": Region("usw2", _US, "America/Los_Angeles", False),
 }
 ALWAYS_ENABLED = [name for name, region in REGIONS.items() if not region.opt_in]
+
+
+class Place(NamedTuple):
+    provider: str
+    areas: tuple[str, ...]
+    time_zone: str
+
+
+_EUROPE, _UK, _MIDDLE_EAST, _SOUTH_AMERICA = ("europe",), ("uk", "europe"), ("middle-east",), ("south-america",)
+# By areas and time zone: Azure's regions, and then Google's.
+_OTHER_CLOUDS = [
+    (_US, "America/New_York", "eastus eastus2 usgovvirginia", "us-east1 us-east4 us-east5"),
+    (_US, "America/Chicago", "centralus northcentralus southcentralus usgovtexas", "us-central1 us-south1"),
+    (_US, "America/Denver", "westcentralus", "us-west3"),
+    (_US, "America/Phoenix", "westus3 usgovarizona", ""),
+    (_US, "America/Los_Angeles", "westus westus2", "us-west1 us-west2 us-west4"),
+    (_CANADA, "America/Toronto", "canadacentral canadaeast", "northamerica-northeast1 northamerica-northeast2"),
+    (("north-america",), "America/Mexico_City", "mexicocentral", "northamerica-south1"),
+    (_SOUTH_AMERICA, "America/Sao_Paulo", "brazilsouth brazilsoutheast", "southamerica-east1"),
+    (_SOUTH_AMERICA, "America/Santiago", "chilecentral", "southamerica-west1"),
+    (_EU, "Europe/Dublin", "northeurope", ""),
+    (_EU, "Europe/Amsterdam", "westeurope", "europe-west4"),
+    (_EU, "Europe/Brussels", "belgiumcentral", "europe-west1"),
+    (_EU, "Europe/Paris", "francecentral francesouth", "europe-west9"),
+    (_EU, "Europe/Berlin", "germanywestcentral germanynorth", "europe-west3 europe-west10"),
+    (_EU, "Europe/Vienna", "austriaeast", ""),
+    (_EU, "Europe/Copenhagen", "denmarkeast", ""),
+    (_EU, "Europe/Rome", "italynorth", "europe-west8 europe-west12"),
+    (_EU, "Europe/Madrid", "spaincentral", "europe-southwest1"),
+    (_EU, "Europe/Warsaw", "polandcentral", "europe-central2"),
+    (_EU, "Europe/Stockholm", "swedencentral swedensouth", "europe-north2"),
+    (_EU, "Europe/Helsinki", "", "europe-north1"),
+    (_UK, "Europe/London", "uksouth ukwest", "europe-west2"),
+    (_EUROPE, "Europe/Zurich", "switzerlandnorth switzerlandwest", "europe-west6"),
+    (_EUROPE, "Europe/Oslo", "norwayeast norwaywest", ""),
+    (_MIDDLE_EAST, "Asia/Jerusalem", "israelcentral", "me-west1"),
+    (_MIDDLE_EAST, "Asia/Qatar", "qatarcentral", "me-central1"),
+    (_MIDDLE_EAST, "Asia/Riyadh", "", "me-central2"),
+    (_MIDDLE_EAST, "Asia/Dubai", "uaenorth uaecentral", ""),
+    (("africa",), "Africa/Johannesburg", "southafricanorth southafricawest", "africa-south1"),
+    (
+        _ASIA,
+        "Asia/Kolkata",
+        "centralindia southindia westindia jioindiacentral jioindiawest",
+        "asia-south1 asia-south2",
+    ),
+    (_ASIA, "Asia/Singapore", "southeastasia", "asia-southeast1"),
+    (_ASIA, "Asia/Kuala_Lumpur", "malaysiawest", ""),
+    (_ASIA, "Asia/Jakarta", "indonesiacentral", "asia-southeast2"),
+    (_ASIA, "Asia/Bangkok", "", "asia-southeast3"),
+    (_ASIA, "Asia/Hong_Kong", "eastasia", "asia-east2"),
+    (_ASIA, "Asia/Taipei", "", "asia-east1"),
+    (_ASIA, "Asia/Tokyo", "japaneast japanwest", "asia-northeast1 asia-northeast2"),
+    (_ASIA, "Asia/Seoul", "koreacentral koreasouth", "asia-northeast3"),
+    (_ASIA, "Australia/Sydney", "australiaeast australiacentral australiacentral2", "australia-southeast1"),
+    (_ASIA, "Australia/Melbourne", "australiasoutheast", "australia-southeast2"),
+    (_ASIA, "Pacific/Auckland", "newzealandnorth", ""),
+]
+# No two clouds spell a region alike.
+PLACES = {name: Place(AWS, region.areas, region.time_zone) for name, region in REGIONS.items()} | {
+    name: Place(provider, areas, time_zone)
+    for areas, time_zone, *names in _OTHER_CLOUDS
+    for provider, regions in zip((AZURE, GCP), names, strict=True)
+    for name in regions.split()
+}
 AREAS = sorted({area for region in REGIONS.values() for area in region.areas})
 
 REGION_SHAPE = r"[a-z]{2,4}(?:-[a-z]+){1,2}-\d+"
@@ -81,3 +146,7 @@ def zone_label(region: str, name: str | None, zone_id: str | None) -> str:
     """A place in a sentence: us-east-2b (use2-az2), or as much of that as is known."""
     place = name or region
     return f"{place} ({zone_id})" if zone_id else place
+
+
+def regions_of(provider: str) -> list[str]:
+    return sorted(name for name, place in PLACES.items() if place.provider == provider)

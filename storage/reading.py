@@ -1,6 +1,7 @@
 """The queries that read the store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -18,11 +19,29 @@ def fetch(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> 
     return pl.DataFrame(connection.sql(sql, params=parameters).to_arrow_table())
 
 
-def newest_record_time(connection: DuckDBPyConnection, until: int) -> int | None:
-    newest = fetch(connection, "SELECT max(last_at) FROM pool_totals").item()
-    if newest is not None and newest > until:
-        newest = fetch(connection, "SELECT max(time) FROM complete_records WHERE time <= ?", [until]).item()
-    return None if newest is None else int(newest)
+def newest_record_times(connection: DuckDBPyConnection, until: int) -> dict[str, int]:
+    """By provider."""
+    newest = "SELECT provider, max(last_at) FROM pool_totals JOIN pools USING (pool_id) GROUP BY ALL"
+    times = dict(connection.execute(newest).fetchall())
+    if any(time > until for time in times.values()):
+        earlier = "SELECT pool_id, max(time) AS last_at FROM complete_records WHERE time <= ? GROUP BY ALL"
+        times = dict(connection.execute(newest.replace("pool_totals", f"({earlier})"), [until]).fetchall())
+    return times
+
+
+def last_prices(connection: DuckDBPyConnection) -> pl.DataFrame:
+    """Of the pools that have no zone, with the time up to which their provider itself was asked."""
+    return fetch(
+        connection,
+        """
+        SELECT provider, region, instance_type, product, last_at, last_usd_per_hour::DOUBLE AS usd_per_hour, checked_at
+        FROM pools JOIN pool_totals USING (pool_id) LEFT JOIN (
+            SELECT provider, region, instance_type, product, max(until) AS checked_at
+            FROM coverage WHERE source = provider GROUP BY ALL
+        ) USING (provider, region, instance_type, product)
+        WHERE zone_id IS NULL AND zone_name IS NULL
+        """,
+    )
 
 
 def pools(connection: DuckDBPyConnection) -> pl.DataFrame:
@@ -48,40 +67,49 @@ def pools(connection: DuckDBPyConnection) -> pl.DataFrame:
     )
 
 
-def records(
-    connection: DuckDBPyConnection, since: int, until: int, pool_ids: Sequence[int] | None = None
-) -> pl.DataFrame:
-    """The records in the window, and each pool's last one before it. Of two prices for one second, the higher."""
+class Stretch(NamedTuple):
+    since: int
+    until: int
+    pool_ids: Sequence[int] | None = None  # all of them
+
+
+def records(connection: DuckDBPyConnection, stretches: Sequence[Stretch]) -> pl.DataFrame:
+    """The records in each, and each pool's last one before it. Of two prices for one second, the higher."""
     totals = fetch(
         connection, "SELECT pool_id, first_at, last_at, last_usd_per_hour::DOUBLE AS usd_per_hour FROM pool_totals"
     )
-    totals = totals if pool_ids is None else totals.filter(pl.col("pool_id").is_in(pool_ids))
-    key = (pl.col("pool_id").cast(pl.Int64) * 2**TIME_BITS + pl.col("last_at")).alias("key")
-    parts = [totals.filter(pl.col("last_at") < since).select(key, "usd_per_hour")]
-
-    def between(first: int, last: int, pools: pl.DataFrame | None) -> str:
-        if pools is not None:
-            connection.register("wanted", pools.select("pool_id").to_arrow())
-        return f"""
-            SELECT (pool_id::BIGINT << {TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
-            FROM complete_records {"" if pools is None else "SEMI JOIN wanted USING (pool_id)"}
-            WHERE time BETWEEN {first} AND {last}
-        """
-
-    # Most pools speak daily, so the search for the record before the window widens only for the few that don't.
-    sought, end = totals.filter(pl.col("first_at") < since, pl.col("last_at") >= since), since
-    for reach in (2 * DAY, 40 * DAY, since):
-        if sought.height:
-            found = fetch(connection, between(since - reach, end - 1, sought))
-            parts.append(found.filter(pl.col("key") == pl.col("key").max().over(pl.col("key") // 2**TIME_BITS)))
-            sought, end = (
-                sought.filter(~pl.col("pool_id").is_in((found["key"] // 2**TIME_BITS).to_list())),
-                since - reach,
-            )
-    connection.register("before", pl.concat(parts).to_arrow())
-    query = f"FROM before UNION ALL {between(since, until, None if pool_ids is None else totals)}"
+    openings: list[pl.DataFrame] = []
+    queries = []
+    for n, (since, until, pool_ids) in enumerate(stretches):
+        own = totals if pool_ids is None else totals.filter(pl.col("pool_id").is_in(pool_ids))
+        openings += _last_before(connection, own, since)
+        queries.append(_between(connection, since, until, None if pool_ids is None else own, f"wanted_{n}"))
+    connection.register("openings", pl.concat(openings).to_arrow())
+    query = " UNION ALL ".join(["FROM openings", *queries])
     counts = fetch(connection, f"SELECT key >> {TIME_BITS} AS pool_id, count(*) AS records FROM ({query}) GROUP BY ALL")
     return by_pool_and_time(counts, connection.sql(query).to_arrow_reader(_BATCH_ROWS))
+
+
+def _between(connection: DuckDBPyConnection, first: int, last: int, pools: pl.DataFrame | None, name: str) -> str:
+    if pools is not None:
+        connection.register(name, pools.select("pool_id").to_arrow())
+    return f"""
+        SELECT (pool_id::BIGINT << {TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
+        FROM complete_records {"" if pools is None else f"SEMI JOIN {name} USING (pool_id)"}
+        WHERE time BETWEEN {first} AND {last}
+    """
+
+
+def _last_before(connection: DuckDBPyConnection, totals: pl.DataFrame, since: int) -> Iterator[pl.DataFrame]:
+    key, pool = pl.col("pool_id").cast(pl.Int64) * 2**TIME_BITS + pl.col("last_at"), pl.col("key") // 2**TIME_BITS
+    yield totals.filter(pl.col("last_at") < since).select(key.alias("key"), "usd_per_hour")
+    # Most pools speak daily, so the search widens only for the few that don't.
+    sought, end = totals.filter(pl.col("first_at") < since, pl.col("last_at") >= since), since
+    for start in (since - 2 * DAY, since - 40 * DAY, 0):
+        if sought.height:
+            found = fetch(connection, _between(connection, start, end - 1, sought, "sought"))
+            yield found.filter(pl.col("key") == pl.col("key").max().over(pool))
+            sought, end = sought.join(found.select(pool_id=pool.cast(pl.Int32)), "pool_id", "anti"), start
 
 
 def coverage(connection: DuckDBPyConnection) -> pl.DataFrame:
@@ -103,19 +131,19 @@ def coverage_by_type(connection: DuckDBPyConnection) -> pl.DataFrame:
     )
 
 
-def on_demand(connection: DuckDBPyConnection, until: int, confirmed_by: int) -> pl.DataFrame:
+def on_demand(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
     """The price in force at `until`, for each region, type and product."""
     return fetch(
         connection,
         """
-        SELECT * REPLACE (least(confirmed_at, $by) AS confirmed_at, usd_per_hour::DOUBLE AS usd_per_hour)
+        SELECT * REPLACE (usd_per_hour::DOUBLE AS usd_per_hour)
         FROM on_demand_prices WHERE since <= $until
         QUALIFY row_number() OVER (
             PARTITION BY provider, region, instance_type, product
             ORDER BY least(on_demand_prices.confirmed_at, $until) DESC, since DESC, usd_per_hour DESC
         ) = 1
         """,
-        {"until": until, "by": confirmed_by},
+        {"until": until},
     )
 
 

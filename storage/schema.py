@@ -48,6 +48,11 @@ MIGRATIONS: Sequence[str] = (
         provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
         since BIGINT NOT NULL, confirmed_at BIGINT NOT NULL, low_ratio DOUBLE NOT NULL, high_ratio DOUBLE NOT NULL
     );
+    -- Google's share, for each day, of the spot machines that stopped because they were preempted.
+    CREATE TABLE preemptions (
+        provider TEXT NOT NULL, region TEXT NOT NULL, instance_type TEXT NOT NULL, product TEXT NOT NULL,
+        since BIGINT NOT NULL, until BIGINT NOT NULL, ratio DOUBLE NOT NULL
+    );
     -- A series is how the names of the types under one quota begin: p, inf, or p5 where that has its own.
     CREATE TABLE quotas (
         provider TEXT NOT NULL, region TEXT NOT NULL, series TEXT NOT NULL,

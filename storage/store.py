@@ -23,6 +23,7 @@ from storage.frames import (
     Source,
     Window,
 )
+from storage.reading import Stretch
 from storage.times import HOUR, Interval
 
 _END_OF_TIME = 2**62
@@ -83,7 +84,7 @@ class Store:
                 if writing.add_collected_records(connection, records, load_id, since):
                     added = reading.records_per_region(connection, load_id)
                 writing.cover_windows(connection, windows, source, now)
-                writing.complete_load(connection, load_id, keeps_repeats=True)
+                writing.complete_load(connection, load_id, keeps_repeats=windows[0].spans is None)
             writing.identify_own_pools(connection)
             if attempts:
                 writing.note_attempts(connection, attempts)
@@ -149,13 +150,19 @@ class Store:
             totals = reading.region_totals(connection)
             return Inventory(totals, reading.attempts(connection), reading.is_simulated(connection))
 
-    def newest_record_time(self) -> int | None:
+    def newest_price_times(self) -> dict[str, int]:
         with self.database.read() as connection:
-            return reading.newest_record_time(connection, _END_OF_TIME)
+            return _known_until(
+                reading.newest_record_times(connection, _END_OF_TIME), reading.coverage(connection), _END_OF_TIME
+            )
+
+    def last_prices(self) -> pl.DataFrame:
+        with self.database.read() as connection:
+            return reading.last_prices(connection)
 
     def records(self, pool_ids: Sequence[int], since: int, until: int) -> pl.DataFrame:
         with self.database.read() as connection:
-            return reading.records(connection, since, until, pool_ids)
+            return reading.records(connection, [Stretch(since, until, pool_ids)])
 
     def reserved_rates(self, until: int) -> pl.DataFrame:
         with self.database.read() as connection:
@@ -171,20 +178,34 @@ class Store:
             return reading.time_span(connection, pool_ids, since, until)
 
     def snapshot(self, span: int, as_of: int | None = None) -> Snapshot:
-        """The newest `span` seconds of records, as they stood at `as_of`, and every pool's last record before them."""
+        """Each provider's newest `span` seconds of records, as they stood at `as_of`, and each pool's last before them.
+
+        No provider's part depends on another's.
+        """
         until = _END_OF_TIME if as_of is None else as_of
         with self.database.read() as connection:
-            newest = reading.newest_record_time(connection, until) or 0
-            coverage = reading.coverage_by_type(connection)
+            newest, pools = reading.newest_record_times(connection, until), reading.pools(connection)
+            coverage, on_demand = reading.coverage_by_type(connection), reading.on_demand(connection, until)
+            if as_of is not None:
+                known = pl.col("provider").replace_strict(
+                    _known_until(newest, coverage, as_of), default=0, return_dtype=pl.Int64
+                )
+                coverage = _known_at(coverage, known)
+                on_demand = on_demand.with_columns(pl.col("confirmed_at").clip(upper_bound=known))
+            alone = pools["provider"].n_unique() == 1
+            stretches = [
+                Stretch(time - span, time, None if alone else pools.filter(provider=name)["pool_id"].to_list())
+                for name, time in newest.items()
+            ]
             return Snapshot(
-                pools=reading.pools(connection),
-                records=reading.records(connection, newest - span, newest),
-                coverage=coverage if as_of is None else _known_at(coverage, newest),
-                on_demand=reading.on_demand(connection, until, until if as_of is None else newest),
+                pools=pools,
+                records=reading.records(connection, stretches or [Stretch(0, 0)]),
+                coverage=coverage,
+                on_demand=on_demand,
                 specs=reading.specs(connection),
                 offerings=reading.offerings(connection),
                 attempts=reading.attempts(connection),
-                interruption_rates=observations.in_force(connection, "interruption_rates", until),
+                interruption_rates=observations.interruption_rates(connection, until),
                 quotas=observations.in_force(connection, "quotas", until),
                 scores=observations.latest_scores(connection, until),
                 regions=reading.enabled_regions(connection),
@@ -214,11 +235,20 @@ def _add_catalogues(connection: DuckDBPyConnection, catalogues: Sequence[Catalog
     for table in get_args(observations.Runs):
         for seen in together(table):
             observations.observe(connection, table, seen)
+    for days in together("preemptions"):
+        observations.add_preemptions(connection, days)
     for scores in together("scores"):
         observations.add_scores(connection, scores, now)
 
 
-def _known_at(coverage: pl.DataFrame, newest_record: int) -> pl.DataFrame:
+def _known_until(newest: dict[str, int], coverage: pl.DataFrame, until: int) -> dict[str, int]:
+    """Each provider's newest record. Where prices hold for months and are polled, the last poll, up to `until`."""
+    polls = coverage.filter(pl.col("source") != "import", pl.col("repeats_since").is_null(), pl.col("since") <= until)
+    polled = dict(polls.group_by("provider").agg(pl.col("until").max()).iter_rows())
+    return {name: max(time, min(polled.get(name, 0), until)) for name, time in newest.items()}
+
+
+def _known_at(coverage: pl.DataFrame, newest_record: pl.Expr) -> pl.DataFrame:
     """Cut at the newest record, not at the as-of time: that coverage goes on is itself news from the future."""
     return coverage.filter(pl.col("since") <= newest_record).with_columns(
         pl.col("until").clip(upper_bound=newest_record),

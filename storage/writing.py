@@ -131,9 +131,9 @@ def add_coverage(connection: DuckDBPyConnection, coverage: pl.DataFrame) -> None
 def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], source: Source, now: int) -> None:
     """Joins the windows to the intervals that they touch, so that the table stays small."""
     rows = [
-        (window.provider, window.region, name, window.product, "", window.since, window.until, 0)
+        (window.provider, window.region, name, window.product, "", since, until, 0 if window.spans is None else None)
         for window in windows
-        for name in window.instance_types
+        for name, since, until in window.spans or ((name, window.since, window.until) for name in window.instance_types)
     ]
     add_coverage(connection, pl.DataFrame(rows, COVERAGE, orient="row").with_columns(source=pl.lit(source)))
     touched = f"source = ? AND ({_MARKET}) IN (SELECT ({_MARKET}) FROM batch)"
@@ -149,7 +149,7 @@ def cover_windows(connection: DuckDBPyConnection, windows: Iterable[Window], sou
             SELECT *, count(*) FILTER (since > reached) OVER (PARTITION BY {_MARKET} ORDER BY since, until) AS run
             FROM reach
         )
-        SELECT {_MARKET}, account, min(since) AS since, max(until) AS until, 0 AS repeats_since
+        SELECT {_MARKET}, account, min(since) AS since, max(until) AS until, min(repeats_since) AS repeats_since
         FROM runs GROUP BY {_MARKET}, account, run
         """,
         [source],

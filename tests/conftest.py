@@ -16,6 +16,8 @@ from storage.store import Store
 from tests import prices
 from tests.fake_aws.market import Market
 from tests.fake_aws.server import FakeAws
+from tests.fake_clouds.azure import FakeAzure
+from tests.fake_clouds.gcp import FakeGcp
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -27,12 +29,20 @@ COMMAND = [sys.executable, "-m", "spotcast"]
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
     """No real account, settings or data. Child processes inherit it, and without a fake can reach only a dead port."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "SPOTCAST_")) or "proxy" in name.lower()]:
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "SPOTCAST_", "GOOGLE_")) or "proxy" in name.lower()
+    ]:
         monkeypatch.delenv(name)
     for name, value in {
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
         "SPOTCAST_ADVISOR_URL": "http://127.0.0.1:9",
+        "SPOTCAST_AZURE_PRICES_URL": "http://127.0.0.1:9",
+        "SPOTCAST_GCP_COMPUTE_URL": "http://127.0.0.1:9",
+        "NO_GCE_CHECK": "true",
+        "GCE_METADATA_HOST": "127.0.0.1:9",
+        "GCE_METADATA_IP": "127.0.0.1:9",
+        "GOOGLE_APPLICATION_CREDENTIALS": tmp_path / "no-google-credentials",
         "AWS_CONFIG_FILE": tmp_path / "no-aws-config",
         "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "no-aws-credentials",
         "BOTO_CONFIG": tmp_path / "no-boto-config",
@@ -45,6 +55,7 @@ def isolated(monkeypatch, tmp_path):
     }.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
+    monkeypatch.setattr("collector.calls.sleep", lambda seconds: None)
 
 
 @pytest.fixture
@@ -121,6 +132,23 @@ def aws(monkeypatch):
     yield start
     for fake in started:
         fake.close()
+
+
+@pytest.fixture
+def azure(monkeypatch):
+    yield from _pointed_at(FakeAzure(), monkeypatch)
+
+
+@pytest.fixture
+def gcp(monkeypatch, tmp_path):
+    yield from _pointed_at(FakeGcp(tmp_path), monkeypatch)
+
+
+def _pointed_at(fake, monkeypatch):
+    for name, value in fake.environment.items():
+        monkeypatch.setenv(name, value)
+    yield fake
+    fake.close()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from collector.aws.client import Aws
 from collector.calls import CallFailed
+from collector.report import NoRegion
 from storage.limits import Limits
 from storage.places import ALWAYS_ENABLED, REGION_SHAPE, REGIONS
 from storage.problems import BadInput, Notice, SpotcastError, did_you_mean
@@ -40,6 +41,8 @@ def _list_regions(aws: Aws, limits: Limits) -> dict[str, bool]:
 
 def choose_regions(aws: Aws, limits: Limits, stored: Sequence[str]) -> RegionChoice:
     """`stored` is the list of enabled regions from an earlier run."""
+    if limits.names_every_region and not limits.named_regions:
+        raise NoRegion
     for name in limits.named_regions:
         if not re.fullmatch(REGION_SHAPE, name):
             raise BadInput(f"{name!r} is not the name of a region, such as us-east-1.{did_you_mean(name, REGIONS)}")
@@ -70,5 +73,5 @@ def choose_regions(aws: Aws, limits: Limits, stored: Sequence[str]) -> RegionCho
         else:
             choice.regions.append(name)
     if not (choice.regions or choice.refused):
-        raise BadInput("No enabled region passes --region, --exclude-region, --area and the config file's limits.")
+        raise NoRegion
     return choice

@@ -19,7 +19,7 @@ _SPELLINGS = {
     ],
     "price": [
         "spotprice",
-        "spotpriceusd spotpriceperhour spotusd spothourly spotcost spotrate",
+        "spotpriceusd spotpriceperhour spotusd spothourly hourspot spotcost spotrate",
         "price priceusd usdperhour priceperhour hourlyprice pricehr priceusdperhour usdhr usd",
         "spot",
         "cost value rate",
@@ -103,6 +103,9 @@ def by_name(names: Sequence[str], named: Mapping[str, str], place: str = "") -> 
         if best:
             found[field] = best[0]
     plain = list(map(_plain, names))
+    # Google's price lists call the on-demand price `hour`, beside `hour_spot`.
+    if "hour" in plain and "price" in found and plain[found["price"]] == "hourspot":
+        found.setdefault("on-demand", plain.index("hour"))
     if "date" in plain and "time" in found:
         if plain[found["time"]] != "date":
             found["date"] = plain.index("date")

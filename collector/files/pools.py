@@ -8,12 +8,14 @@ from collector.files import reading
 from collector.files.reading import FAULT, Chunk, Hints, Refused
 from collector.files.values import UNKNOWN_WORDS
 from storage.frames import IMPORT_ACCOUNT, OWN_ACCOUNT, POOL_FIELDS, foreign_account, pool_account
+from storage.hardware import AZURE_SIZES
 from storage.instance_types import by_family, select_types
-from storage.places import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
+from storage.places import AWS, AZURE, GCP, PLACES, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
 from storage.products import LINUX, product_name
 
 _FIELDS = ["provider", "type", "product", "region", "zone", "zone-id", "account", "currency", "simulated"]
 _LONGEST_CELL = 200
+_PROVIDER_SPELLINGS = {"aws|amazon|ec2": AWS, "azure|microsoft": AZURE, "gcp|gce|google": GCP}
 POOL_KEY = [*POOL_FIELDS, "account"]
 
 
@@ -65,7 +67,9 @@ class Pools:
         def word(field: str, default: str | None = None) -> pl.Expr:
             return pl.coalesce(field, pl.lit(default, pl.String)).str.to_lowercase()
 
-        provider = word("provider", AWS).str.replace(r"^(?:aws|amazon|ec2)\b.*", AWS)
+        provider = pl.coalesce(word("provider"), _provider_of_region(word("region", hints.region)))
+        for spellings, name in _PROVIDER_SPELLINGS.items():
+            provider = provider.str.replace(rf"^(?:{spellings})\b.*", name)
         # People put a zone's name, its id or the region under any of the three headings.
         places = [word(field) for field in ("zone", "zone-id", "region")]
 
@@ -83,7 +87,9 @@ class Pools:
         ]
         pools = raw.select(
             provider=provider,
-            instance_type=word("type", hints.instance_type),
+            instance_type=pl.when(provider == AZURE)
+            .then(_azure_size(hints.instance_type))
+            .otherwise(word("type", hints.instance_type)),
             product=_translate(raw["product"], product_name).fill_null(hints.product or LINUX),
             region=region,
             availability_zone=pl.when(provider == AWS).then(pl.coalesce(*names, lettered)).otherwise(places[0]),
@@ -119,6 +125,18 @@ class Pools:
     def _default_account(self) -> str:
         label = self._hints.account
         return IMPORT_ACCOUNT if not label else OWN_ACCOUNT if label.lower() == OWN_ACCOUNT else foreign_account(label)
+
+
+def _provider_of_region(region: pl.Expr) -> pl.Expr:
+    """A type with a dot is AWS's, so with it us-east1 is a typo and not Google's region."""
+    providers = {name: place.provider for name, place in PLACES.items()}
+    is_dotted = pl.col("type").str.contains(".", literal=True)
+    return pl.when(is_dotted).then(pl.lit(AWS)).otherwise(region.replace_strict(providers, default=AWS))
+
+
+def _azure_size(default: str | None) -> pl.Expr:
+    written = pl.coalesce("type", pl.lit(default, pl.String))
+    return written.str.to_lowercase().replace_strict({name.lower(): name for name in AZURE_SIZES}, default=written)
 
 
 def count_pools(pools: pl.DataFrame) -> int:

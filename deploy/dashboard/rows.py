@@ -152,7 +152,8 @@ def forecasts() -> Panels:
 def capacity() -> Panels:
     yield table_of(
         "Interruptions and quota",
-        "The Spot Advisor's band of monthly interruption rate, and the spot vCPU quota that the type falls under.",
+        "AWS's monthly interruption rate, or Google's share of stops that were preemptions: don't compare the two. "
+        "The quota is the spot vCPUs that the type falls under.",
         MARKET,
         [
             Column("Interruptions from", chosen("interruption_ratio", 'bound="low"'), SHARE),

@@ -19,6 +19,7 @@ from forecast.outlook import Outlook, describe
 from forecast.paths import FORECAST_COLUMNS
 from forecast.series import Floats, Ints, Series, of_pools
 from storage.frames import MARKET, Snapshot
+from storage.providers import traits
 from storage.times import HOUR
 
 _HOURS = 13 * seasons.WEEK
@@ -31,6 +32,7 @@ _POOLS_AT_ONCE = 1500
 # Later batches are only forecast, and smaller ones stay in the processor's cache.
 _LATER_POOLS_AT_ONCE = 600
 _THREADS = 2
+_FEWEST_STEPS = 3
 _USUAL_QUIET = 8 * HOUR
 _SEEDS = range(3)
 # A pool that was flat for weeks can still start a ramp, and a capped one can see its cap raised.
@@ -44,6 +46,7 @@ class _Fit:
     usual: Prediction
     doubt: float
     floor_share: Floats
+    is_stepwise: bool = False
 
 
 # By provider and product.
@@ -78,7 +81,11 @@ def build_outlook(snapshot: Snapshot, now: int, fits: Fits | None = None) -> Out
 def _up_to(as_of: int) -> pl.Expr:
     """The past's coverage ends at its newest record. No record for a few hours after that is no change, as usual."""
     checked = pl.col("price_checked_at")
-    return pl.when(checked == checked.max()).then(pl.min_horizontal(checked + _USUAL_QUIET, as_of)).otherwise(checked)
+    return (
+        pl.when(checked == checked.max().over("provider"))
+        .then(pl.min_horizontal(checked + _USUAL_QUIET, as_of))
+        .otherwise(checked)
+    )
 
 
 def _batches(pools: pl.DataFrame) -> list[pl.DataFrame]:
@@ -107,7 +114,8 @@ class _Batch:
         coverage = snapshot.coverage.join(pools, MARKET, "semi")
         series = Series(steps(pools, of_pools(snapshot.records, pools), coverage))
         self.panel = self.adjusted = Panel(pools, series.hourly_logs(pools, _HOURS))
-        self.profiles = seasons.forecast_profiles(self.panel)
+        is_stepwise = traits(pools["provider"][0]).is_stepwise
+        self.profiles = np.zeros((pools.height, seasons.WEEK)) if is_stepwise else seasons.forecast_profiles(self.panel)
         if (rows := self.profiles.any(axis=1)).any():
             hours, logs = (
                 (self.panel.last_hour[rows, None] + np.arange(-_HOURS, 1)) % seasons.WEEK,
@@ -138,6 +146,10 @@ def _fit(batch: _Batch, floor_share: Floats) -> _Fit:
     examples = batch.examples(_EXAMPLES_AT, floor_share)
     examples = examples[examples.hours_ago <= _TRAINING_HOURS]
     usual = fallback.usual_outcome(examples)
+    if traits(batch.panel.pools["provider"][0]).is_stepwise:
+        # A price that was only ever seen to stand still says nothing of how far it can move.
+        blank = np.nan if np.count_nonzero(batch.panel.moves) < _FEWEST_STEPS else 1
+        return _Fit(None, None, Prediction(*(blank * part for part in usual)), 0, floor_share[-1:], is_stepwise=True)
     examples = examples[examples.usable]
     verdict = self_check.check(examples)
     doubt = fallback.doubt(examples.moving.sum() * _HOURS_BETWEEN_EXAMPLES / seasons.WEEK)
@@ -148,10 +160,16 @@ def _forecast(fit: _Fit, present: _Present) -> pl.DataFrame:
     pools, now, last_day, facts = present
     changes, chances = (np.repeat(values, len(now), axis=0) for values in fit.usual)
     thin = ~now.usable | (now.moving & (fit.model is None))
+    doubts = np.where(thin, 1, fit.doubt)
+    if fit.is_stepwise:
+        # Such a price rests wherever it was last set, so a rest is no sign of a floor or a cap.
+        cap = (pools["on_demand_usd_per_hour"] / pools["usd_per_hour"]).log().to_numpy()
+        now = replace(now, room_down=np.full(len(now), np.inf), room_up=np.where(cap >= 0, cap, np.inf))
+        thin, doubts = np.isnan(changes[:, 0, 0]), np.zeros(len(now))
     if fit.model and fit.verdict:
         changes[now.usable], chances[now.usable] = fit.verdict.apply(fit.model.predict(now[now.usable]))
     prediction = Prediction(fallback.extend(changes), chances)
-    changes, chances = fallback.allow_for_ramps(prediction, last_day, np.where(thin, 1, fit.doubt))
+    changes, chances = fallback.allow_for_ramps(prediction, last_day * (not fit.is_stepwise), doubts)
 
     changes = np.clip(changes, -now.room_down[:, None, None], now.room_up[:, None, None])
     low, median, high = np.pad(changes, ((0, 0), (1, 0), (0, 0))).transpose(2, 0, 1)

@@ -38,6 +38,7 @@ def _speeds(text: str) -> list[tuple[str, float]]:
 @options.setting("duration", "DURATION", "How long the job runs, without --tokens.")
 @click.option("--deadline", metavar="TIME", help="The latest end.")
 @click.option("--budget", type=options.DOLLARS, help="The most that the high end of the total may reach.")
+@options.rate_card
 @options.evidence
 @options.query
 def compare(**flags: Any) -> int:
@@ -53,6 +54,7 @@ def compare(**flags: Any) -> int:
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--example", is_flag=True, help="Write a commented plan to a new FILE, or to stdout.")
+@options.rate_card
 @options.evidence
 @options.query
 def plan(**flags: Any) -> int:

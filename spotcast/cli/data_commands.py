@@ -9,6 +9,7 @@ from spotcast.cli import options
 from spotcast.cli.terminal import answer_question, complain, service_for, show
 from spotcast.settings import Settings
 from storage.instance_types import normalise_patterns
+from storage.places import AWS
 
 
 @click.command()
@@ -19,7 +20,7 @@ from storage.instance_types import normalise_patterns
 @options.product
 @options.common
 def collect(since: int, **flags: Any) -> int:
-    """Fetch the spot prices that are not stored yet from AWS.
+    """Fetch the spot prices that are not stored yet, from AWS or the clouds in --provider.
 
     By default, every accelerator type in every enabled region.
 
@@ -32,7 +33,9 @@ def collect(since: int, **flags: Any) -> int:
     from spotcast import intake, intake_tables
 
     patterns, notices = normalise_patterns(settings["types"])
-    request = Request(patterns, settings.limits, settings["product"], since)
+    request = Request(
+        patterns, settings.limits, settings["product"], since, tuple(dict.fromkeys(settings["provider"])) or (AWS,)
+    )
     return show(intake.collect(service_for(settings), request, notices), settings, intake_tables.collected)
 
 

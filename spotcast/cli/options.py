@@ -58,7 +58,7 @@ any_types = click.argument("types", metavar="[TYPE]...", nargs=-1)
 demo = switch("demo", "Use a simulated market, kept apart from your data.")
 plot = click.option("--plot", type=Parsed("file", units.parse_picture), help="Also draw it, to a .png or .svg file.")
 server = setting("server", "URL", "Ask a daemon, instead of the local database and AWS.")
-max_age = setting("max_age", "DURATION", "Prices checked longer ago than this are not current.")
+max_age = setting("max_age", "DURATION", "Prices checked longer ago than this are not current.  [default: 48h for AWS]")
 
 common = together(
     setting("format", "table|json|csv", "How to print the result."),
@@ -67,7 +67,9 @@ common = together(
     setting("tz", "ZONE", "The time zone of tables, and of times without an offset. By default the machine's."),
     click.option("--debug", is_flag=True, help="Show a traceback on failure."),
 )
+rate_card = setting("rate_card", "FILE", "A CSV of fixed prices, from GPU clouds or private quotes.")
 regions = together(
+    setting("provider", "NAME", "aws (the default), azure or gcp. Repeatable."),
     setting("region", "NAME", "Only these regions. Repeatable; globs work."),
     setting("exclude_region", "NAME", "Not these regions. Repeatable; globs work."),
     setting("area", "NAME", f"Only regions in this area: {', '.join(AREAS)}. eu is the member states."),

@@ -72,7 +72,7 @@ def test_stay_or_move(market, forecast):
     ("words", "complaint"),
     [
         (["--data", "5TB"], "needs --data-region or --running-in"),
-        (["--data", "5TB", "--data-region", "us-east1"], "Did you mean us-east-1"),
+        (["--data", "5TB", "--data-region", "us-east1"], "Did you mean us-east-1?"),
         (["--running-in", "use1-az1", "--within", "1d"], "not both"),
         (["--running-in", "use1-az1", "--move-time", "-5m"], "not a duration"),
     ],

@@ -1,0 +1,1 @@
+"""Price and preemption history, and machine types, from Google's Compute Engine API."""

@@ -1,0 +1,101 @@
+"""What Azure and Google share: one price for a whole region, which is listed with its start and never repeated."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from collector.report import NoRegion, Report, Request
+from collector.run import Run
+from storage.frames import HIGHEST_PRICE, LOWEST_PRICE, POLL, RECORDS, Attempt, Window
+from storage.instance_types import Accelerators, matching_types, suggest_type
+from storage.places import PLACES, regions_of
+from storage.problems import BadInput, Notice, did_you_mean
+from storage.providers import traits
+from storage.times import DAY
+
+# Between two polls that are closer than this, the earlier price is taken to have held until the later one began.
+_LONGEST_BRIDGE = 31 * DAY
+
+
+class Listed(NamedTuple):
+    instance_type: str
+    since: int
+    until: int
+    usd_per_hour: float
+
+
+def is_price(usd_per_hour: float) -> bool:
+    return LOWEST_PRICE <= usd_per_hour <= HIGHEST_PRICE
+
+
+def parse_time(text: str) -> int:
+    moment = datetime.fromisoformat(text)
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+
+def check_regions(provider: str, request: Request) -> None:
+    """A new region is let through, and another cloud's, or a near miss, is a mistake."""
+    own, named = regions_of(provider), request.limits.named_regions
+    for name in sorted(named - set(own)):
+        if name in PLACES or not name.replace("-", "").isalnum():
+            raise BadInput(f"{traits(provider).title} has no region {name!r}.{did_you_mean(name, own)}")
+    if not named and not any(map(request.limits.allows_region, own)):
+        raise NoRegion
+
+
+def unknown_types(provider: str, patterns: Sequence[str], known: Accelerators) -> Iterator[Notice]:
+    for pattern in (pattern for pattern in patterns if not matching_types(pattern, known)):
+        hint = did_you_mean(pattern, map(str.lower, known)) or suggest_type(pattern, known)
+        yield Notice("unknown_type", f"{traits(provider).title} has no instance type {pattern!r}.{hint}")
+
+
+class Poll:
+    """Turns listed prices into the records that are new, and the stretches that they cover."""
+
+    def __init__(self, provider: str, product: str, last_prices: pl.DataFrame, now: int) -> None:
+        self._provider, self._product, self._now = provider, product, now
+        held = last_prices.filter(provider=provider, product=product)
+        columns = ["region", "instance_type", "last_at", "usd_per_hour", "checked_at"]
+        self._held = {(region, name): facts for region, name, *facts in held.select(columns).iter_rows()}
+
+    def window(self, region: str, listed: Iterable[Listed]) -> Window:
+        by_type: dict[str, list[Listed]] = {}
+        for price in sorted(listed):
+            if price.since <= self._now:
+                by_type.setdefault(price.instance_type, []).append(price._replace(until=min(price.until, self._now)))
+        rows, spans = [], []
+        for name, prices in by_type.items():
+            changes, known = self._news(region, name, prices)
+            rows += [(self._provider, name, self._product, region, None, None, *change) for change in changes]
+            spans += [(name, *span) for span in known]
+        records = pl.DataFrame(rows, RECORDS, orient="row")
+        return Window(self._provider, region, self._product, tuple(by_type), self._now, self._now, records, spans)
+
+    def _news(
+        self, region: str, name: str, prices: list[Listed]
+    ) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
+        last_at, last_price, checked_at = self._held.get((region, name), (0, None, None))
+        seen_until = max(last_at, min(checked_at or 0, self._now - 1))
+        changes, spans, reached = [], [], seen_until
+        for _, since, until, price in prices:
+            if until > seen_until:
+                # A change that is dated before we last saw the old price became known only now.
+                start = since if since > seen_until else min(until, max(self._now, last_at + 1))
+                is_bridged = (
+                    last_price is not None and 0 <= since - reached <= _LONGEST_BRIDGE and reached == seen_until
+                )
+                if round(price, 6) != last_price or (since > reached and not is_bridged):
+                    changes.append((start, price))
+                spans.append((reached if is_bridged else since, until))
+                last_price, reached = round(price, 6), until
+        return changes, spans
+
+
+def finish(run: Run, provider: str, request: Request) -> Report:
+    """Notes the request, so that the next query knows whether to repeat it."""
+    report = run.report()
+    error = report.failed[0].error if report.failed else None
+    run.drain([iter([Attempt(provider, "", POLL, run.now, error, request.subject)])])
+    return report

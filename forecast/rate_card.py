@@ -1,0 +1,99 @@
+"""Fixed prices that a user has from a GPU cloud's list or a private quote."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from forecast.outlook import Outlook
+from storage.frames import MARKET
+from storage.instance_types import Accelerators, is_known_at_aws, matching_types, sellers
+from storage.limits import Limits
+from storage.places import GCP, PLACES
+from storage.problems import Notice, some_of
+from storage.products import LINUX
+from storage.providers import PROVIDERS
+from storage.times import DAY
+
+RATE_CARD = pl.Schema(
+    dict.fromkeys(["provider", "instance_type", "region", "accelerator"], pl.String())
+    | {"accelerator_count": pl.Float64(), "accelerator_memory_mib": pl.Int64()}
+    | {"usd_per_hour": pl.Float64(), "price_checked_at": pl.Int64()}
+)
+NO_CARD = RATE_CARD.to_frame()
+_OLD = 90 * DAY
+
+
+def _as_of(card: pl.DataFrame, now: int) -> pl.DataFrame:
+    """Each offer's newest row up to then. A date alone is midnight in UTC, which is tomorrow's for some."""
+    dated = card.filter(pl.col("price_checked_at") <= now + DAY).sort("price_checked_at", maintain_order=True)
+    return dated.unique(["provider", "instance_type", "region"], keep="last", maintain_order=True)
+
+
+def with_on_demand(outlook: Outlook, card: pl.DataFrame, now: int) -> Outlook:
+    """Google's API gives no on-demand prices, so the card's rows for it do. One without a region holds in all."""
+    rows = _as_of(card, now).filter(provider=GCP)
+    if rows.is_empty():
+        return outlook
+    lacking = outlook.pools.filter(pl.col("on_demand_usd_per_hour").is_null(), product=LINUX).select(MARKET).unique()
+    offers = lacking.join(
+        rows.select("provider", "instance_type", "usd_per_hour", only_in="region"), ["provider", "instance_type"]
+    )
+    offers = offers.filter((pl.col("only_in") == pl.col("region")).fill_null(True)).sort("only_in", nulls_last=True)
+    prices = offers.unique(MARKET, keep="first").select(*MARKET, "usd_per_hour")
+    pools = outlook.pools.join(prices.rename({"usd_per_hour": "from_card"}), MARKET, "left", maintain_order="left")
+    pools = pools.with_columns(pl.col("on_demand_usd_per_hour").fill_null(pl.col("from_card"))).drop("from_card")
+    return replace(outlook, pools=pools)
+
+
+def chips(offers: pl.DataFrame) -> Accelerators:
+    """With their memory, which no table knows for a card's types."""
+    size = pl.format(" {}GB", (pl.col("accelerator_memory_mib") / 1024).round().cast(pl.Int64)).fill_null("")
+    return dict(offers.select("instance_type", pl.col("accelerator") + size).iter_rows())
+
+
+def allowed_offers(card: pl.DataFrame, limits: Limits, now: int) -> tuple[pl.DataFrame, list[Notice]]:
+    """Each type's cheapest. Where there are limits, an offer needs a region that passes them."""
+    offers = _as_of(card, now)
+    is_limited = any(layer.regions or layer.areas or layer.zones for layer in limits.layers)
+
+    def is_allowed(region: str | None) -> bool:
+        if region is None:
+            return not is_limited
+        # A card can give an area in place of a region.
+        stand_in = next((name for name, place in PLACES.items() if place.areas[0] == region), region)
+        by_area = Limits(tuple(replace(layer, regions=()) for layer in limits.layers)).allows_region(stand_in)
+        return limits.allows_zone(region, None, None, False) or (
+            stand_in != region and by_area and not any(layer.regions or layer.zones for layer in limits.layers)
+        )
+
+    kept = offers.filter(pl.Series(map(is_allowed, offers["region"]), dtype=pl.Boolean))
+    notices = []
+    if (lost := offers.join(kept, ["provider", "instance_type"], "anti")).height:
+        message = f"Left out rate card offers of {some_of(lost['provider'])}, which name no region that {limits} allow."
+        notices.append(Notice("no_allowed_pool", message))
+    return kept.sort("usd_per_hour", maintain_order=True).unique(
+        ["provider", "instance_type"], keep="first", maintain_order=True
+    ), notices
+
+
+def matching_offers(pattern: str, offers: pl.DataFrame) -> pl.DataFrame:
+    """By type, accelerator or provider."""
+    names = [name for (_,), own in offers.group_by("provider") for name in matching_types(pattern, chips(own))]
+    return offers.filter(pl.col("instance_type").is_in(names) | (pl.col("provider") == pattern))
+
+
+def is_only_on(card: pl.DataFrame, pattern: str) -> bool:
+    """Whether no cloud need be asked about it."""
+    offers = matching_offers(pattern, card)
+    return not (
+        offers.is_empty()
+        or offers["provider"].is_in(list(PROVIDERS)).any()
+        or is_known_at_aws(pattern)
+        or sellers(pattern)
+    )
+
+
+def age_warnings(dates: Sequence[tuple[str, int]], now: int) -> list[Notice]:
+    old = [name for name, date in dates if now - date > _OLD]
+    return [Notice("old_prices", f"The rate card's prices for {some_of(old)} are over 90 days old.")] if old else []
