@@ -95,8 +95,8 @@ def usable_pools(current: Selection, scope: Scope) -> Selection:
     demands: list[tuple[str, pl.Expr, str, str]] = []
     if scope.max_interruption is not None:
         option = f"--max-interruption {100 * scope.max_interruption:g}%"
-        meets = pl.when(provider=AWS).then(pl.col("interruption_high_ratio") <= scope.max_interruption + 1e-9)
-        demands.append((option, meets, "interruption band from AWS", ""))
+        in_band = pl.when(provider=AWS).then(pl.col("interruption_high_ratio") <= scope.max_interruption + 1e-9)
+        demands.append((option, in_band, "interruption band from AWS", ""))
     if scope.min_score is not None:
         how = " AWS scores only its ten best zones, and only for the types in the `scores` setting."
         demands.append((f"--min-score {scope.min_score}", pl.col("placement_score") >= scope.min_score, "score", how))
