@@ -36,7 +36,7 @@ def parse_time(text: str) -> int:
 
 
 def check_regions(provider: str, request: Request) -> None:
-    """A new region is let through, and another cloud's, or a near miss, is a mistake."""
+    """A region that we don't know may be new, so it is let through. Another cloud's is a mistake."""
     own, named = regions_of(provider), request.limits.named_regions
     for name in sorted(named - set(own)):
         if name in PLACES or not name.replace("-", "").isalnum():
@@ -54,8 +54,11 @@ def unknown_types(provider: str, patterns: Sequence[str], known: Accelerators) -
 class Poll:
     """Turns listed prices into the records that are new, and the stretches that they cover."""
 
-    def __init__(self, provider: str, product: str, last_prices: pl.DataFrame, now: int) -> None:
-        self._provider, self._product, self._now = provider, product, now
+    def __init__(
+        self, provider: str, product: str, last_prices: pl.DataFrame, now: int, is_history: bool = False
+    ) -> None:
+        """A history's dates are believed even where we saw an older price after them."""
+        self._provider, self._product, self._now, self._is_history = provider, product, now, is_history
         held = last_prices.filter(provider=provider, product=product)
         columns = ["region", "instance_type", "last_at", "usd_per_hour", "checked_at"]
         self._held = {(region, name): facts for region, name, *facts in held.select(columns).iter_rows()}
@@ -67,22 +70,25 @@ class Poll:
                 by_type.setdefault(price.instance_type, []).append(price._replace(until=min(price.until, self._now)))
         rows, spans = [], []
         for name, prices in by_type.items():
-            changes, known = self._news(region, name, prices)
+            last_at, last_price, checked_at = self._held.get((region, name), (0, None, None))
+            seen_until = last_at if self._is_history else max(last_at, min(checked_at or 0, self._now - 1))
+            changes, known = self._news(prices, seen_until, last_price)
+            if self._is_history and last_at and checked_at is None:  # an import must not hide the years before it
+                backfill, known = self._news(prices, 0, None)
+                changes = sorted({*changes, *backfill})
             rows += [(self._provider, name, self._product, region, None, None, *change) for change in changes]
             spans += [(name, *span) for span in known]
         records = pl.DataFrame(rows, RECORDS, orient="row")
         return Window(self._provider, region, self._product, tuple(by_type), self._now, self._now, records, spans)
 
     def _news(
-        self, region: str, name: str, prices: list[Listed]
+        self, prices: list[Listed], seen_until: int, last_price: float | None
     ) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
-        last_at, last_price, checked_at = self._held.get((region, name), (0, None, None))
-        seen_until = max(last_at, min(checked_at or 0, self._now - 1))
         changes, spans, reached = [], [], seen_until
         for _, since, until, price in prices:
             if until > seen_until:
                 # A change that is dated before we last saw the old price became known only now.
-                start = since if since > seen_until else min(until, max(self._now, last_at + 1))
+                start = since if since > seen_until else self._now if until == self._now else seen_until + 1
                 is_bridged = (
                     last_price is not None and 0 <= since - reached <= _LONGEST_BRIDGE and reached == seen_until
                 )
@@ -95,7 +101,11 @@ class Poll:
 
 def finish(run: Run, provider: str, request: Request) -> Report:
     """Notes the request, so that the next query knows whether to repeat it."""
-    report = run.report()
+    report, own = run.report(), regions_of(provider)
+    answered = {result.region for result in report.regions if result.listed or result.error}
+    for name in sorted(request.limits.named_regions - {*own, *answered}):
+        message = f"{traits(provider).title} has no prices in a region {name!r}.{did_you_mean(name, own)}"
+        report.notices.append(Notice("unknown_region", message))
     error = report.failed[0].error if report.failed else None
     run.drain([iter([Attempt(provider, "", POLL, run.now, error, request.subject)])])
     return report

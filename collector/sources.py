@@ -1,5 +1,6 @@
 """The providers behind one interface. Each is imported only when it is asked for, and fails alone."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Protocol
 
 from collector.report import Access, NoRegion, Progress, RegionResult, Report, Request, no_progress
 from storage.limits import Limit, is_glob
-from storage.places import PLACES
+from storage.places import AWS, AZURE, GCP, PLACES, REGION_SHAPE
 from storage.problems import BadInput, Notice, SpotcastError, did_you_mean
 from storage.providers import PROVIDERS
 from storage.store import Store
@@ -31,10 +32,17 @@ def source(provider: str) -> Source:
     return collect
 
 
+def _owner(region: str) -> str:
+    """A region that is new to us is told by its spelling: us-east-9, us-east9 or eastus9."""
+    if region in PLACES:
+        return PLACES[region].provider
+    return AWS if re.fullmatch(REGION_SHAPE, region) else GCP if "-" in region else AZURE
+
+
 def _share_of(provider: str, request: Request) -> Request:
     """Without the regions that were named for the other providers."""
     others = set(request.providers) - {provider}
-    theirs = tuple(name for name, place in PLACES.items() if place.provider in others)
+    theirs = tuple(name for name in sorted({*PLACES, *request.limits.named_regions}) if _owner(name) in others)
     layers = (*request.limits.layers, Limit(excluded_regions=theirs, origin=""))
     names_any = any(not is_glob(name) for layer in request.limits.layers for name in layer.regions)
     return replace(request, limits=replace(request.limits, layers=layers)) if theirs and names_any else request

@@ -88,6 +88,12 @@ def _speeds(workload: Workload, pools: pl.DataFrame, notices: list[Notice]) -> d
             continue
         if len(set(map(family, names))) > 1:
             raise BadInput(f"--throughput {pattern} matches {some_of(names)}. Name the type that you measured.")
+        namesakes = pools.filter(instance_type=names[0]).unique(
+            ["accelerator", "accelerator_count", "accelerator_memory_mib"]
+        )
+        if namesakes["provider"].n_unique() > 1:
+            sellers = some_of(namesakes["provider"])
+            raise BadInput(f"{names[0]} is different hardware at {sellers}. Name them apart on the rate card.")
         if names[0] in speeds:
             raise BadInput(f"--throughput gives {names[0]} two speeds. Keep one.")
         speeds[names[0]] = workload.throughputs[pattern]

@@ -1,5 +1,6 @@
 """Whether a running job should stay where it is, or move now."""
 
+import re
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -35,7 +36,8 @@ class Move:
 def in_zone(pools: pl.DataFrame, zone: str) -> pl.DataFrame:
     """Each type's pool there. A region stands for the zone where a provider prices none. Our own names come first."""
     names = pl.col("availability_zone", "availability_zone_id")
-    is_there = pl.any_horizontal(names == zone) | (pl.all_horizontal(names.is_null()) & (pl.col("region") == zone))
+    regions = [zone, re.sub(r"(?<=\d)-[a-z]$", "", zone)]  # Google's us-central1-a
+    is_there = pl.any_horizontal(names == zone) | (pl.all_horizontal(names.is_null()) & pl.col("region").is_in(regions))
     found = pools.filter(is_there).sort(
         "withdrawn", "name_is_foreign", -pl.col("price_checked_at"), maintain_order=True
     )

@@ -8,7 +8,7 @@ import polars as pl
 from forecast import rate_card
 from forecast.plan_rates import Market, Option, Quote
 from forecast.plans import Rate
-from storage.hardware import Hardware, usual_hardware
+from storage.hardware import Hardware, is_same_memory, usual_hardware
 from storage.places import GCP
 from storage.problems import Notice, some_of
 
@@ -24,11 +24,9 @@ def _quote(market: Market, hardware: Hardware, own: pl.DataFrame) -> Quote | Non
     named = own.filter(pl.col("instance_type").str.to_lowercase() == market.instance_type.lower())
     offers = named.with_columns(nodes=market.phase.nodes)
     if named.is_empty() and all(hardware):
-        gib = (pl.col("accelerator_memory_mib") / 1024).round()
+        same_memory = [is_same_memory(mib, hardware.accelerator_memory_mib) for mib in own["accelerator_memory_mib"]]
         needed = market.phase.nodes * (hardware.accelerator_count or 0) / pl.col("accelerator_count")
-        is_alike = (pl.col("accelerator") == hardware.accelerator) & (
-            gib == round((hardware.accelerator_memory_mib or 0) / 1024)
-        )
+        is_alike = (pl.col("accelerator") == hardware.accelerator) & pl.Series(same_memory, dtype=pl.Boolean)
         offers = own.filter(is_alike).with_columns(nodes=(needed - 1e-9).ceil()).drop_nulls("nodes")
     for offer in offers.sort(pl.col("nodes") * pl.col("usd_per_hour")).head(1).iter_rows(named=True):
         place = {name: offer[name] for name in ("provider", "instance_type", "region", "price_checked_at")}

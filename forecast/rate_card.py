@@ -30,16 +30,24 @@ def _as_of(card: pl.DataFrame, now: int) -> pl.DataFrame:
     return dated.unique(["provider", "instance_type", "region"], keep="last", maintain_order=True)
 
 
+def _distance(region: str, place: str | None) -> int | None:
+    """How much wider than the region a row's place is. None where it lies elsewhere."""
+    around = [region, *(PLACES[region].areas if region in PLACES else ()), None]
+    return around.index(place) if place in around else None
+
+
 def with_on_demand(outlook: Outlook, card: pl.DataFrame, now: int) -> Outlook:
-    """Google's API gives no on-demand prices, so the card's rows for it do. One without a region holds in all."""
-    rows = _as_of(card, now).filter(provider=GCP)
+    """Google's API gives no on-demand prices, so the card's recent rows do: a region's, an area's, or one for all."""
+    rows = _as_of(card, now).filter(pl.col("price_checked_at") >= now - _OLD, provider=GCP)
     if rows.is_empty():
         return outlook
     lacking = outlook.pools.filter(pl.col("on_demand_usd_per_hour").is_null(), product=LINUX).select(MARKET).unique()
     offers = lacking.join(
         rows.select("provider", "instance_type", "usd_per_hour", only_in="region"), ["provider", "instance_type"]
     )
-    offers = offers.filter((pl.col("only_in") == pl.col("region")).fill_null(True)).sort("only_in", nulls_last=True)
+    pairs = offers.select("region", "only_in").iter_rows()
+    offers = offers.with_columns(distance=pl.Series([_distance(*pair) for pair in pairs], dtype=pl.Int64))
+    offers = offers.drop_nulls("distance").sort("distance")
     prices = offers.unique(MARKET, keep="first").select(*MARKET, "usd_per_hour")
     pools = outlook.pools.join(prices.rename({"usd_per_hour": "from_card"}), MARKET, "left", maintain_order="left")
     pools = pools.with_columns(pl.col("on_demand_usd_per_hour").fill_null(pl.col("from_card"))).drop("from_card")
@@ -79,8 +87,10 @@ def allowed_offers(card: pl.DataFrame, limits: Limits, now: int) -> tuple[pl.Dat
 
 def matching_offers(pattern: str, offers: pl.DataFrame) -> pl.DataFrame:
     """By type, accelerator or provider."""
-    names = [name for (_,), own in offers.group_by("provider") for name in matching_types(pattern, chips(own))]
-    return offers.filter(pl.col("instance_type").is_in(names) | (pl.col("provider") == pattern))
+    names = {provider: matching_types(pattern, chips(own)) for (provider,), own in offers.group_by("provider")}
+    rows = offers.select("provider", "instance_type").iter_rows()
+    matches = [provider == pattern or name in names[provider] for provider, name in rows]
+    return offers.filter(pl.Series(matches, dtype=pl.Boolean))
 
 
 def is_only_on(card: pl.DataFrame, pattern: str) -> bool:

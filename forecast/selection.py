@@ -62,6 +62,9 @@ def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
         where = f"Prices are stored for {some_of(offered['region'], 12)}" if offered.height else "It was withdrawn"
         if offered.height and offered["is_edge"].all():
             where += ", in Local Zones only (see --local-zones)"
+        owners = {PLACES[region].provider for region in scope.limits.named_regions if region in PLACES}
+        if others := (owners & set(outlook.pools["provider"].unique())) - {*pools["provider"].unique()}:
+            where += f". See --provider {min(others)}"
         notices.append(Notice("no_allowed_pool", f"No pool of {name} is allowed by {scope.limits}. {where}."))
     return selection.narrowed(allowed, notices)
 

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from forecast.liveness import steps
-from forecast.selection import Scope
+from forecast.selection import Scope, allowed_pools
 from forecast.series import in_window
 from spotcast.answer import Answer
 from spotcast.service import Service, View
@@ -16,7 +16,7 @@ from storage.frames import SILENCE_LIMIT
 from storage.instance_types import is_known_at_aws, sellers
 from storage.places import AWS
 from storage.problems import NoAnswer, Notice
-from storage.providers import EVERY_PROVIDER
+from storage.providers import EVERY_PROVIDER, PROVIDERS
 
 _LACK_OF_PRICES = ("no_prices", "unknown_type", "stale_prices")
 _WITHOUT_AWS = "Without an account, add --demo for a simulated market, or load a file with `forecast import FILE`."
@@ -48,13 +48,24 @@ def _likely_providers(scope: Scope) -> list[str]:
     return named or ([name for names in foreign for name in names] if is_all_foreign else [AWS])
 
 
+def _latest(service: Service, scope: Scope) -> int | None:
+    """None leaves it to the likely providers. AWS's clock is no use where the answer is all another cloud's."""
+    newest = service.store.newest_price_times()
+    if len(newest) < 2:
+        return None
+    try:
+        answering = set(allowed_pools(service.view(scope, offline=True, fitted=False).outlook, scope).pools["provider"])
+    except NoAnswer:
+        return None
+    return None if AWS in answering else max(newest[name] for name in answering)
+
+
 def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: list[str], fitted: bool) -> Answer:
     if query.as_of is None:
         view = service.view(query.scope, query.offline, fitted)
     else:
-        view = service.view_as_of(
-            None if query.as_of == "latest" else query.as_of, _likely_providers(query.scope), fitted
-        )
+        as_of = _latest(service, query.scope) if query.as_of == "latest" else query.as_of
+        view = service.view_as_of(as_of, _likely_providers(query.scope), fitted)
     return answer_from(view, query, work, fields)
 
 
@@ -81,7 +92,8 @@ def _with_way_out(reason: Notice, query: Query, view: View) -> Notice:
         return Notice(reason.code, message)
     if view.outlook.simulated:
         return reason
-    if (provider := _likely_providers(query.scope)[0]) != AWS and query.as_of is None and not view.not_collected:
+    provider = _likely_providers(query.scope)[0]
+    if provider != AWS and provider in PROVIDERS and query.as_of is None and not view.not_collected:
         return Notice(reason.code, f"{reason.message} `forecast collect --provider {provider}` fetches its prices.")
     if view.not_collected:
         way_out = f" {_WITHOUT_AWS}" if view.not_collected.code == "no_credentials" else ""

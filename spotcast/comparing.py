@@ -64,10 +64,11 @@ def answer(service: Service, query: Query, workload: Workload) -> Answer:
             if fixed.is_empty():
                 raise
             selection = replace(selection, notices=[*nothing.notices, nothing.reason])
-        # Google's rows are the on-demand prices of its pools, where it has any.
-        fixed = fixed.join(
-            selection.pools.filter(provider=GCP), ["provider", "instance_type"], "anti", maintain_order="left"
+        # One of Google's rows that is already the on-demand price of a pool is no further offer.
+        applied = selection.pools.filter(provider=GCP).select(
+            "provider", "instance_type", usd_per_hour="on_demand_usd_per_hour"
         )
+        fixed = fixed.join(applied, applied.columns, "anti", maintain_order="left")
         found = compare(selection.pools, fixed, patterns, workload, view.now)
         old = rate_card.age_warnings(fixed.select("provider", "price_checked_at").rows(), view.now)
         notices = selection.narrowed(
@@ -117,21 +118,23 @@ def _verdict(rows: pl.DataFrame) -> str:
     def least(field: str) -> Row | None:
         return next(rows.drop_nulls(field).sort(field, maintain_order=True).iter_rows(named=True), None)
 
+    def name(row: Row) -> str:
+        is_shared = rows.filter(instance_type=row["instance_type"]).height > 1
+        return f"{row['provider']}'s {row['instance_type']}" if is_shared else str(row["instance_type"])
+
     if (cheapest := next(rows.filter("cheapest").iter_rows(named=True), None)) is not None:
         fastest = rows.filter("fastest").row(0, named=True)
         total = f"{dollars(cheapest['cost_usd'])} in {_run_time(cheapest)}, " if cheapest["usd_per_epoch"] else ""
         price = f"{total}{dollars(cheapest['usd_per_million_tokens'])} per million tokens"
         if rows["tokens_per_second"].count() == 1:
-            return f"{cheapest['instance_type']}, the only type with a throughput, comes to {price}."
+            return f"{name(cheapest)}, the only type with a throughput, comes to {price}."
         among = " of those with a throughput" if rows["tokens_per_second"].has_nulls() else ""
         among += " that meets your limits" if rows.filter(~FITS).height else ""
-        return (
-            f"{cheapest['instance_type']} is the cheapest{among}: {price}. {fastest['instance_type']} is the fastest."
-        )
+        return f"{name(cheapest)} is the cheapest{among}: {price}. {name(fastest)} is the fastest."
     if rows["tokens_per_second"].count():
         return "No type with a throughput meets your limits. Measure the others, or add nodes."
     words = [
-        f"{row['instance_type']} is the cheapest per {unit}, at ${rate(row[field])}."
+        f"{name(row)} is the cheapest per {unit}, at ${rate(row[field])}."
         for field, unit in (("usd_per_accelerator_hour", "accelerator-hour"), ("usd_per_gib_hour", "GB-hour"))
         if (row := least(field)) and rows.height > 1
     ]

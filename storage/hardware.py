@@ -1,5 +1,6 @@
 """The accelerators of well-known instance types, for stores that have no specs from the provider."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -118,6 +119,11 @@ def normalise_accelerator(name: str) -> tuple[str, int | None]:
     memory = re.search(r"\b(\d{1,4}) ?g(?:i?b)?\b", words)
     plain = " ".join(re.sub(_NO_PART_OF_THE_NAME, " ", words.replace(memory[0], " ") if memory else words).split())
     return _SPELLINGS.get(plain) or plain.upper() or name, int(memory[1]) * _GIB if memory else None
+
+
+def is_same_memory(mib: float | None, other_mib: float | None) -> bool:
+    """Sellers count in GB or in GiB, and round, so one L4 has 22 or 24."""
+    return bool(mib and other_mib and math.isclose(mib, other_mib, rel_tol=0.09))
 
 
 def usual_hardware(instance_type: str) -> Hardware:

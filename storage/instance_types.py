@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from storage.hardware import AWS_FAMILIES, KNOWN_TYPES, usual_hardware
+from storage.hardware import AWS_FAMILIES, KNOWN_TYPES, is_same_memory, usual_hardware
 from storage.limits import is_glob
 from storage.places import AZURE, GCP
 from storage.problems import Notice, did_you_mean
@@ -39,10 +39,10 @@ def _accelerator_word(name: str | None) -> str:
     return re.sub(r" \d+gb$", "", (name or "").lower()).replace(" ", "-")
 
 
-def _memory_gib(name: str, chip: str) -> int | None:
+def _memory_mib(name: str, chip: str) -> int | None:
     """A chip can say its own, as in "A100 80GB"."""
     said, memory = _WITH_MEMORY.fullmatch(chip.lower()), usual_hardware(name).accelerator_memory_mib
-    return int(said[2]) if said else memory and round(memory / 1024)
+    return 1024 * int(said[2]) if said else memory
 
 
 def matching_types(pattern: str, known: Accelerators) -> list[str]:
@@ -54,11 +54,11 @@ def matching_types(pattern: str, known: Accelerators) -> list[str]:
         if pattern in (family(name), name.lower().removeprefix("standard_")) or fnmatchcase(name.lower(), pattern)
     ]
     sized = _WITH_MEMORY.fullmatch(pattern)
-    wanted, memory = _accelerator_word(sized[1] if sized else pattern), sized and int(sized[2])
+    wanted, memory = _accelerator_word(sized[1] if sized else pattern), 1024 * int(sized[2]) if sized else None
     by_chip = (
         name
         for name, chip in known.items()
-        if chip and _accelerator_word(chip) == wanted and memory in (None, _memory_gib(name, chip))
+        if chip and _accelerator_word(chip) == wanted and (not sized or is_same_memory(memory, _memory_mib(name, chip)))
     )
     return sorted(by_name or by_chip)
 

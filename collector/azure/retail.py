@@ -24,7 +24,7 @@ def listing(url: str, wanted: Mapping[str, str], timeout: float) -> Iterator[Ite
     query, seen = "&".join(filter(None, [own, urlencode({"$filter": " and ".join(terms)}, quote_via=quote)])), set()
     while query not in seen:
         seen.add(query)
-        reply = call_json(lambda: call_http(f"{base}?{query}", timeout), lambda _: "Azure refused the request")  # noqa: B023
+        reply = call_json(lambda: call_http(f"{base}?{query}", timeout), lambda _: "Azure gave no prices")  # noqa: B023
         if not isinstance(reply.get("Items"), list):
             raise CallFailed("unexpected reply, with no Items. Check SPOTCAST_AZURE_PRICES_URL")
         yield from reply["Items"]

@@ -56,7 +56,10 @@ def _types_by_region(held: Holdings, request: Request) -> dict[str, list[str]]:
         for region, types in sorted(known.items())
         if request.limits.allows_region(region)
     }
-    return {region: types for region, types in chosen.items() if types}
+    # A region that failed, and turns out to offer none of the types, would otherwise stay failed.
+    failed = held.attempts.filter(pl.col("error").is_not_null(), provider=GCP, part=SPOT_PRICES)["region"]
+    settled: dict[str, list[str]] = {region: [] for region in sorted(failed) if request.limits.allows_region(region)}
+    return settled | {region: types for region, types in chosen.items() if types}
 
 
 def _region(
@@ -116,7 +119,10 @@ def collect(store: Store, request: Request, access: Access, progress: Progress =
     compute, run = Compute(access), Run(store, "gcp", now, [], no_progress)
     run.drain([_catalogue(compute, held, now)])
     held = store.holdings()
-    work, poll = list(_types_by_region(held, request).items()), Poll(GCP, LINUX, store.last_prices(), now)
+    work, poll = (
+        list(_types_by_region(held, request).items()),
+        Poll(GCP, LINUX, store.last_prices(), now, is_history=True),
+    )
     run.results = {region: RegionResult(GCP, region) for region, _ in work}
     is_offered = GCP in held.offerings["provider"]
     run.drain([_regions(compute, poll, work[first::_THREADS], is_offered, now) for first in range(_THREADS)])

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
+from storage.frames import SPOT_PRICES, Attempt
 from storage.hardware import normalise_accelerator
+from storage.store import Store
 from storage.times import DAY, iso
 from tests.conftest import real_data
 from tests.fake_clouds.azure import item
@@ -144,3 +146,50 @@ def test_googles_real_history_imports_as_googles(forecast):
 )
 def test_accelerator_names(name, plain):
     assert normalise_accelerator(name) == plain
+
+
+def test_a_change_that_google_reports_late_keeps_its_date(gcp, forecast, at):
+    start = now() - 20 * DAY
+    gcp.sell(A2, {"us-central1": (start, 9)})
+    at(start + 10 * DAY)
+    forecast("collect", A2, "--provider", "gcp")
+    for day, price in [(9, 20), (16, 5)]:
+        gcp.sell(A2, {"us-central1": (start + day * DAY, price)})
+    for day in (19, 20):
+        at(start + day * DAY)
+        forecast("collect", A2, "--provider", "gcp")
+
+        assert history(forecast, A2) == [(iso(start + n * DAY), price) for n, price in [(0, 9), (9, 20), (16, 5)]]
+
+
+def test_an_import_does_not_hide_googles_history(gcp, forecast, tmp_path):
+    start = now() - 50 * DAY
+    (tmp_path / "a.csv").write_text(f"time,instance_type,region,price\n{iso(start + 49 * DAY)},{A2},us-central1,8\n")
+    forecast("import", tmp_path / "a.csv")
+    for day, price in [(0, 9), (30, 7)]:
+        gcp.sell(A2, {"us-central1": (start + day * DAY, price)})
+
+    forecast("collect", A2, "--provider", "gcp")
+
+    assert [price for _, price in history(forecast, A2)] == [9, 7, 8, 7]
+
+
+def test_a_success_clears_regions_that_offer_nothing(gcp, forecast, files):
+    store = Store(files)
+    store.add_collected("gcp", now(), [], attempts=[Attempt("gcp", "africa-south1", SPOT_PRICES, now() - DAY, "403")])
+    gcp.sell(A2, {"us-central1": (now() - DAY, 9)})
+
+    forecast("collect", A2, "--provider", "gcp")
+
+    assert "collection_failed" not in forecast("best-window", A2, json=True).codes
+
+
+def test_a_region_that_is_new_to_us_goes_to_its_own_cloud(azure, gcp, forecast):
+    azure.sell(ND96, {"eastus9": (now() - DAY, 6)})
+    gcp.sell(A2, {"us-central1": (now() - DAY, 9)})
+
+    result = forecast("collect", "a100", "--provider", "azure,gcp", "--region", "eastus9", "--region", "us-centrall")
+
+    assert "Did you mean us-central1" in result.err
+    assert "has no prices in a region 'eastus9'" not in result.err
+    assert [price for _, price in history(forecast, ND96)] == [6]

@@ -54,6 +54,7 @@ def test_compare_shows_every_cloud_and_other_queries_default_to_aws(clouds, fore
         == names(forecast("best-window", "a100", "--provider", "gcp", json=True))
         == [A2]
     )
+    assert "--provider azure" in forecast("prices", "a100", "--region", "westeurope", "--offline", status=3).err
     leaving = forecast("best-window", ND96, "--data", "100GB", "--data-region", "us-east-1", json=True)
     assert leaving.rows[0]["transfer_cost_usd"] == 9
 
@@ -143,3 +144,46 @@ def test_areas_are_by_country_on_every_cloud():
         "eu",
     ]
     assert all(ZoneInfo(place.time_zone) for place in PLACES.values())
+
+
+def card_of(tmp_path, *rows):
+    header = "provider,instance_type,accelerator,accelerator_count,accelerator_memory_gb,usd_per_hour,date,region"
+    (tmp_path / "card.csv").write_text("\n".join([header, *rows]).replace("TODAY", iso(now())[:10]))
+    return "--rate-card", tmp_path / "card.csv"
+
+
+def test_namesakes_with_other_memory_stay_apart(forecast, tmp_path):
+    card = card_of(tmp_path, "lambda,8xa100,A100,8,40,10,TODAY,", "vast,8xa100,A100,8,80,7,TODAY,")
+
+    assert [row["provider"] for row in forecast("compare", "a100-40gb", "--offline", *card, json=True).rows] == [
+        "lambda"
+    ]
+    assert "vast's 8xa100 is the cheapest" in forecast("compare", "8xa100", *card).out
+    assert "Name them apart" in forecast("compare", "8xa100", "--throughput", "8xa100=9", *card, status=2).err
+
+
+def test_memory_in_gb_and_in_gib_is_the_same(load, forecast, tmp_path):
+    load(flat("us-east-1a", 0.5, now(), instance_type="g6.xlarge"))
+    card = card_of(tmp_path, "runpod,1xl4,L4,1,24,0.2,TODAY,")
+    (tmp_path / "job.toml").write_text("[[phase]]\ntype = 'g6.xlarge'\nhours = 10")
+
+    assert names(forecast("compare", "l4-24gb", *card, json=True)) == ["g6.xlarge", "1xl4"]
+    assert "runpod rate card" in forecast("plan", tmp_path / "job.toml", *card).out
+
+
+@pytest.mark.parametrize(
+    ("date_and_place", "purchases"),
+    [("TODAY,us", ["on_demand"]), ("TODAY,us-east4", ["spot", "fixed"]), ("2025-01-01,us-central1", ["spot", "fixed"])],
+)
+def test_no_row_for_google_is_lost(date_and_place, purchases, clouds, forecast, tmp_path):
+    result = forecast("compare", A2, *card_of(tmp_path, f"gcp,{A2},,,,5,{date_and_place}"), json=True)
+
+    assert [row["purchase"] for row in result.rows] == purchases
+
+
+def test_googles_zones_and_its_own_latest_time(load, forecast):
+    load(flat("us-east-1a", 1, T0, instance_type="g6.xlarge"), regional(A2, "us-central1", 12, T0 + 200 * DAY))
+
+    result = forecast("best-window", "a100", "--as-of", "latest", "--running-in", "us-central1-a", json=True)
+
+    assert (result.json["as_of"], result.rows[0]["advice"]) == (iso(T0 + 200 * DAY), "stay")
