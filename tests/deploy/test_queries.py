@@ -52,6 +52,7 @@ def twin_of(daemon):
 
 
 # One test, because each worker would start the servers of a shared fixture anew.
+@pytest.mark.slow
 def test_every_query_returns_data(spawn, tmp_path):
     program("prometheus")
     daemon = Served(

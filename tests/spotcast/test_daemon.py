@@ -90,6 +90,7 @@ def test_a_port_in_use(forecast):
         assert "Can't listen" in daemon_refusal(forecast, "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
 
 
+@pytest.mark.slow
 def test_the_demo_is_labelled(serve):
     daemon = serve("--demo")
 
@@ -110,6 +111,7 @@ def test_json_logs_hold_no_secrets(aws, serve, monkeypatch):
     assert [daemon.get(path)[0] for path in ("/metrics", "/healthz")] == [401, 200]
 
 
+@pytest.mark.slow
 def test_real_prices_from_aws_to_the_command_line_and_the_metrics(aws, serve, forecast):
     file = real_data("history/gpu-2023.parquet")
     cheapest = duckdb.sql(
@@ -138,6 +140,7 @@ def test_a_typo_stops_it(words, aws, serve):
     assert "Did you mean" in daemon.process.stderr.read()
 
 
+@pytest.mark.slow
 def test_after_sigkill_in_mid_collection_a_restart_fills_the_gap_despite_a_hung_region(aws, serve, store, monkeypatch):
     fake = aws(*(flat(zone, price, now() - 600, days=80) for zone, price in (("us-east-1a", 9), ("us-west-2a", 10))))
     fake.fail("hang", "us-west-2", HISTORY, after=2, times=1)
