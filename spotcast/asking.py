@@ -1,6 +1,7 @@
 """What all queries share: getting a view of the store, and explaining a lack of prices."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -48,16 +49,16 @@ def _likely_providers(scope: Scope) -> list[str]:
     return named or ([name for names in foreign for name in names] if is_all_foreign else [AWS])
 
 
-def _latest(service: Service, scope: Scope) -> int | None:
-    """None leaves it to the likely providers. AWS's clock is no use where the answer is all another cloud's."""
-    newest = service.store.newest_price_times()
-    if len(newest) < 2:
-        return None
-    try:
-        answering = set(allowed_pools(service.view(scope, offline=True, fitted=False).outlook, scope).pools["provider"])
-    except NoAnswer:
-        return None
-    return None if AWS in answering else max(newest[name] for name in answering)
+def _latest(service: Service, scope: Scope) -> int:
+    """AWS's clock is no use where the answer is all another cloud's."""
+    service.keep_demo_current()
+    newest, providers = service.store.newest_price_times(), _likely_providers(scope)
+    if len(newest) > 1:
+        with suppress(NoAnswer):
+            pools = allowed_pools(service.view(scope, offline=True, fitted=False).outlook, scope).pools
+            if AWS not in pools["provider"]:
+                providers = pools["provider"].unique().to_list()
+    return max([newest[name] for name in providers if name in newest] or newest.values(), default=times.now())
 
 
 def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: list[str], fitted: bool) -> Answer:
@@ -65,7 +66,7 @@ def ask(service: Service, query: Query, work: Callable[[View], Answer], fields: 
         view = service.view(query.scope, query.offline, fitted)
     else:
         as_of = _latest(service, query.scope) if query.as_of == "latest" else query.as_of
-        view = service.view_as_of(as_of, _likely_providers(query.scope), fitted)
+        view = service.view_as_of(as_of, fitted)
     return answer_from(view, query, work, fields)
 
 

@@ -133,12 +133,9 @@ class Service:
             outlook = self.refit()
         return View(with_on_demand(outlook, self.rate_card, now), now, notices, not_collected)
 
-    def view_as_of(self, as_of: int | None, providers: Sequence[str], fitted: bool) -> View:
-        """The past, from the records up to then. None is the time of the newest record."""
+    def view_as_of(self, as_of: int, fitted: bool) -> View:
+        """The past, from the records up to then."""
         self.keep_demo_current()
-        if as_of is None:
-            newest = self.store.newest_price_times()
-            as_of = max([newest[name] for name in providers if name in newest] or newest.values(), default=times.now())
         if fitted and self.files.exists():
             with self.bar("Fitting"):
                 outlook = self.fit(as_of)

@@ -119,10 +119,8 @@ def collect(store: Store, request: Request, access: Access, progress: Progress =
     compute, run = Compute(access), Run(store, "gcp", now, [], no_progress)
     run.drain([_catalogue(compute, held, now)])
     held = store.holdings()
-    work, poll = (
-        list(_types_by_region(held, request).items()),
-        Poll(GCP, LINUX, store.last_prices(), now, is_history=True),
-    )
+    work = list(_types_by_region(held, request).items())
+    poll = Poll(GCP, LINUX, store.last_prices(), now, is_history=True)
     run.results = {region: RegionResult(GCP, region) for region, _ in work}
     is_offered = GCP in held.offerings["provider"]
     run.drain([_regions(compute, poll, work[first::_THREADS], is_offered, now) for first in range(_THREADS)])
