@@ -79,6 +79,9 @@ class Daemon:
             if not self._offline:
                 with self._logged("Collecting"):
                     self._collect()
+            if self.wrong_call:  # only now, or the process could end before the cause is logged
+                self.stopping.set()
+                return
             self._refit()
             self.published = self._render()
 
@@ -106,7 +109,6 @@ class Daemon:
         except Exception as error:
             if isinstance(error, BadInput) and not self._has_collected:
                 self.wrong_call = error
-                self.stopping.set()
             self._errors.update((name, region) for name in request.providers for region in self._known_regions(name))
             raise
         self._has_collected = True
