@@ -31,7 +31,7 @@ def _watched_until(marks: pl.DataFrame, pools: pl.DataFrame, coverage: pl.DataFr
 
 def current_state(pools: pl.DataFrame, records: pl.DataFrame, coverage: pl.DataFrame) -> pl.DataFrame:
     """The pools that have a record, with `usd_per_hour`, `last_record_at`, `price_checked_at` and `withdrawn`."""
-    last = records.filter((pl.col("pool_id").diff(-1) != 0).fill_null(True))
+    last = records[records["pool_id"].rle().struct["len"].cum_sum() - 1]
     # A listing opens with each pool's last record before it, so it proves the silence before its start too.
     coverage = coverage.with_columns(since=pl.when(source="import").then("since").otherwise(0))
     repeating = _joined(coverage.filter(pl.col("repeats_since").is_not_null()), bridge=0)
@@ -58,8 +58,10 @@ def steps(pools: pl.DataFrame, records: pl.DataFrame, coverage: pl.DataFrame) ->
     last_until = pl.when(was_withdrawn).then(pl.col("time") + SILENCE_LIMIT).otherwise(_NEVER)
     stepped = records.with_columns(following=following)
     is_long = pl.col("following") - pl.col("time") > SILENCE_LIMIT
-    watched = _watched_until(stepped.filter(is_long), pools, coverage.filter(pl.col("repeats_since").is_null()))
-    trusted = pl.max_horizontal(pl.col("time") + SILENCE_LIMIT, "watched_until")
-    until = pl.when(is_long).then(pl.min_horizontal("following", trusted)).otherwise("following")
-    joined = stepped.join(watched, ["pool_id", "time"], "left", maintain_order="left")
-    return joined.select(*records.columns, until=until.fill_null(last_until))
+    if (long_ones := stepped.filter(is_long)).height:
+        watched = _watched_until(long_ones, pools, coverage.filter(pl.col("repeats_since").is_null()))
+        trusted = pl.max_horizontal(pl.col("time") + SILENCE_LIMIT, "watched_until")
+        until = pl.when(is_long).then(pl.min_horizontal("following", trusted)).otherwise("following")
+        stepped = stepped.join(watched, ["pool_id", "time"], "left", maintain_order="left")
+        stepped = stepped.with_columns(following=until)
+    return stepped.select(*records.columns, until=pl.col("following").fill_null(last_until))

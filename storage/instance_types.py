@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from storage.hardware import AWS_FAMILIES, KNOWN_TYPES, is_same_memory, usual_hardware
 from storage.limits import is_glob
@@ -24,6 +25,7 @@ def family(instance_type: str) -> str:
     return instance_type.rpartition("-")[0] if _GCP_TYPE.fullmatch(instance_type) else instance_type.partition(".")[0]
 
 
+@lru_cache(maxsize=4096)
 def relative_size(instance_type: str) -> float | None:
     """In xlarges. None for metal and the burstable sizes."""
     size = instance_type.partition(".")[2]

@@ -2,30 +2,36 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
+from numpy.typing import NDArray
+
+from storage.ahead import one_ahead
 
 # Times fit in this many bits, so one number, the key, holds both the pool and the time.
 TIME_BITS = 34
 _POOLS_AT_ONCE = 2000
 
 
-def by_pool_and_time(counts: pl.DataFrame, batches: Iterable[pa.RecordBatch]) -> pl.DataFrame:
-    """`counts` has each pool's number of records. A batch has keys and prices. Of two prices for a key, the higher."""
-    sizes = np.zeros(counts["pool_id"].to_numpy().max(initial=0) + 1, np.int64)
-    sizes[counts["pool_id"].to_numpy()] = counts["records"].to_numpy()
+def _by_pool(batch: pl.DataFrame, pool_count: int) -> tuple[NDArray[Any], ...]:
+    """Its keys and prices, and how many of them each pool has."""
+    keys, prices = (column.to_numpy() for column in batch)
+    pools = keys >> TIME_BITS
+    # NumPy sorts 16 bits in one pass.
+    order = np.argsort(pools.astype(np.uint16) if pool_count <= 2**16 else pools, kind="stable")
+    return keys.take(order), prices.take(order), np.bincount(pools, minlength=pool_count)
+
+
+def by_pool_and_time(counts: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """`counts` adds up to each pool's records. A batch has keys and prices. Of two prices for a key, the higher."""
+    sizes = np.bincount(counts["pool_id"].to_numpy(), counts["records"].to_numpy(), minlength=1).astype(np.int64)
     starts = sizes.cumsum() - sizes
     keys, prices, free = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum()), starts.copy()
-    for batch in batches:
-        some_keys, some_prices = (column.to_numpy() for column in batch.columns)
-        pools = some_keys >> TIME_BITS
-        # NumPy sorts 16 bits in one pass.
-        order = np.argsort(pools.astype(np.uint16) if len(sizes) <= 2**16 else pools, kind="stable")
-        added = np.bincount(pools, minlength=len(sizes))
-        places = np.arange(len(pools)) + np.repeat(free - (added.cumsum() - added), added)
-        keys[places], prices[places] = some_keys[order], some_prices[order]
+    for some_keys, some_prices, added in one_ahead(_by_pool(batch, len(sizes)) for batch in batches):
+        places = np.arange(len(some_keys)) + np.repeat(free - (added.cumsum() - added), added)
+        keys[places], prices[places] = some_keys, some_prices
         free += added
 
     # Records are stored mostly in time order, so this has little left to do.

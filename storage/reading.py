@@ -1,6 +1,7 @@
 """The queries that read the store."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -12,11 +13,17 @@ from storage.ordering import TIME_BITS, by_pool_and_time
 from storage.places import EDGE_ZONE_SHAPE, ORDINARY_ZONE
 from storage.times import DAY, Interval
 
-_BATCH_ROWS = 1_000_000
+_BATCH_ROWS = 500_000
 
 
 def fetch(connection: DuckDBPyConnection, sql: str, parameters: object = ()) -> pl.DataFrame:
     return pl.DataFrame(connection.sql(sql, params=parameters).to_arrow_table())
+
+
+def visible_records(connection: DuckDBPyConnection, own_load: int = 0) -> str:
+    """A subquery for `complete_records` and one more load. That view's join loses the order of time, and is slower."""
+    hidden = connection.execute("SELECT load_id FROM loads WHERE NOT complete AND load_id <> ?", [own_load]).fetchall()
+    return f"(FROM records WHERE {' AND '.join(f'load_id <> {load_id}' for (load_id,) in hidden) or 'true'})"
 
 
 def newest_record_times(connection: DuckDBPyConnection, until: int) -> dict[str, int]:
@@ -84,32 +91,35 @@ def records(connection: DuckDBPyConnection, stretches: Sequence[Stretch]) -> pl.
         own = totals if pool_ids is None else totals.filter(pl.col("pool_id").is_in(pool_ids))
         openings += _last_before(connection, own, since)
         queries.append(_between(connection, since, until, None if pool_ids is None else own, f"wanted_{n}"))
-    connection.register("openings", pl.concat(openings).to_arrow())
-    query = " UNION ALL ".join(["FROM openings", *queries])
-    counts = fetch(connection, f"SELECT key >> {TIME_BITS} AS pool_id, count(*) AS records FROM ({query}) GROUP BY ALL")
-    return by_pool_and_time(counts, connection.sql(query).to_arrow_reader(_BATCH_ROWS))
+    query, opening = " UNION ALL ".join(queries), pl.concat(openings)
+    counts = [
+        opening.select(pool_id=pl.col("key") // 2**TIME_BITS, records=pl.lit(1, pl.Int64)),
+        fetch(connection, f"SELECT pool_id::BIGINT AS pool_id, count(*) AS records FROM ({query}) GROUP BY ALL"),
+    ]
+    batches = connection.sql(f"SELECT key, usd_per_hour FROM ({query})").to_arrow_reader(_BATCH_ROWS)
+    return by_pool_and_time(pl.concat(counts), chain([opening], map(pl.DataFrame, batches)))
 
 
 def _between(connection: DuckDBPyConnection, first: int, last: int, pools: pl.DataFrame | None, name: str) -> str:
     if pools is not None:
         connection.register(name, pools.select("pool_id").to_arrow())
     return f"""
-        SELECT (pool_id::BIGINT << {TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
-        FROM complete_records {"" if pools is None else f"SEMI JOIN {name} USING (pool_id)"}
+        SELECT pool_id, (pool_id::BIGINT << {TIME_BITS}) + time AS key, usd_per_hour::DOUBLE AS usd_per_hour
+        FROM {visible_records(connection)} {"" if pools is None else f"SEMI JOIN {name} USING (pool_id)"}
         WHERE time BETWEEN {first} AND {last}
     """
 
 
 def _last_before(connection: DuckDBPyConnection, totals: pl.DataFrame, since: int) -> Iterator[pl.DataFrame]:
-    key, pool = pl.col("pool_id").cast(pl.Int64) * 2**TIME_BITS + pl.col("last_at"), pl.col("key") // 2**TIME_BITS
+    key = pl.col("pool_id").cast(pl.Int64) * 2**TIME_BITS + pl.col("last_at")
     yield totals.filter(pl.col("last_at") < since).select(key.alias("key"), "usd_per_hour")
     # Most pools speak daily, so the search widens only for the few that don't.
     sought, end = totals.filter(pl.col("first_at") < since, pl.col("last_at") >= since), since
     for start in (since - 2 * DAY, since - 40 * DAY, 0):
         if sought.height:
             found = fetch(connection, _between(connection, start, end - 1, sought, "sought"))
-            yield found.filter(pl.col("key") == pl.col("key").max().over(pool))
-            sought, end = sought.join(found.select(pool_id=pool.cast(pl.Int32)), "pool_id", "anti"), start
+            yield found.filter(pl.col("key") == pl.col("key").max().over("pool_id")).drop("pool_id")
+            sought, end = sought.join(found, "pool_id", "anti"), start
 
 
 def coverage(connection: DuckDBPyConnection) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from storage.frames import COVERAGE, MARKET, OWN_ACCOUNT, POOL_FIELDS, Attempt, Source, Window, pool_account
 from storage.problems import BadInput
-from storage.reading import fetch
+from storage.reading import fetch, visible_records
 from storage.times import DAY, HOUR
 
 _MARKET = ", ".join(MARKET)
@@ -43,14 +43,11 @@ def complete_load(connection: DuckDBPyConnection, load_id: int, keeps_repeats: b
 
 
 def _add_to_totals(connection: DuckDBPyConnection, records: str) -> None:
-    # One number orders records by time and then by price, far quicker than a pair would.
     connection.execute(f"""
         MERGE INTO pool_totals USING (
-            SELECT *, ((newest & ((1::BIGINT << 40) - 1)) / 1e6)::DECIMAL(12, 6) AS price FROM (
-                SELECT pool_id, count(*) AS added, min(time) AS first, max(time) AS last,
-                       max((time::HUGEINT << 40) + (usd_per_hour::DOUBLE * 1e6)::BIGINT) AS newest
-                FROM ({records}) GROUP BY pool_id
-            )
+            SELECT spans.*, max(usd_per_hour) AS price FROM (
+                SELECT pool_id, count(*) AS added, min(time) AS first, max(time) AS last FROM ({records}) GROUP BY ALL
+            ) spans JOIN ({records}) own ON own.pool_id = spans.pool_id AND time = last GROUP BY ALL
         ) new USING (pool_id)
         WHEN MATCHED THEN UPDATE SET
             records = records + added, first_at = least(first_at, first), last_at = greatest(last_at, last),
@@ -104,12 +101,9 @@ def add_records(connection: DuckDBPyConnection, records: pl.DataFrame, load_id: 
     times = records["time"]
     recent = int(times[0]) if since is None else since - 2 * DAY
     old_times = times.filter(times < recent).unique().to_list()
-    hidden = fetch(connection, "SELECT load_id FROM loads WHERE NOT complete AND load_id <> ?", [load_id])["load_id"]
-    stored = (
-        f"SELECT pool_id, time, usd_per_hour FROM records WHERE load_id NOT IN ({', '.join(map(str, [0, *hidden]))})"
-    )
-    known = f"{stored} AND time BETWEEN {recent} AND {int(times[-1])}"
-    known += f" UNION ALL {stored} AND time IN ({', '.join(map(str, old_times))})" if old_times else ""
+    stored = f"SELECT pool_id, time, usd_per_hour FROM {visible_records(connection, load_id)}"
+    known = f"{stored} WHERE time BETWEEN {recent} AND {int(times[-1])}"
+    known += f" UNION ALL {stored} WHERE time IN ({', '.join(map(str, old_times))})" if old_times else ""
     new = "SELECT pool_id, time, usd_per_hour::DECIMAL(12, 6) AS usd_per_hour FROM batch"
     if connection.execute(f"{known} LIMIT 1").fetchall():
         new = f"FROM ({new}) ANTI JOIN ({known}) USING (pool_id, time, usd_per_hour) ORDER BY time, pool_id"

@@ -5,14 +5,15 @@ botocore builds a dictionary and a datetime for each record, which takes most of
 botocore's own result is used.
 """
 
+import re
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 EVENT = "before-parse.ec2.DescribeSpotPriceHistory"
 KEY = "SpotPriceHistory"
 _OPEN, _CLOSE = b"<spotPriceHistorySet>", b"</spotPriceHistorySet>"
-_PLAIN_ITEM = r"^\s*<item>(?:\s*<[A-Za-z]+(?:/>|>[^<&]*</[A-Za-z]+>))*\s*$"
 _COLUMNS_KEY = "SpotPriceColumns"
 _FIELDS = ("AvailabilityZone", "AvailabilityZoneId", "InstanceType", "ProductDescription", "SpotPrice", "Timestamp")
 _PAGE = pl.Schema(dict.fromkeys(_FIELDS, pl.String()) | {"Timestamp": pl.Int64()})
@@ -26,7 +27,7 @@ def read_quickly(response_dict: Any = None, customized_response_dict: Any = None
         before, _, rest = response_dict["body"].partition(_OPEN)
         records, _, after = rest.partition(_CLOSE)
         page = _columns(records.decode()) if after else None
-    except (pl.exceptions.PolarsError, AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         return
     if page is not None:
         response_dict["body"] = before + _OPEN + _CLOSE + after
@@ -34,13 +35,19 @@ def read_quickly(response_dict: Any = None, customized_response_dict: Any = None
 
 
 def _columns(records: str) -> pl.DataFrame | None:
-    """None unless every record is a flat list of plain elements, which patterns can read as a parser would."""
-    *items, tail = records.split("</item>")
-    item = pl.col("item")
-    cells = {field: item.str.extract(f"<{field[0].lower()}{field[1:]}>([^<]+)") for field in _FIELDS}
-    cells["Timestamp"] = cells["Timestamp"].str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_zone="UTC").dt.epoch("s")
-    page = pl.DataFrame({"item": items}, {"item": pl.String}).select(**cells, is_plain=item.str.contains(_PLAIN_ITEM))
-    return page.drop("is_plain") if page["is_plain"].all() and not tail.strip() else None
+    """None unless all records have the plain elements of the first, which a pattern can read as a parser would."""
+    tags = re.findall(r"<([A-Za-z]+)>", records.partition("</item>")[0])[1:]
+    elements = "".join(rf"<{tag}>([^<&]++)</{tag}>\s*+" for tag in tags)
+    # What lies before a record, then its cells, and so on.
+    parts, step = re.split(rf"<item>\s*{elements}</item>", records), len(tags) + 1
+    if "".join(parts[::step]).strip():
+        return None
+    cells, absent = {tag: parts[n::step] for n, tag in enumerate(tags, 1)}, [None] * (len(parts) // step)
+    page = {field: pl.Series(cells.get(field[0].lower() + field[1:], absent), dtype=pl.String) for field in _FIELDS}
+    # Arrow reads ISO 8601 eight times as fast as Polars.
+    microseconds = page["Timestamp"].to_arrow().cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+    page["Timestamp"] = pl.Series(microseconds) // 1_000_000
+    return pl.DataFrame(page)
 
 
 def to_frame(replies: list[dict[str, Any]]) -> pl.DataFrame:

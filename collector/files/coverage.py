@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from collector.files.spool import Spool
 from storage.frames import COVERAGE, MARKET, ON_DEMAND, POOL_FIELDS, SILENCE_LIMIT, coverage_account
@@ -58,26 +59,41 @@ def file_coverage(pools: pl.DataFrame, spool: Spool, span: Interval) -> tuple[pl
     return coverage.cast(COVERAGE).with_columns(source=pl.lit("import")), silent
 
 
+def _extremes(seen: pl.DataFrame, market_count: int) -> pl.DataFrame:
+    """Of each market's prices and times. NumPy takes a fifth of the processor time of a `group_by`."""
+    markets = seen["market"].to_numpy()
+
+    def extreme(pick: np.ufunc, name: str) -> NDArray[np.generic]:
+        values = seen[name].to_numpy()
+        picked = np.full(market_count, values.max(initial=0) if pick is np.minimum else 0, values.dtype)
+        pick.at(picked, markets, values)
+        return picked
+
+    columns = {
+        "on_demand": extreme(np.maximum, "on_demand"),
+        "lowest": extreme(np.minimum, "on_demand"),
+        "since": extreme(np.minimum, "time"),
+        "confirmed_at": extreme(np.maximum, "time"),
+    }
+    return pl.DataFrame(columns).with_row_index("market").filter(pl.col("on_demand") > 0)
+
+
 def on_demand_runs(pools: pl.DataFrame, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Each run of one price, from its first sighting to its last. The batches are in time order."""
     markets = pools.with_columns(market=pl.struct(MARKET).rank("dense"))
     market_of = np.zeros(pools["pool"].to_numpy().max() + 1, np.uint32)
     market_of[markets["pool"].to_numpy()] = markets["market"].to_numpy()
     price = pl.col("on_demand")
-    span = {"since": pl.col("time").min(), "confirmed_at": pl.col("time").max()}
     parts = []
     for batch in batches:
-        seen = batch.with_columns(market=market_of[batch["pool"].to_numpy()])
-        seen = seen.filter(price > 0)
-        whole = seen.group_by("market").agg(price.max(), **span, steady=price.min() == price.max())
+        seen = batch.with_columns(market=market_of[batch["pool"].to_numpy()]).filter(price > 0)
+        whole = _extremes(seen, markets.height + 1)
+        steady = pl.col("lowest") == price
+        parts.append(whole.filter(steady).drop("lowest"))
         # Few markets change their price, and only those need sorting.
-        changing = (
-            seen.join(whole.filter(~pl.col("steady")), "market", "semi").group_by("market", "time").agg(price.max())
-        )
-        parts += [
-            whole.filter("steady").drop("steady"),
-            changing.select("market", price, since="time", confirmed_at="time"),
-        ]
+        if (unsteady := whole.filter(~steady)).height:
+            changing = seen.join(unsteady, "market", "semi").group_by("market", "time").agg(price.max())
+            parts.append(changing.select("market", price, since="time", confirmed_at="time"))
     runs = pl.concat(parts).sort("market", "since").group_by("market", price, price.rle_id().alias("run"))
     merged = runs.agg(pl.col("since").min(), pl.col("confirmed_at").max())
     named = merged.join(markets.unique("market"), "market").rename({"on_demand": "usd_per_hour"})

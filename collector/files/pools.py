@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import polars as pl
+import pyarrow.compute as pc
 
 from collector.files import reading
 from collector.files.reading import FAULT, Chunk, Hints, Refused
@@ -35,10 +36,7 @@ class Pools:
         )
         known = self._spellings.get(tuple(fields), spelt.clear().with_columns(number=pl.lit(0, pl.UInt32)))
 
-        def look_up() -> pl.Series:
-            return spelt.join(known, spelt.columns, "left", nulls_equal=True, maintain_order="left")["number"]
-
-        numbers = look_up()
+        numbers = _look_up(spelt, known)
         if not numbers.has_nulls():
             return numbers
         new = spelt.filter(numbers.is_null()).unique(maintain_order=True)
@@ -47,7 +45,7 @@ class Pools:
         known = pl.concat([known, new.with_row_index("number", self.table.height).select(known.columns)])
         self._spellings[tuple(fields)] = known
         self.table = pl.concat([self.table, self._clean(new, chunk.spreadsheet_text)], rechunk=True)
-        return look_up()
+        return _look_up(spelt, known)
 
     def _check_columns(self, fields: list[str], chunk: Chunk) -> None:
         lacking = []
@@ -125,6 +123,15 @@ class Pools:
     def _default_account(self) -> str:
         label = self._hints.account
         return IMPORT_ACCOUNT if not label else OWN_ACCOUNT if label.lower() == OWN_ACCOUNT else foreign_account(label)
+
+
+def _look_up(spelt: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
+    """Each row's `number`, or null. A row's hash is found in a third of the time that a join takes."""
+    codes, known_codes = (rows.select(pl.col(spelt.columns).to_physical()) for rows in (spelt, known))
+    found = pl.Series(pc.index_in(codes.hash_rows().to_arrow(), known_codes.hash_rows().to_arrow()))
+    if known_codes[found.drop_nulls()].equals(codes.filter(found.is_not_null())):
+        return known["number"].gather(found)
+    return spelt.join(known, spelt.columns, "left", nulls_equal=True, maintain_order="left")["number"]
 
 
 def _provider_of_region(region: pl.Expr) -> pl.Expr:

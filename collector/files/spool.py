@@ -34,7 +34,8 @@ class Spool:
 
     def add(self, records: pl.DataFrame) -> None:
         periods = ((records["time"].to_numpy() - FIRST_SPOT_PRICE) // _PERIOD).astype(np.uint16)
-        order, sizes = np.argsort(periods, kind="stable"), np.bincount(periods, minlength=_PERIODS)
+        order = np.argsort(periods, kind="stable") if (periods[1:] < periods[:-1]).any() else slice(None)
+        sizes = np.bincount(periods, minlength=_PERIODS)
         columns = {}
         for name in records.columns:
             values = _narrowed(records[name].to_numpy())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecast.model.panel import Panel, over_group
+from forecast.model.panel import Panel
 from forecast.series import Floats, Ints
 from storage.instance_types import relative_size
 
@@ -53,7 +53,7 @@ def learn_bounds(panel: Panel, at: Ints, floor_share: Floats) -> Bounds:
     zones = panel.groups("instance_type", "region")
     resting, on_demand = _resting(panel), _on_demand(panel)
     lowest, lowest_rest, highest, highest_rest = (
-        over_group(reduce, _so_far(reduce, values, at), zones)
+        zones.over(reduce, _so_far(reduce, values, at))
         for reduce in (np.fmin, np.fmax)
         for values in (panel.logs, resting)
     )
@@ -61,13 +61,14 @@ def learn_bounds(panel: Panel, at: Ints, floor_share: Floats) -> Bounds:
     own_floor = np.where((lowest_rest <= lowest + _ROUNDING) & ~(lowest > on_demand - _ROUNDING), lowest, -np.inf)
     shared_floor = np.where(on_demand + floor_share <= lowest + _ROUNDING, on_demand + floor_share, -np.inf)
     # A ramp that stops dead has met a cap. A price that jumps and stays has only been set anew.
-    only_ramps = over_group(np.fmax, _so_far(np.fmax, np.abs(panel.moves), at), zones) < _JUMP
+    largest_move = np.fmax(_so_far(np.fmax, panel.moves, at), -_so_far(np.fmin, panel.moves, at))
+    only_ramps = zones.over(np.fmax, largest_move) < _JUMP
     topped_out = (highest_rest >= highest - _ROUNDING) & (highest - lowest > _LEAST_SPAN) & only_ramps
     own_cap = np.where(topped_out, highest, np.inf)
     # Within a family, on-demand prices are in proportion to size, so one size's cap gives the others'.
-    size = np.log(np.array(list(map(relative_size, panel.pools["instance_type"])), float))[:, None]
+    size = np.log(np.array(list(map(relative_size, panel.pools["instance_type"].to_list())), float))[:, None]
     per_unit = np.where(np.isfinite(own_cap), own_cap - size, np.nan)
-    family_cap = over_group(np.fmax, per_unit, panel.groups("family", "region")) + size
+    family_cap = panel.groups("family", "region").over(np.fmax, per_unit) + size
     own_cap = np.where(highest <= family_cap + _ROUNDING, np.minimum(own_cap, family_cap), own_cap)
     now = panel.filled[:, at]
     # In the auction market prices went far above on-demand. A little above, in the past, is an on-demand price cut.

@@ -36,7 +36,7 @@ class Examples:
         return len(self.pace)
 
     def __getitem__(self, rows: Flags) -> "Examples":
-        return Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return self if rows.all() else Examples(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def as_known(self, hours_ago: int) -> "Examples":
         """Those that could have been learnt from back then."""

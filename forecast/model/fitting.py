@@ -130,7 +130,7 @@ class _Batch:
     def present(self, floor_share: Floats) -> _Present:
         panel, adjusted = self.panel, self.adjusted.filled
         facts = {
-            "season": [profile if any(profile) else None for profile in self.profiles.tolist()],
+            "season": [profile.tolist() if profile.any() else None for profile in self.profiles],
             "change_in_a_day": np.expm1(panel.logs[:, -1] - panel.logs[:, -1 - seasons.DAY]),
             "range_in_a_week": seasons.swing(panel.filled[:, -1 - seasons.WEEK :]),
         }

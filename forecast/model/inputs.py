@@ -1,5 +1,6 @@
 """What the model sees of a pool at one time. Nothing here reads a later column."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from forecast.model.bounds import Bounds
-from forecast.model.panel import Panel, over_group
+from forecast.model.panel import Groups, Panel
 from forecast.series import Flags, Floats, Ints
 
 DAY, WEEK = 24, 168
@@ -44,7 +45,11 @@ class _Past:
 
     def total(self, values: NDArray[Any], *spans: int) -> list[Floats]:
         """The sums over the last few hours, for each span. `values` are the last columns, as many as that needs."""
-        running, at = np.cumsum(values, axis=1), self.at - (self.panel.logs.shape[1] - values.shape[1])
+        at = self.at - (self.panel.logs.shape[1] - values.shape[1])
+        if len(at) == 1:
+            recent = (values[:, max(at[0] - hours, 0) + 1 : at[0] + 1] for hours in spans)
+            return [columns.sum(axis=1, dtype=float, keepdims=True) for columns in recent]
+        running = np.cumsum(values, axis=1)
         return [np.asarray(running[:, at] - running[:, np.maximum(at - hours, 0)], float) for hours in spans]
 
     def change(self, hours: int) -> Floats:
@@ -69,10 +74,10 @@ class _Past:
         return np.asarray(window(values[:, first:], hours + 1, origin=hours // 2, mode="nearest")[:, self.at - first])
 
 
-def _mean_of_others(values: Floats, present: Flags, groups: Ints) -> Floats:
+def _mean_of_others(values: Floats, present: Flags, groups: Groups) -> Floats:
     own = np.where(present, values, 0)
-    others = over_group(np.add, present.astype(float), groups) - present
-    return np.where(others > 0, (over_group(np.add, own, groups) - own) / np.maximum(others, 1), 0)
+    others = groups.over(np.add, present.astype(float)) - present
+    return np.where(others > 0, (groups.over(np.add, own) - own) / np.maximum(others, 1), 0)
 
 
 def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inputs:
@@ -123,19 +128,20 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
     # AWS limits the size of a step, so plain sizes matter too.
     plain = [slope, *steps[:3], change[DAY], change[4 * DAY], *their_slopes[:2]]
     time_of_day = 2 * np.pi * (panel.hours(at) % DAY) / DAY
-    columns = [
-        *(np.arcsinh(values / pace) for values in relative),
-        *(np.arcsinh(100 * values) for values in plain),
-        *(np.log(values + _LEAST_PACE / 2) for values in (pace, travel[DAY], travel[4 * WEEK], roughness[1])),
-        np.log(np.maximum(fastest_rise, 0) + _LEAST_PACE / 2),
-        *(change[hours] / (travel[hours] * hours / DAY + 1e-4) for hours in (DAY, 3 * DAY, WEEK)),
-        *(np.sqrt(np.abs(values)) for values in room),
-        np.log1p(past.age),
-        *(np.log1p(np.minimum(past.changed[n] - past.changed[n + 1], 4 * DAY)) for n in (0, 1)),
-        *past.total(moves[:, week] != 0, 3 * DAY),
-        np.sin(time_of_day),
-        np.cos(time_of_day),
-    ]
+    # One at a time, since all of them at once would take more memory than the rest of a refit.
+    columns = chain(
+        (np.arcsinh(values / pace) for values in relative),
+        (np.arcsinh(100 * values) for values in plain),
+        (np.log(values + _LEAST_PACE / 2) for values in (pace, travel[DAY], travel[4 * WEEK], roughness[1])),
+        [np.log(np.maximum(fastest_rise, 0) + _LEAST_PACE / 2)],
+        (change[hours] / (travel[hours] * hours / DAY + 1e-4) for hours in (DAY, 3 * DAY, WEEK)),
+        (np.sqrt(np.abs(values)) for values in room),
+        [np.log1p(past.age)],
+        (np.log1p(np.minimum(past.changed[n] - past.changed[n + 1], 4 * DAY)) for n in (0, 1)),
+        past.total(moves[:, week] != 0, 3 * DAY),
+        (wave(time_of_day) for wave in (np.sin, np.cos)),
+    )
     usable = present & (past.total(panel.known[:, past.since(2 * WEEK)], 2 * WEEK)[0] >= WEEK)
-    values = np.nan_to_num(np.stack(columns, dtype=np.float32), copy=False).transpose(1, 2, 0).copy()
+    layers = np.stack([column.astype(np.float32) for column in columns])
+    values = np.nan_to_num(layers, copy=False).transpose(1, 2, 0).copy()
     return Inputs(values, pace, past.age < 2 * DAY, usable)

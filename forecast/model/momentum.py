@@ -51,6 +51,13 @@ class Momentum:
         return Prediction(changes, np.minimum.accumulate(expit(outputs[:, _OUTPUTS:]), axis=1))
 
 
+def _centre_and_spread(inputs: Matrix) -> tuple[Matrix, Matrix]:
+    """Overwrites `inputs`, of which NumPy's own `std` would make two copies."""
+    centre = inputs.mean(axis=0)
+    inputs -= centre
+    return centre, np.sqrt(np.square(inputs, out=inputs).mean(axis=0)) + 0.05
+
+
 def _standardise(inputs: Matrix, centre: Matrix, spread: Matrix) -> Matrix:
     scaled = inputs - centre
     scaled /= spread
@@ -70,7 +77,7 @@ def can_learn(examples: Examples) -> bool:
 def fit(examples: Examples, seeds: Sequence[int]) -> Momentum:
     """One network per seed. Their mean is steadier than any one of them."""
     moving = examples.moving
-    centre, spread = examples.inputs[moving].mean(axis=0), examples.inputs[moving].std(axis=0) + 0.05
+    centre, spread = _centre_and_spread(examples.inputs[moving])
     known = np.isfinite(examples.changes)
     learnt = known[moving].sum(axis=0) >= _FEWEST_EXAMPLES
     changes = np.nan_to_num(examples.changes)

@@ -47,7 +47,8 @@ class Network:
             of_weights.insert(0, layers[n].T @ slope)
             of_biases.insert(0, np.ones(len(slope), np.float32) @ slope)
             if n:
-                slope = (slope @ self.weights[n].T) * (layers[n] > 0)
+                slope = slope @ self.weights[n].T
+                slope *= layers[n] > 0
         return of_weights + of_biases
 
 
@@ -69,8 +70,11 @@ def train(
     blur = noise * random.standard_normal((16 * _BATCH, inputs.shape[1]), np.float32)
 
     for step, rows in enumerate(random.choice(len(inputs), (steps, _BATCH), p=chances / chances.sum()), 1):
-        first = random.integers(len(blur) - _BATCH)
-        layers = network.layers(inputs.take(rows, axis=0) + blur[first : first + _BATCH])
+        batch = inputs.take(rows, axis=0)
+        if noise:
+            first = random.integers(len(blur) - _BATCH)
+            batch += blur[first : first + _BATCH]
+        layers = network.layers(batch)
         slope = np.concatenate(network.gradients(layers, gradient(layers[-1], rows) / np.float32(_BATCH)), axis=None)
         rate = _RATE * min(step / _WARM_UP_STEPS, 1) * (1.01 - step / steps)
         mean += 0.1 * (slope - mean)

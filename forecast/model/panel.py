@@ -1,5 +1,6 @@
 """Pools' hourly log prices side by side, and what can be looked up in them without seeing later columns."""
 
+from collections.abc import Hashable, Sequence
 from typing import cast
 
 import numpy as np
@@ -7,6 +8,20 @@ import polars as pl
 
 from forecast.series import Flags, Floats, Ints
 from storage.times import HOUR
+
+
+class Groups:
+    """Of the rows whose keys are equal."""
+
+    def __init__(self, keys: Sequence[Hashable]) -> None:
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        self._numbers = np.array([numbers[key] for key in keys])
+        self._order = np.argsort(self._numbers, kind="stable")
+        self._firsts = np.flatnonzero(np.diff(self._numbers[self._order], prepend=-1))
+
+    def over(self, reduce: np.ufunc, values: Floats) -> Floats:
+        """Each row, replaced by the reduction of its group's rows."""
+        return np.asarray(reduce.reduceat(values[self._order], self._firsts, axis=0)[self._numbers])
 
 
 class Panel:
@@ -28,24 +43,20 @@ class Panel:
         self.last_move = latest(self.moves != 0)
         # Each row's last column, in hours since 1970.
         self.last_hour: Ints = pools["forecast_from"].to_numpy() // HOUR
+        self._groups: dict[tuple[str, ...], Groups] = {}
 
     def hours(self, at: Ints) -> Ints:
         """Those columns, in hours since 1970."""
         return np.asarray(self.last_hour[:, None] - (self.logs.shape[1] - 1 - at))
 
-    def groups(self, *columns: str) -> Ints:
-        """A number from 0 for each pool, shared by those that agree in the columns."""
-        return self.pools.select(pl.struct(columns).rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
+    def groups(self, *columns: str) -> Groups:
+        """Of the pools that agree in the columns."""
+        if columns not in self._groups:
+            self._groups[columns] = Groups(list(zip(*(self.pools[name].to_list() for name in columns), strict=True)))
+        return self._groups[columns]
 
 
 def latest(flags: Flags) -> Ints:
     """For each cell, the last column up to it that is flagged, or 0."""
     columns = np.maximum.accumulate(flags * np.arange(flags.shape[1], dtype=np.int16), axis=1)
     return cast(Ints, columns)  # narrow for speed
-
-
-def over_group(reduce: np.ufunc, values: Floats, groups: Ints) -> Floats:
-    """Each row, replaced by the reduction of its group's rows."""
-    order = np.argsort(groups, kind="stable")
-    firsts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-    return np.asarray(reduce.reduceat(values[order], firsts, axis=0)[groups])

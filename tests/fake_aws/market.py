@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -45,17 +46,24 @@ class Market:
     def regions(self):
         return sorted(self.records["Region"].unique())
 
+    @cached_property
+    def _by_region(self):
+        return self.records.partition_by("Region", as_dict=True)
+
+    def _in(self, region):
+        return self._by_region.get((region,), self.records.clear())
+
     def types(self, region):
-        return sorted(self.records.filter(Region=region)["InstanceType"].unique())
+        return sorted(self._in(region)["InstanceType"].unique())
 
     def zones(self, region):
-        return sorted(self.records.filter(Region=region)["AvailabilityZone", "AvailabilityZoneId"].unique().rows())
+        return sorted(self._in(region)["AvailabilityZone", "AvailabilityZoneId"].unique().rows())
 
     def listing(self, region, types, products, start, end):
         """Newest first, and with each pool's last record before the start, however old."""
         now = int(time.time())
         start = max(start, now - 90 * DAY)
-        rows = self.records.filter(pl.col("at") <= min(end, now), Region=region)
+        rows = self._in(region).filter(pl.col("at") <= min(end, now))
         if types:
             rows = rows.filter(pl.col("InstanceType").is_in(types))
         if products:

@@ -33,7 +33,7 @@ def ec2_error(code, message):
 
 
 def spot_prices(rows, with_zone_id):
-    """Written by Polars, so that the fake is not what a benchmark measures."""
+    """An item for each row. Written by Polars, so that the fake is not what a benchmark measures."""
     price = rows["SpotPrice"]
     cells = {
         "instanceType": pl.col("InstanceType"),
@@ -47,9 +47,8 @@ def spot_prices(rows, with_zone_id):
     tags = (
         f"<{tag}>" + cell.str.replace_many(["&", "<"], ["&amp;", "&lt;"]) + f"</{tag}>" for tag, cell in cells.items()
     )
-    return Markup(
-        "".join(rows.select(pl.concat_str(pl.lit("<item>"), *tags, pl.lit("</item>"), ignore_nulls=True)).to_series())
-    )
+    items = rows.select(pl.concat_str(pl.lit("<item>"), *tags, pl.lit("</item>"), ignore_nulls=True))
+    return items.to_series().to_list()
 
 
 def zone(region, name, zone_id):

@@ -143,9 +143,13 @@ class FakeAws:
             raise Refusal("InvalidParameterValue", f"Invalid value '{min(unknown)}' for InstanceType.")
         size = min(self.page_size, int(call.parameters.get("MaxResults", 1000)))
         products = call.listed("ProductDescription")
-        rows, token = self._page(call, lambda: self.market.listing(call.region, types, products, start, end), size)
-        items = replies.spot_prices(rows, self.sends_zone_ids)
-        return {"spotPriceHistorySet": items, "nextToken": token}
+
+        def listing():
+            rows = self.market.listing(call.region, types, products, start, end)
+            return replies.spot_prices(rows, self.sends_zone_ids)
+
+        items, token = self._page(call, listing, size)
+        return {"spotPriceHistorySet": replies.Markup("".join(items)), "nextToken": token}
 
     def GetSpotPlacementScores(self, call):
         (name,), regions = call.listed("InstanceType"), call.listed("RegionName")
@@ -189,20 +193,25 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
+    # As AWS does, it keeps a connection open.
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def handle(self):
         with suppress(ConnectionError):  # the client gave up, or was killed
-            self._answer(self.server.fake)
+            super().handle()
+
+    def do_POST(self):
+        self._answer(self.server.fake)
 
     def do_GET(self):
         fake = self.server.fake
         fault = fake.fault_for(Call("feed", "", ADVISOR, {}))
-        with suppress(ConnectionError):
-            if fault == "hang":
-                self._stall(fake, trickle=False)
-            elif fault:
-                self._send(200 if fault == "garbage" else 503, "<html></html>")
-            else:
-                self._send(200, replies.advisor_feed(fake.market.bands), {"Last-Modified": fake.advisor_date})
+        if fault == "hang":
+            self._stall(fake, trickle=False)
+        elif fault:
+            self._send(200 if fault == "garbage" else 503, "<html></html>")
+        else:
+            self._send(200, replies.advisor_feed(fake.market.bands), {"Last-Modified": fake.advisor_date})
 
     def _answer(self, fake):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
@@ -231,6 +240,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stall(self, fake, trickle):
         fake.stuck.set()
+        self.close_connection = True
         if trickle:
             self.send_response(200)
             self.send_header("Content-Length", "1000000")
