@@ -18,7 +18,7 @@ from storage.files import replace_file
 from storage.instance_types import matching_types
 
 # Raise it with any change to the outlook's columns, or to the models that fill them.
-VERSION = 5
+VERSION = 6
 _DIGEST_CHARACTERS = 64
 _BLOCK_POOLS = 2000
 _KIND = ["provider", "instance_type", "product"]

@@ -44,17 +44,24 @@ class Band(NamedTuple):
 def prices_at(pools: pl.DataFrame, times: Ints) -> Band:
     """A row per pool and a column per time."""
     origin = pools["forecast_from"].to_numpy()[:, None]
-    ahead = (times - origin) / HOUR
-    position = np.interp(ahead, KNOTS, np.arange(len(KNOTS)))
+    # Pools that were collected together share an origin.
+    origins, which = np.unique(origin.ravel(), return_inverse=True)
+    position = np.interp((times - origins[:, None]) / HOUR, KNOTS, np.arange(len(KNOTS)))
     before = np.minimum(position.astype(np.int64), len(KNOTS) - 2)
-    along = position - before
+    along, cells = (position - before)[which], before[which] + len(KNOTS) * np.arange(pools.height)[:, None]
     current, floor, cap = (pools[name].to_numpy()[:, None] for name in ("usd_per_hour", "floor", "cap"))
     season = _by_the_clock(pools["season"], times) - _by_the_clock(pools["season"], origin)
 
     def path(column: str) -> Floats:
         knots = pools[column].to_numpy()
-        start, end = (np.take_along_axis(knots, before + n, axis=1) for n in (0, 1))
-        return np.asarray(np.round(np.clip(current * np.exp(start + along * (end - start) + season), floor, cap), 6))
+        values: Floats = np.diff(knots, append=0).take(cells)
+        # In place, since ranking all of AWS comes to 30 million of them.
+        values *= along
+        values += knots.take(cells)
+        values += season
+        np.exp(values, out=values)
+        values *= current
+        return np.clip(values, floor, cap, out=values).round(6, out=values)
 
     return Band(*map(path, Band._fields))
 

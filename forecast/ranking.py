@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from forecast.capacity import EVIDENCE_FIELDS, graded
-from forecast.series import Flags, Floats, Ints
+from forecast.series import Flags, Floats, Ints, in_batches
 from forecast.windows import Job, Windows, price_windows
 from storage.frames import POOL_FIELDS
 from storage.times import YEAR
@@ -67,8 +67,7 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
     pools = pools.with_columns(pl.col("type_order").min().over("instance_type"))
     pools = pools.sort("type_order", "evidence_rank", maintain_order=True)
     # Work on frames costs about the same for one type as for fifty.
-    batch = pl.int_range(pl.len()).min().over("instance_type") // _POOLS_AT_ONCE
-    batches = pools.with_columns(type_order=batch).partition_by("type_order", include_key=False)
+    batches = in_batches(pools.drop("type_order"), ["instance_type"], _POOLS_AT_ONCE)
     return [ranking for some in batches for ranking in _rank_types(some, job, now)]
 
 

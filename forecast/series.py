@@ -1,5 +1,7 @@
 """Step series as hourly grids, and as time-weighted summaries."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -9,6 +11,8 @@ from storage.times import HOUR
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+# Gives the past steps of some pools.
+StepsOf = Callable[[pl.DataFrame], pl.DataFrame]
 
 # Times fit in this many bits, so one sorted number holds both the pool and the time.
 _TIME_BITS = 34
@@ -24,6 +28,12 @@ def of_pools(records: pl.DataFrame, pools: pl.DataFrame) -> pl.DataFrame:
     """`records` is sorted by pool."""
     stored, ids = records["pool_id"].to_numpy(), pools["pool_id"].sort().to_numpy()
     return records[ranges(np.searchsorted(stored, ids), np.searchsorted(stored, ids, "right"))]
+
+
+def in_batches(pools: pl.DataFrame, together: list[str], size: int) -> list[pl.DataFrame]:
+    """Of about that size. Pools that agree in `together` share one."""
+    batch = pl.col("position").min().over(together) // size
+    return pools.with_row_index("position").with_columns(batch).partition_by("position", include_key=False)
 
 
 class Series:

@@ -9,7 +9,7 @@ import polars as pl
 
 from forecast.liveness import steps
 from forecast.selection import Scope, allowed_pools
-from forecast.series import in_window
+from forecast.series import StepsOf, in_window, of_pools
 from spotcast.answer import Answer
 from spotcast.service import Service, View
 from storage import times
@@ -35,10 +35,15 @@ def answer_with(view: View, rows: pl.DataFrame, notices: list[Notice]) -> Answer
     return Answer(view.now, view.outlook.simulated, rows, notices)
 
 
-def past_steps(service: Service, view: View, pools: pl.DataFrame, since: int) -> pl.DataFrame:
+def past_steps_reader(service: Service, view: View, pools: pl.DataFrame, since: int) -> StepsOf:
+    """Reads the store once, and gives the steps of any of those pools. All of AWS's at once would take gigabytes."""
     start = view.now - since
     records = service.store.records(pools["pool_id"].to_list(), start, view.now)
-    return in_window(steps(pools, records, view.outlook.coverage), start, view.now)
+    return lambda some: in_window(steps(some, of_pools(records, some), view.outlook.coverage), start, view.now)
+
+
+def past_steps(service: Service, view: View, pools: pl.DataFrame, since: int) -> pl.DataFrame:
+    return past_steps_reader(service, view, pools, since)(pools)
 
 
 def _likely_providers(scope: Scope) -> list[str]:

@@ -47,7 +47,7 @@ def to_start(service: Service, query: Query, job: Job, top: int) -> Answer:
             on_demand_cost = pl.col("usd_per_hour") * job.node_hours + job.transfer_cost()
             pools = with_cheapest_on_demand(pools, selection.on_demand, on_demand_cost)
         rankings = rank_windows(pools, job, view.now)
-        rows = pl.concat(ranking.windows.head(top) for ranking in rankings)
+        rows = pl.concat((ranking.windows.head(top) for ranking in rankings), rechunk=True)
         misses = [near_miss(ranking, job) for ranking in rankings if ranking.windows.is_empty()]
         answered = [ranking for ranking in rankings if not ranking.windows.is_empty()]
         return _answer(view, rows, answered, job, selection.narrowed(rows, misses).notices)
@@ -116,17 +116,16 @@ def _assumptions(job: Job, move: Move | None) -> Iterator[str]:
 
 def layout(answer: Answer, zone: tzinfo, job: Job, move: Move | None = None) -> Iterator[str]:
     columns = list(_columns(answer, zone, move))
+    by_type = answer.rows.partition_by("instance_type", as_dict=True)
     for ranking in answer.rankings:
         name = ranking.instance_type
         sentence = advise_on_moving(ranking) if move else advise(ranking, job, answer.as_of, zone)
         yield Prose(f"{name}: {sentence}" if len(answer.rankings) > 1 else sentence)
         compared = f"{plural(ranking.pools_compared, 'pool')} in {plural(ranking.regions_compared, 'region')}"
         title = f"{job.nodes} x {name} for {spell_duration(job.duration)}{' more' if move else ''}, from {compared}:"
-        yield f"{display.printable(title)}\n{table(answer.rows.filter(instance_type=name), columns)}"
+        yield f"{display.printable(title)}\n{table(by_type[name,], columns)}"
     yield Prose(
-        f"{age_of_prices(answer.rows, answer.as_of, zone)} {' '.join(_assumptions(job, move))} Spike is the "
-        "chance of a "
-        f"10% rise within 72 hours. {evidence.legend(answer.rows, zone)} Costs leave out interruptions, and "
-        "a price does "
-        "not promise capacity."
+        f"{age_of_prices(answer.rows, answer.as_of, zone)} {' '.join(_assumptions(job, move))} "
+        f"Spike is the chance of a 10% rise within 72 hours. {evidence.legend(answer.rows, zone)} "
+        "Costs leave out interruptions, and a price does not promise capacity."
     )

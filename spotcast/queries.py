@@ -7,9 +7,8 @@ import polars as pl
 from forecast import paths, summary
 from forecast import spikes as spike_risk
 from forecast.selection import allowed_pools, current_pools, usable_pools
-from forecast.series import Series
 from spotcast.answer import Answer
-from spotcast.asking import Query, answer_with, ask, past_steps
+from spotcast.asking import Query, answer_with, ask, past_steps, past_steps_reader
 from spotcast.service import Service, View
 from storage import times
 from storage.frames import POOL_FIELDS
@@ -52,9 +51,9 @@ def hours(service: Service, query: Query) -> Answer:
 
     def work(view: View) -> Answer:
         selection = current_pools(view.outlook, query.scope, view.now)
-        series = Series(past_steps(service, view, selection.pools, cheap_hours.HISTORY_NEEDED))
+        steps_of = past_steps_reader(service, view, selection.pools, cheap_hours.HISTORY_NEEDED)
         scores = service.store.scores(view.now - cheap_hours.HISTORY_NEEDED, view.now)
-        profiles = cheap_hours.profiles(selection.pools, series, scores, view.now)
+        profiles = cheap_hours.profiles(selection.pools, steps_of, scores, view.now)
         notices = selection.notices
         if (young := profiles.filter(pl.col("scored_days") < DAYS_NEEDED)).height:
             days = young.select(pl.col("scored_days").max()).item()

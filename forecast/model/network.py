@@ -67,7 +67,7 @@ def train(
     network, all_weights = Network(views[: len(weights)], views[len(weights) :]), values[: ends[len(weights) - 1]]
     mean, square = np.zeros((2, len(values)), np.float32)
     # Drawing fresh noise for each batch would take as long as the rest of a step.
-    blur = noise * random.standard_normal((16 * _BATCH, inputs.shape[1]), np.float32)
+    blur = np.float32(noise) * random.standard_normal((16 * _BATCH, inputs.shape[1]), np.float32)
 
     for step, rows in enumerate(random.choice(len(inputs), (steps, _BATCH), p=chances / chances.sum()), 1):
         batch = inputs.take(rows, axis=0)

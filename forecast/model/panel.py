@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from forecast.series import Flags, Floats, Ints
 from storage.times import HOUR
@@ -18,6 +19,11 @@ class Groups:
         self._numbers = np.array([numbers[key] for key in keys])
         self._order = np.argsort(self._numbers, kind="stable")
         self._firsts = np.flatnonzero(np.diff(self._numbers[self._order], prepend=-1))
+
+    def totals(self, values: Floats) -> Floats:
+        """A row per group, in the order of their first rows. On long rows this is many times quicker than `over`."""
+        rows = np.arange(len(values))
+        return np.asarray(csr_array((np.ones(len(rows)), (self._numbers, rows))) @ values)
 
     def over(self, reduce: np.ufunc, values: Floats) -> Floats:
         """Each row, replaced by the reduction of its group's rows."""
