@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]: about ten minutes, and 2 GB of temporary files. Run nothing else meanwhile."""
+"""python -m benchmarks [NAME...]: about twenty minutes, and 2 GB of temporary files. Run nothing else meanwhile."""
 
 import os
 import platform

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from benchmarks import market
-from benchmarks.measuring import BASELINES, FORECAST, in_turns, report
+from benchmarks.measuring import BASELINES, FORECAST, Run, in_turns, report
 from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores, refit
 
 _SAMPLED_POOLS = 200
@@ -24,10 +25,14 @@ def refitting(stores: Stores) -> None:
     np.save(stores.folder / "sample.npy", np.log(sample["SpotPrice"].to_numpy()).reshape(_SAMPLED_POOLS, -1))
     # statsforecast needs an older pandas, so it has an environment of its own.
     python = os.environ.get("BASELINE_PYTHON", sys.executable)
-    theirs = ALL_POOLS * float(subprocess.check_output([python, BASELINES, "auto_ets", stores.folder / "sample.npy"]))
-    ours = refit(stores.database(ALL_POOLS))
-    ratio = theirs / ours.seconds
-    baseline = f"AutoETS, from {_SAMPLED_POOLS} pools: {theirs:,.0f} s"
+
+    def auto_ets() -> Run:
+        seconds = float(subprocess.check_output([python, BASELINES, "auto_ets", stores.folder / "sample.npy"]))
+        return Run(ALL_POOLS * seconds, 0)
+
+    ours, theirs = in_turns(5, partial(refit, stores.database(ALL_POOLS)), auto_ets)
+    ratio = theirs.seconds / ours.seconds
+    baseline = f"AutoETS, from {_SAMPLED_POOLS} pools: {theirs.seconds:,.0f} s"
     report(
         "Refit of 60,000 pools",
         ours,
@@ -64,7 +69,7 @@ def growing(stores: Stores) -> None:
         "3 years": (USUAL_POOLS, _THREE_YEARS),
     }
     databases = [stores.database(*shape) for shape in shapes.values()]
-    runs = {"Refit": list(map(refit, databases))}
+    runs = {"Refit": in_turns(3, *(partial(refit, database) for database in databases))}
     for name in ("best-window", "prices"):
         runs[f"`{name} p4d`"] = in_turns(5, *([*FORECAST, name, "p4d", "--db", database] for database in databases))
     for work, (usual, *others) in runs.items():

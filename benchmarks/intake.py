@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks import market
-from benchmarks.measuring import BASELINES, FORECAST, forecast, in_turns, report, run
+from benchmarks.measuring import BASELINES, FORECAST, Run, forecast, in_turns, report, run
 from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores
 from storage.files import StoreFiles
 from storage.frames import RECORDS, SPOT_PRICES, Attempt, Window
@@ -26,8 +27,16 @@ def collecting(stores: Stores) -> None:
     before = dict(os.environ)
     os.environ.update(fake.environment)
     small, large = stores.folder / "collected.duckdb", stores.folder / "collected-large.duckdb"
-    theirs = run(sys.executable, BASELINES, "paginator", *fake.market.regions)
-    ours = forecast("collect", "*", "--db", small)
+
+    def backfill() -> Run:
+        small.unlink(missing_ok=True)
+        return forecast("collect", "*", "--db", small)
+
+    def paginate() -> Run:
+        fake.forget()
+        return run(sys.executable, BASELINES, "paginator", *fake.market.regions)
+
+    theirs, ours = in_turns(3, paginate, backfill)
     stored = Store(StoreFiles(small)).inventory().regions["records"].sum()
     ratio = theirs.seconds / ours.seconds
     report(
@@ -70,13 +79,16 @@ def _disk(work: str, database: Path) -> None:
 
 def importing(stores: Stores) -> None:
     file, database = stores.parquet(ALL_POOLS), stores.folder / "imported.duckdb"
-    pairs = []
-    for _ in range(3):
+
+    def anew(*words: object) -> Run:
         database.unlink(missing_ok=True)
-        theirs = run(sys.executable, BASELINES, "create_table", file, database)
-        database.unlink()
-        pairs.append((forecast("import", file, "--db", database), theirs))
-    ours, theirs = (sorted(runs)[1] for runs in zip(*pairs, strict=True))
+        return run(*words, database)
+
+    theirs, ours = in_turns(
+        5,
+        partial(anew, sys.executable, BASELINES, "create_table", file),
+        partial(anew, *FORECAST, "import", file, "--db"),
+    )
     ratio = ours.seconds / theirs.seconds
     verdict = f"{ratio:.2f}x its time (2x, under 2 GB)"
     report("Import of Parquet", ours, f"CREATE TABLE AS: {theirs}", verdict, ratio <= 2 and ours.megabytes < 2000)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -56,10 +56,10 @@ def forecast(*words: object) -> Run:
     return run(*FORECAST, *words)
 
 
-def in_turns(rounds: int, *commands: Sequence[object]) -> list[Run]:
-    """Each command's median. Taking turns spreads the machine's moods over all of them."""
-    runs = [[run(*command) for command in commands] for _ in range(rounds)]
-    return [Run(*map(median, zip(*own, strict=True))) for own in zip(*runs, strict=True)]
+def in_turns(rounds: int, *works: Sequence[object] | Callable[[], Run]) -> list[Run]:
+    """The median time and the peak memory of each command or function. Turns spread the machine's moods over all."""
+    runs = [[work() if callable(work) else run(*work) for work in works] for _ in range(rounds)]
+    return [Run(median(r.seconds for r in own), max(r.megabytes for r in own)) for own in zip(*runs, strict=True)]
 
 
 def report(work: str, ours: object, baseline: object, verdict: str, met: bool) -> None:

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -18,7 +18,9 @@ from storage.files import StoreFiles
 _CLIENTS = 10
 # Far more often than Prometheus would, and yet leaving the refit some of the machine.
 _PAUSE_SECONDS = 0.1
-_LONGEST_SECONDS, _BASELINE_SECONDS = 300, 20
+_LONGEST_SECONDS, _ROUNDS = 300, 3
+# Whatever is served, the refit is of all pools. The first makes about 20,000 series, and the second all that it can.
+_SERVED = (["c*", "--max-series", 7000], ["*"])
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def _scrape(port: int) -> bytes:
         return connection.getresponse().read()
 
 
-def _p99(port: int, seconds: float, is_over: Callable[[bytes], bool]) -> float:
+def _waits(port: int, seconds: float, is_over: Callable[[bytes], bool]) -> list[float]:
     def client(seed: int) -> list[float]:
         waits, random, until = [], np.random.default_rng(seed), time.monotonic() + seconds
         while time.monotonic() < until:
@@ -51,25 +53,30 @@ def _p99(port: int, seconds: float, is_over: Callable[[bytes], bool]) -> float:
         return waits
 
     with ThreadPoolExecutor(_CLIENTS) as clients:
-        return 1000 * float(np.quantile(np.concatenate(list(clients.map(client, range(_CLIENTS)))), 0.99))
+        return [wait for waits in clients.map(client, range(_CLIENTS)) for wait in waits]
+
+
+def _round(stores: Stores, served: Sequence[object]) -> tuple[list[float], list[float], bytes]:
+    """The daemon's waits, the baseline's over as long a time, and what was scraped."""
+    database = stores.fitted(ALL_POOLS)
+    StoreFiles(database).replace_token()  # so that the daemon serves the old outlook, and refits at once
+    with _serving(*FORECAST, "serve", *served, "--offline", "--db", database, "--listen", "127.0.0.1:0") as port:
+        first, started = _scrape(port), time.monotonic()
+        stamp = re.search(rb"\nspotcast_outlook_timestamp_seconds .*", first)
+        assert stamp, "the daemon serves no outlook"
+        ours = _waits(port, _LONGEST_SECONDS, lambda body: stamp[0] not in body[:10_000])
+        seconds = time.monotonic() - started
+        assert seconds < _LONGEST_SECONDS, "the new outlook never came"
+    (stores.folder / "metrics").write_bytes(first)
+    with _serving(sys.executable, BASELINES, "fixed_bytes", stores.folder / "metrics") as port:
+        _scrape(port)
+        return ours, _waits(port, seconds, lambda body: False), first
 
 
 def scraping(stores: Stores) -> None:
-    database = stores.fitted(ALL_POOLS)
-    StoreFiles(database).replace_token()  # so that the daemon serves the old outlook, and refits at once
-    with _serving(*FORECAST, "serve", "*", "--offline", "--db", database, "--listen", "127.0.0.1:0") as port:
-        first = _scrape(port)
-        stamp = re.search(rb"\nspotcast_outlook_timestamp_seconds .*", first)
-        assert stamp, "the daemon serves no outlook"
-        ours = _p99(port, _LONGEST_SECONDS, lambda body: stamp[0] not in body[:10_000])
-    (stores.folder / "metrics").write_bytes(first)
-    with _serving(sys.executable, BASELINES, "fixed_bytes", stores.folder / "metrics") as port:
-        theirs = _p99(port, _BASELINE_SECONDS, lambda body: False)
-    work = f"`/metrics` during a refit, {first.count(b'spotcast_') - first.count(b'# '):,} series"
-    report(
-        work,
-        f"p99 {ours:.0f} ms",
-        f"Fixed bytes, idle: p99 {theirs:.0f} ms",
-        f"{ours / theirs:.2f}x its time (2x)",
-        ours <= 2 * theirs,
-    )
+    for served in _SERVED:
+        *waits, (body, *_) = zip(*(_round(stores, served) for _ in range(_ROUNDS)), strict=True)
+        ours, theirs = (1000 * np.quantile(np.concatenate(own), 0.99) for own in waits)
+        work = f"`/metrics` during a refit, {body.count(b'spotcast_') - body.count(b'# '):,} series"
+        baseline = f"Fixed bytes, idle: p99 {theirs:.0f} ms"
+        report(work, f"p99 {ours:.0f} ms", baseline, f"{ours / theirs:.2f}x its time (2x)", ours <= 2 * theirs)

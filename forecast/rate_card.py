@@ -13,7 +13,7 @@ from storage.places import GCP, PLACES
 from storage.problems import Notice, some_of
 from storage.products import LINUX
 from storage.providers import PROVIDERS
-from storage.times import DAY
+from storage.times import DAY, iso
 
 RATE_CARD = pl.Schema(
     dict.fromkeys(["provider", "instance_type", "region", "accelerator"], pl.String())
@@ -42,16 +42,24 @@ def with_on_demand(outlook: Outlook, card: pl.DataFrame, now: int) -> Outlook:
     if rows.is_empty():
         return outlook
     lacking = outlook.pools.filter(pl.col("on_demand_usd_per_hour").is_null(), product=LINUX).select(MARKET).unique()
-    offers = lacking.join(
-        rows.select("provider", "instance_type", "usd_per_hour", only_in="region"), ["provider", "instance_type"]
-    )
+    rows = rows.select("provider", "instance_type", "usd_per_hour", card_dated_at="price_checked_at", only_in="region")
+    offers = lacking.join(rows, ["provider", "instance_type"])
     pairs = offers.select("region", "only_in").iter_rows()
     offers = offers.with_columns(distance=pl.Series([_distance(*pair) for pair in pairs], dtype=pl.Int64))
     offers = offers.drop_nulls("distance").sort("distance")
-    prices = offers.unique(MARKET, keep="first").select(*MARKET, "usd_per_hour")
+    prices = offers.unique(MARKET, keep="first").select(*MARKET, "usd_per_hour", "card_dated_at")
     pools = outlook.pools.join(prices.rename({"usd_per_hour": "from_card"}), MARKET, "left", maintain_order="left")
     pools = pools.with_columns(pl.col("on_demand_usd_per_hour").fill_null(pl.col("from_card"))).drop("from_card")
     return replace(outlook, pools=pools)
+
+
+def source_of_on_demand(pools: pl.DataFrame) -> list[Notice]:
+    """Names the card, and the rows' dates, where `with_on_demand` priced some of the pools."""
+    if "card_dated_at" not in pools.columns or (priced := pools.drop_nulls("card_dated_at")).is_empty():
+        return []
+    dated = priced.select("instance_type", "card_dated_at").unique().iter_rows()
+    which = some_of(f"{name} ({iso(date)[:10]})" for name, date in dated)
+    return [Notice("on_demand_from_card", f"These on-demand prices are the rate card's, with their dates: {which}.")]
 
 
 def chips(offers: pl.DataFrame) -> Accelerators:

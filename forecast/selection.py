@@ -9,6 +9,7 @@ import polars.selectors as cs
 from forecast.capacity import without_old_scores
 from forecast.listings import listed_until
 from forecast.outlook import Outlook
+from forecast.rate_card import source_of_on_demand
 from storage.frames import MARKET, ON_DEMAND_LIFETIME, SILENCE_LIMIT, SPOT_PRICES
 from storage.instance_types import EVERY_TYPE, Accelerators, matching_types, suggest_type
 from storage.limits import Limits, is_glob
@@ -88,6 +89,7 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
         oldest = old.select(pl.col("price_checked_at").min()).item()
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         notices.append(Notice("old_prices", message))
+    notices += source_of_on_demand(fresh)
     on_demand = allowed_on_demand(fresh, outlook, scope.limits, now)
     pools = with_cheapest_on_demand(without_old_scores(fresh, now), on_demand, pl.col("usd_per_hour"))
     return replace(selection, on_demand=on_demand).narrowed(pools, notices)

@@ -1,9 +1,11 @@
 """The daemon's HTTP routes. A scrape reads what was last rendered, and touches neither AWS nor DuckDB."""
 
+import gzip
 import hmac
+import re
 import socket
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -18,10 +20,19 @@ _API_ROUTES = {f"/api/v1/{name}": name for name in SERVED}
 _ROUTES = ", ".join(["/metrics", "/healthz", "/readyz", *_API_ROUTES])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Published:
     metrics: bytes
     ready: bool
+    gzipped: bytes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.gzipped = gzip.compress(self.metrics, compresslevel=3)
+
+
+def _takes_gzip(request: WSGIEnvironment) -> bool:
+    codings = request.get("HTTP_ACCEPT_ENCODING", "").lower().replace(" ", "").split(",")
+    return any(re.fullmatch(r"gzip(;q=[\d.]*[1-9][\d.]*)?", coding) for coding in codings)
 
 
 def application(latest: Callable[[], Published], api: Api, token: str | None) -> WSGIApplication:
@@ -40,7 +51,7 @@ def application(latest: Callable[[], Published], api: Api, token: str | None) ->
         if not is_admitted(request):
             return HTTPStatus.UNAUTHORIZED, _TEXT, b"Send the header `Authorization: Bearer TOKEN`.\n"
         if path == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE, published.metrics
+            return HTTPStatus.OK, CONTENT_TYPE, published.gzipped if _takes_gzip(request) else published.metrics
         if path in _API_ROUTES:
             as_printout = request.get("HTTP_ACCEPT") == printout.MEDIA_TYPE
             return api.respond(_API_ROUTES[path], request.get("QUERY_STRING", ""), as_printout)
@@ -51,6 +62,8 @@ def application(latest: Callable[[], Published], api: Api, token: str | None) ->
         headers = [("Content-Type", content_type), ("Content-Length", str(len(body)))]
         if status == HTTPStatus.UNAUTHORIZED:
             headers.append(("WWW-Authenticate", "Bearer"))
+        if content_type == CONTENT_TYPE:
+            headers += [("Vary", "Accept-Encoding"), *([("Content-Encoding", "gzip")] if _takes_gzip(request) else [])]
         start_response(f"{status.value} {status.phrase}", headers)
         return [b"" if request["REQUEST_METHOD"] == "HEAD" else body]
 

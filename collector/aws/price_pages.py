@@ -42,7 +42,7 @@ def _columns(records: str) -> pl.DataFrame | None:
     parts, step = re.split(rf"<item>\s*{elements}</item>", records), len(tags) + 1
     if "".join(parts[::step]).strip():
         return None
-    cells, absent = {tag: parts[n::step] for n, tag in enumerate(tags, 1)}, [None] * (len(parts) // step)
+    cells, absent = {tag: parts[n::step] for n, tag in enumerate(tags, 1)}, [None] * ((len(parts) - 1) // step)
     page = {field: pl.Series(cells.get(field[0].lower() + field[1:], absent), dtype=pl.String) for field in _FIELDS}
     # Arrow reads ISO 8601 eight times as fast as Polars.
     microseconds = page["Timestamp"].to_arrow().cast(pa.timestamp("us", "UTC")).cast(pa.int64())

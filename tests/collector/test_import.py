@@ -8,6 +8,7 @@ from functools import partial, reduce
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -270,3 +271,17 @@ def test_a_stray_repeat_withdraws_no_quiet_pool_and_a_silent_region_is_named(loa
     assert len(forecast("prices", "--as-of", "latest", json=True).rows) == 3
 
     assert load(flat("us-west-2a", 1, T0 - 5 * DAY), flat("eu-west-1a", 2)).codes == ["region_silent"]
+
+
+def test_pools_whose_hashes_collide_stay_apart(load, forecast, monkeypatch):
+    monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda rows: pl.zeros(rows.height, pl.UInt64, eager=True))
+    monkeypatch.setattr("collector.files.formats._PARQUET_ROWS", 20)
+
+    load(flat("us-east-1a", 10), flat("us-east-1b", 11), flat("us-west-2a", 12))
+
+    rows = forecast("prices", "--as-of", "latest", json=True).rows
+    assert [(row["availability_zone"], row["min_usd_per_hour"], row["max_usd_per_hour"]) for row in rows] == [
+        ("us-east-1a", 10, 10),
+        ("us-east-1b", 11, 11),
+        ("us-west-2a", 12, 12),
+    ]

@@ -119,3 +119,18 @@ def test_the_rough_test_passes_on_every_cycle_that_the_exact_one_finds():
 
     assert exact.any(axis=1).sum() > 100
     assert np.allclose(rough, exact)
+
+
+def test_a_regions_cycle_is_its_own_whichever_others_share_its_batch(load, forecast, monkeypatch):
+    load(
+        hourly("us-east-1a", daily(0.2)),
+        hourly("us-east-1b", daily(0.1), weeks=4),
+        hourly("us-west-2a", daily(0.3, cheapest=20)),
+        ramping("eu-west-2a", 10, 0),
+    )
+    together = forecast("hours", "p4d", *LATEST, json=True).rows
+
+    monkeypatch.setattr("forecast.hours._POOLS_AT_ONCE", 1)
+
+    assert forecast("hours", "p4d", *LATEST, json=True).rows == together
+    assert [row["cheapest_hour_utc"] for row in together if row["reliable"]] == [7, 20]

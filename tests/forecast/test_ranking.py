@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,3 +159,20 @@ def test_no_wait_for_a_small_saving_at_a_large_risk():
         return summary(rank(forecast_pools({0: 10, 24: 9.7}).with_columns(risky), duration=HOUR))[0][1]
 
     assert (advice(10.5), advice(12)) == ("wait", "start_now")
+
+
+def test_many_types_are_ranked_in_batches_that_change_nothing(monkeypatch):
+    paths = [{0: 10 + n % 5, 48: 9 + n % 4} for n in range(12)]
+    pools = forecast_pools(*paths).with_columns(instance_type=pl.Series([f"g5.{n % 4}xlarge" for n in range(12)]))
+    at_once, sizes = rank_windows(pools, Job(), T0), []
+
+    def spy(some, *others):
+        sizes.append(some.height)
+        return price_windows(some, *others)
+
+    monkeypatch.setattr("forecast.ranking._POOLS_AT_ONCE", 5)
+    monkeypatch.setattr("forecast.ranking.price_windows", spy)
+    batched = rank_windows(pools, Job(), T0)
+
+    assert sizes == [6, 6]
+    assert [ranking.windows.rows() for ranking in batched] == [ranking.windows.rows() for ranking in at_once]

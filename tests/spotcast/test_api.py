@@ -1,3 +1,4 @@
+import gzip
 import json
 import socket
 import threading
@@ -12,6 +13,8 @@ from spotcast.service import Service
 from spotcast.settings import Settings
 from storage import times
 from tests.prices import T0, flat
+
+METRICS = b"spotcast_simulated 0.0\n"
 
 
 class Quiet(WSGIRequestHandler):
@@ -28,7 +31,7 @@ def start(load, files, monkeypatch):
 
     def call(token=None, ready=True, **flags):
         outlook = Service(files).refit() if ready else None
-        routes = web.application(lambda: web.Published(b"", True), api.Api(Settings(flags), lambda: outlook), token)
+        routes = web.application(lambda: web.Published(METRICS, True), api.Api(Settings(flags), lambda: outlook), token)
         servers.append(make_server("127.0.0.1", 0, routes, handler_class=Quiet))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].server_port}"
@@ -131,3 +134,12 @@ def test_a_wrong_server(start, forecast):
     assert "not as a daemon does" in forecast("status", "--server", f"{start()}/elsewhere", status=1).err
     assert "http://host:9754" in forecast("status", "--server", "127.0.0.1", status=2).err
     assert "not with --server" in forecast("spikes", "--server", start(), "--as-of", "latest", status=2).err
+
+
+def test_metrics_are_gzipped_only_for_those_who_accept_it(start):
+    url = start(ready=False)
+
+    for accepted, coding in {"br, GZIP;q=0.5": "gzip", "gzip": "gzip", "gzip;q=0.0": None, "identity": None}.items():
+        with urllib.request.urlopen(urllib.request.Request(f"{url}/metrics", None, {"Accept-Encoding": accepted})) as r:
+            assert r.headers["Content-Encoding"] == coding
+            assert (gzip.decompress(r.read()) if coding else r.read()) == METRICS

@@ -179,6 +179,8 @@ def test_no_row_for_google_is_lost(date_and_place, purchases, clouds, forecast, 
     result = forecast("compare", A2, *card_of(tmp_path, f"gcp,{A2},,,,5,{date_and_place}"), json=True)
 
     assert [row["purchase"] for row in result.rows] == purchases
+    dated = [warning["message"] for warning in result.json["warnings"] if warning["code"] == "on_demand_from_card"]
+    assert [f"{A2} ({iso(now())[:10]})" in message for message in dated] == [True] * (purchases == ["on_demand"])
 
 
 def test_googles_zones_and_its_own_latest_time(load, forecast):
