@@ -1,0 +1,38 @@
+"""What a release stored must open in every later one. The files hold made-up prices, and are never changed."""
+
+import lzma
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from storage.schema import MIGRATIONS
+
+RELEASED = Path(__file__).with_name("released")
+AS_OF = "--as-of", "2024-03-01T00:00:00Z"
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+def export(request, files):
+    """That format's export of its database, which is put in place."""
+    files.database.write_bytes(lzma.decompress((RELEASED / f"database-{request.param}.xz").read_bytes()))
+    return RELEASED / f"export-{request.param}.csv"
+
+
+def test_a_released_database_opens_whole(export, forecast, tmp_path):
+    forecast("export", tmp_path / "again.csv")
+    best = forecast("best-window", "p4d", "--region", "us-west-2", *AS_OF, json=True).rows[0]
+
+    then = pl.read_csv(export)
+    assert pl.read_csv(tmp_path / "again.csv").select(then.columns).rows() == then.rows()
+    assert [best[field] for field in ("interruption_high_ratio", "placement_score", "quota_vcpus")] == [0.1, 9, 192]
+    assert forecast("types", "p4d", "--offline", json=True).rows[0]["vcpus"] == 96
+
+
+def test_a_released_export_imports_whole(export, forecast, tmp_path):
+    new = "--db", tmp_path / "new.duckdb"
+
+    assert forecast("import", export, *new, json=True).codes == []
+
+    history = "history", "*", "--provider", "aws,azure,gcp", *AS_OF
+    assert forecast(*history, *new, json=True).rows == forecast(*history, json=True).rows
