@@ -1,6 +1,6 @@
 """What Azure and Google share: one price for a whole region, which is listed with its start and never repeated."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from storage.instance_types import Accelerators, matching_types, suggest_type
 from storage.places import PLACES, regions_of
 from storage.problems import BadInput, Notice, did_you_mean
 from storage.providers import traits
-from storage.times import DAY
+from storage.times import DAY, Interval
 
 # Between two polls that are closer than this, the earlier price is taken to have held until the later one began.
-_LONGEST_BRIDGE = 31 * DAY
+LONGEST_BRIDGE = 31 * DAY
 
 
 class Listed(NamedTuple):
@@ -24,6 +24,11 @@ class Listed(NamedTuple):
     since: int
     until: int
     usd_per_hour: float
+
+
+class News(NamedTuple):
+    changes: list[tuple[int, float]]  # the records to add
+    spans: list[Interval]  # what is now covered
 
 
 def is_price(usd_per_hour: float) -> bool:
@@ -51,52 +56,49 @@ def unknown_types(provider: str, patterns: Sequence[str], known: Accelerators) -
         yield Notice("unknown_type", f"{traits(provider).title} has no instance type {pattern!r}.{hint}")
 
 
-class Poll:
-    """Turns listed prices into the records that are new, and the stretches that they cover."""
+def up_to(now: int, listed: Iterable[Listed]) -> dict[str, list[Listed]]:
+    """Each type's prices in order of time, rounded as the store would, or it would seem to hold another price."""
+    by_type: dict[str, list[Listed]] = {}
+    for name, since, until, price in sorted(listed):
+        if since <= now:
+            by_type.setdefault(name, []).append(Listed(name, since, min(until, now), round(price, 6)))
+    return by_type
 
-    def __init__(
-        self, provider: str, product: str, last_prices: pl.DataFrame, now: int, is_history: bool = False
-    ) -> None:
-        """A history's dates are believed even where we saw an older price after them."""
-        self._provider, self._product, self._now, self._is_history = provider, product, now, is_history
+
+def window_of(provider: str, region: str, product: str, now: int, news: Mapping[str, News]) -> Window:
+    """`news` is by type."""
+    rows = [(provider, name, product, region, None, None, *change) for name in news for change in news[name].changes]
+    spans = [(name, *span) for name in news for span in news[name].spans]
+    return Window(provider, region, product, tuple(news), now, now, pl.DataFrame(rows, RECORDS, orient="row"), spans)
+
+
+class Poll:
+    """Turns current prices into the records that are new, and the stretches that they cover."""
+
+    def __init__(self, provider: str, product: str, last_prices: pl.DataFrame, now: int) -> None:
+        self._provider, self._product, self._now = provider, product, now
         held = last_prices.filter(provider=provider, product=product)
         columns = ["region", "instance_type", "last_at", "usd_per_hour", "checked_at"]
         self._held = {(region, name): facts for region, name, *facts in held.select(columns).iter_rows()}
 
     def window(self, region: str, listed: Iterable[Listed]) -> Window:
-        by_type: dict[str, list[Listed]] = {}
-        for price in sorted(listed):
-            if price.since <= self._now:
-                by_type.setdefault(price.instance_type, []).append(price._replace(until=min(price.until, self._now)))
-        rows, spans = [], []
-        for name, prices in by_type.items():
-            last_at, last_price, checked_at = self._held.get((region, name), (0, None, None))
-            seen_until = last_at if self._is_history else max(last_at, min(checked_at or 0, self._now - 1))
-            changes, known = self._news(prices, seen_until, last_price)
-            if self._is_history and last_at and checked_at is None:  # an import must not hide the years before it
-                backfill, known = self._news(prices, 0, None)
-                changes = sorted({*changes, *backfill})
-            rows += [(self._provider, name, self._product, region, None, None, *change) for change in changes]
-            spans += [(name, *span) for span in known]
-        records = pl.DataFrame(rows, RECORDS, orient="row")
-        return Window(self._provider, region, self._product, tuple(by_type), self._now, self._now, records, spans)
+        news = {name: self._news(region, name, prices) for name, prices in up_to(self._now, listed).items()}
+        return window_of(self._provider, region, self._product, self._now, news)
 
-    def _news(
-        self, prices: list[Listed], seen_until: int, last_price: float | None
-    ) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
-        changes, spans, reached = [], [], seen_until
+    def _news(self, region: str, name: str, prices: list[Listed]) -> News:
+        last_at, last_price, checked_at = self._held.get((region, name), (0, None, None))
+        news = News([], [])
+        reached = seen_until = max(last_at, min(checked_at or 0, self._now - 1))
         for _, since, until, price in prices:
             if until > seen_until:
                 # A change that is dated before we last saw the old price became known only now.
                 start = since if since > seen_until else self._now if until == self._now else seen_until + 1
-                is_bridged = (
-                    last_price is not None and 0 <= since - reached <= _LONGEST_BRIDGE and reached == seen_until
-                )
-                if round(price, 6) != last_price or (since > reached and not is_bridged):
-                    changes.append((start, price))
-                spans.append((reached if is_bridged else since, until))
-                last_price, reached = round(price, 6), until
-        return changes, spans
+                is_bridged = last_price is not None and 0 <= since - reached <= LONGEST_BRIDGE and reached == seen_until
+                if price != last_price or (since > reached and not is_bridged):
+                    news.changes.append((start, price))
+                news.spans.append((reached if is_bridged else since, until))
+                last_price, reached = price, until
+        return news
 
 
 def finish(run: Run, provider: str, request: Request) -> Report:

@@ -126,6 +126,11 @@ def is_same_memory(mib: float | None, other_mib: float | None) -> bool:
     return bool(mib and other_mib and math.isclose(mib, other_mib, rel_tol=0.09))
 
 
+def is_same_hardware(one: Hardware, other: Hardware) -> bool:
+    memories = one.accelerator_memory_mib, other.accelerator_memory_mib
+    return one[:2] == other[:2] and (memories[0] == memories[1] or is_same_memory(*memories))
+
+
 def usual_hardware(instance_type: str) -> Hardware:
     if instance_type in _OTHERS:
         return _OTHERS[instance_type]

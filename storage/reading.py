@@ -41,7 +41,8 @@ def last_prices(connection: DuckDBPyConnection) -> pl.DataFrame:
     return fetch(
         connection,
         """
-        SELECT provider, region, instance_type, product, last_at, last_usd_per_hour::DOUBLE AS usd_per_hour, checked_at
+        SELECT pool_id, provider, region, instance_type, product, checked_at,
+               last_at, last_usd_per_hour::DOUBLE AS usd_per_hour
         FROM pools JOIN pool_totals USING (pool_id) LEFT JOIN (
             SELECT provider, region, instance_type, product, max(until) AS checked_at
             FROM coverage WHERE source = provider GROUP BY ALL

@@ -78,7 +78,8 @@ def collect(store: Store, request: Request, access: Access, progress: Progress =
         yield from _events(pending, request, poll, run.now)
 
     run.drain([poll_all()])
-    _note_regions(run, request, failures, held["region"].to_list())
+    attempts = store.inventory().attempts.filter(provider=AZURE, part=SPOT_PRICES)
+    _note_regions(run, request, failures, held["region"].to_list(), attempts.drop_nulls("error")["region"].to_list())
     if not failures:
         stored = store.last_prices().filter(provider=AZURE)["instance_type"]
         run.notices += unknown_types(AZURE, request.patterns, by_family([*AZURE_SIZES, *stored]))
@@ -92,13 +93,18 @@ def _answers(item: retail.Item, wanted: Mapping[str, str]) -> bool:
     return "armSkuName" in wanted or str(item.get("armRegionName")).lower() == wanted["armRegionName"]
 
 
-def _note_regions(run: Run, request: Request, failures: Mapping[str, str], stored: Sequence[str]) -> None:
+def _note_regions(
+    run: Run, request: Request, failures: Mapping[str, str], stored: Sequence[str], failed_before: Sequence[str]
+) -> None:
     """A listing of one size that fails leaves every region short of it."""
     everywhere, regions = failures.get(""), {*run.results, *failures} - {""}
     if everywhere:
         regions |= {*filter(request.limits.allows_region, stored), *request.limits.named_regions}
         if not regions:
             run.results[""] = RegionResult(AZURE, "", error=everywhere)
+    elif not failures:
+        # One that sells none of the sizes is in no reply, and would stay failed.
+        regions.update(filter(request.limits.allows_region, set(failed_before) - set(stored)))
     run.drain(
         [iter([Attempt(AZURE, region, SPOT_PRICES, run.now, failures.get(region, everywhere)) for region in regions])]
     )

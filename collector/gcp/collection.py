@@ -7,7 +7,8 @@ import polars as pl
 from collector.calls import CallFailed, cause_of
 from collector.gcp import replies
 from collector.gcp.compute import Compute
-from collector.polls import Listed, Poll, check_regions, finish, unknown_types
+from collector.gcp.history import History
+from collector.polls import Listed, check_regions, finish, unknown_types
 from collector.report import Access, Progress, RegionResult, Report, Request, no_progress
 from collector.run import Event, Run, recently_fetched
 from storage import times
@@ -56,14 +57,15 @@ def _types_by_region(held: Holdings, request: Request) -> dict[str, list[str]]:
         for region, types in sorted(known.items())
         if request.limits.allows_region(region)
     }
-    # A region that failed, and turns out to offer none of the types, would otherwise stay failed.
+    # A region that failed, never gave a price and offers none of the types would otherwise stay failed.
     failed = held.attempts.filter(pl.col("error").is_not_null(), provider=GCP, part=SPOT_PRICES)["region"]
-    settled: dict[str, list[str]] = {region: [] for region in sorted(failed) if request.limits.allows_region(region)}
+    unpriced = sorted(set(failed) - set(held.pools.filter(provider=GCP)["region"]))
+    settled: dict[str, list[str]] = {region: [] for region in unpriced if request.limits.allows_region(region)}
     return settled | {region: types for region, types in chosen.items() if types}
 
 
 def _region(
-    compute: Compute, poll: Poll, region: str, types: Sequence[str], is_offered: bool, now: int
+    compute: Compute, history: History, region: str, types: Sequence[str], is_offered: bool, now: int
 ) -> Iterator[Event]:
     """A refusal is news only where Google says that it offers the types."""
     prices: list[Listed] = []
@@ -81,7 +83,7 @@ def _region(
             failure = error
             break
     if prices:
-        yield poll.window(region, prices)
+        yield history.window(region, prices)
     yield Catalogue(GCP, region, preemptions=pl.DataFrame(days, PREEMPTIONS, orient="row"))
     if is_offered and not failure:
         yield Attempt(GCP, region, "history of some types", now, cause_of(refused[0]) if refused else None)
@@ -91,7 +93,7 @@ def _region(
 
 
 def _regions(
-    compute: Compute, poll: Poll, work: Sequence[tuple[str, Sequence[str]]], is_offered: bool, now: int
+    compute: Compute, history: History, work: Sequence[tuple[str, Sequence[str]]], is_offered: bool, now: int
 ) -> Iterator[Event]:
     """One address serves them all, so after two that can't be reached the rest are not waited for."""
     unreachable: list[CallFailed] = []
@@ -100,7 +102,7 @@ def _regions(
             if len(unreachable) >= 2:
                 yield Attempt(GCP, region, SPOT_PRICES, now, str(unreachable[-1]))
             else:
-                yield from _region(compute, poll, region, types, is_offered, now)
+                yield from _region(compute, history, region, types, is_offered, now)
         except CallFailed as failure:
             unreachable.append(failure)
 
@@ -120,10 +122,10 @@ def collect(store: Store, request: Request, access: Access, progress: Progress =
     run.drain([_catalogue(compute, held, now)])
     held = store.holdings()
     work = list(_types_by_region(held, request).items())
-    poll = Poll(GCP, LINUX, store.last_prices(), now, is_history=True)
+    history = History(store, now)
     run.results = {region: RegionResult(GCP, region) for region, _ in work}
     is_offered = GCP in held.offerings["provider"]
-    run.drain([_regions(compute, poll, work[first::_THREADS], is_offered, now) for first in range(_THREADS)])
+    run.drain([_regions(compute, history, work[first::_THREADS], is_offered, now) for first in range(_THREADS)])
     offered = dict(held.specs.filter(provider=GCP).select("instance_type", "accelerator").iter_rows())
     stored = store.last_prices().filter(provider=GCP)["instance_type"]
     run.notices += unknown_types(GCP, request.patterns, by_family([*GCP_TYPES, *stored]) | offered)

@@ -162,16 +162,62 @@ def test_a_change_that_google_reports_late_keeps_its_date(gcp, forecast, at):
         assert history(forecast, A2) == [(iso(start + n * DAY), price) for n, price in [(0, 9), (9, 20), (16, 5)]]
 
 
-def test_an_import_does_not_hide_googles_history(gcp, forecast, tmp_path):
+@pytest.mark.parametrize("collected_before", [False, True])
+def test_an_import_neither_hides_nor_overrides_googles_history(collected_before, gcp, forecast, at, tmp_path):
     start = now() - 50 * DAY
-    (tmp_path / "a.csv").write_text(f"time,instance_type,region,price\n{iso(start + 49 * DAY)},{A2},us-central1,8\n")
+    gcp.sell(A2, {"us-central1": (start, 9)})
+    if collected_before:
+        at(start + 5 * DAY)
+        forecast("collect", A2, "--provider", "gcp")
+    at(start + 50 * DAY)
+    (tmp_path / "a.csv").write_text(f"time,instance_type,region,price\n{iso(start + 40 * DAY)},{A2},us-central1,8\n")
     forecast("import", tmp_path / "a.csv")
-    for day, price in [(0, 9), (30, 7)]:
-        gcp.sell(A2, {"us-central1": (start + day * DAY, price)})
+    gcp.sell(A2, {"us-central1": (start + 30 * DAY, 7)})
 
-    forecast("collect", A2, "--provider", "gcp")
+    for _ in range(2):
+        forecast("collect", A2, "--provider", "gcp")
 
-    assert [price for _, price in history(forecast, A2)] == [9, 7, 8, 7]
+        expected = [(0, 9), (30 * DAY, 7), (40 * DAY, 8), (40 * DAY + 1, 7)]
+        assert history(forecast, A2) == [(iso(start + later), price) for later, price in expected]
+
+
+def test_google_fills_a_gap_corrects_a_price_and_moves_its_year_on(gcp, forecast, at):
+    start, tie = now() - 30 * DAY, 11.1235545
+    listings = {
+        17: [(0, tie), (9, None), (16, 5)],
+        20: [(3, tie), (9, 20), (16, 5)],
+        25: [(8, tie), (9, 20), (16, 4)],
+        26: [(10, 20), (16, 4)],
+    }
+    for day, prices in listings.items():
+        gcp.history["us-central1", A2] = [(start + since * DAY, price) for since, price in prices]
+        at(start + day * DAY)
+        forecast("collect", A2, "--provider", "gcp")
+
+    expected = [(0, round(tie, 6)), (9 * DAY, 20), (16 * DAY, 5), (16 * DAY + 1, 4)]
+    assert history(forecast, A2) == [(iso(start + later), pytest.approx(price)) for later, price in expected]
+
+
+def test_azures_seventh_decimal_is_no_change(azure, forecast, at):
+    start = now() - 9 * DAY
+    azure.sell(ND96, {"eastus": (start, 11.1235545)})
+    for day in (1, 2):
+        at(start + day * DAY)
+        forecast("collect", ND96, "--provider", "azure")
+
+    assert len(history(forecast, ND96)) == 1
+
+
+def test_a_failure_is_cleared_only_where_there_were_never_prices(azure, gcp, forecast, files):
+    gcp.sell(A2, {"us-central1": (now() - DAY, 9)})
+    azure.sell(ND96, {"eastus": (now() - DAY, 6)})
+    forecast("collect", "a100", "--provider", "azure,gcp")
+    for cloud, region in [("gcp", "us-central1"), ("azure", "westus")]:
+        Store(files).add_collected(cloud, now(), attempts=[Attempt(cloud, region, SPOT_PRICES, now(), "403")])
+
+    forecast("collect", "a3-highgpu-8g", ND96, "--provider", "azure,gcp")
+
+    assert [row["region"] for row in forecast("status", json=True).rows if row["error"]] == ["us-central1"]
 
 
 def test_a_success_clears_regions_that_offer_nothing(gcp, forecast, files):
