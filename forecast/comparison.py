@@ -11,6 +11,7 @@ from forecast.capacity import EVIDENCE_FIELDS
 from forecast.ranking import Ranking, placements
 from forecast.rate_card import RATE_CARD, matching_offers
 from storage.frames import POOL_FIELDS
+from storage.hardware import Hardware, is_same_hardware
 from storage.instance_types import family
 from storage.places import AWS
 from storage.problems import BadInput, Notice, did_you_mean, some_of
@@ -88,10 +89,9 @@ def _speeds(workload: Workload, pools: pl.DataFrame, notices: list[Notice]) -> d
             continue
         if len(set(map(family, names))) > 1:
             raise BadInput(f"--throughput {pattern} matches {some_of(names)}. Name the type that you measured.")
-        namesakes = pools.filter(instance_type=names[0]).unique(
-            ["accelerator", "accelerator_count", "accelerator_memory_mib"]
-        )
-        if namesakes["provider"].n_unique() > 1:
+        namesakes = pools.filter(instance_type=names[0])
+        first, *others = (Hardware(*row) for row in namesakes.select(Hardware._fields).unique().iter_rows())
+        if namesakes["provider"].n_unique() > 1 and not all(is_same_hardware(first, other) for other in others):
             sellers = some_of(namesakes["provider"])
             raise BadInput(f"{names[0]} is different hardware at {sellers}. Name them apart on the rate card.")
         if names[0] in speeds:

@@ -87,7 +87,9 @@ def stay_or_move(here: pl.DataFrame, allowed: Selection, job: Job, move: Move, n
     pools = pools.with_columns(pl.when(~is_refuted).then("quota_vcpus"), is_home=pl.col("pool_id") == home["pool_id"])
     ranking = rank_windows(pools, moving, now)[0]
     stay = rank_windows(pools.head(1), staying, now)[0].windows
-    stay = stay.with_columns(stay_cost_usd="cost_usd", advice=pl.lit("stay"))
+    stay = stay.with_columns(
+        ranking.windows["cheapest_on_demand_cost_usd"].head(1), stay_cost_usd="cost_usd", advice=pl.lit("stay")
+    )
     # A move that gains nothing by tomorrow can wait for tomorrow's prices.
     soon = price_windows(pools, Job(min(job.duration, DAY), within=0), now).cost[:, 0]
     gains_soon = pl.col("pool_id").is_in(pools.filter(soon < soon[0])["pool_id"].to_list())
@@ -107,7 +109,7 @@ def stay_or_move(here: pl.DataFrame, allowed: Selection, job: Job, move: Move, n
 
 def _on_demand(home: pl.DataFrame, moving: Job) -> pl.DataFrame:
     """Up to one row: a move to the cheapest on-demand price."""
-    cost, spot_only = pl.col("cheapest_on_demand_cost"), [*POOL_FIELDS[4:], "spike_probability", *EVIDENCE_FIELDS]
+    cost, spot_only = pl.col("cheapest_on_demand_cost_usd"), [*POOL_FIELDS[4:], "spike_probability", *EVIDENCE_FIELDS]
     return home.drop_nulls("cheapest_on_demand").with_columns(
         *(pl.when(False).then(name) for name in [*spot_only, "exceeds_quota"]),
         **dict.fromkeys(

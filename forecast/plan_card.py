@@ -9,7 +9,6 @@ from forecast import rate_card
 from forecast.plan_rates import Market, Option, Quote
 from forecast.plans import Rate
 from storage.hardware import Hardware, is_same_memory, usual_hardware
-from storage.places import GCP
 from storage.problems import Notice, some_of
 
 
@@ -39,8 +38,7 @@ def card_options(found: Sequence[Market], offers: pl.DataFrame, now: int, notice
     hardware = [_hardware(market, offers) for market in found]
     for (provider,), own in offers.sort("provider").group_by("provider", maintain_order=True):
         quotes = list(filter(None, (_quote(market, each, own) for market, each in zip(found, hardware, strict=True))))
-        is_on_demand = provider == GCP and all(GCP in market.on_demand["provider"] for market in found)
-        if len(quotes) < len(found) or is_on_demand:
+        if len(quotes) < len(found):
             continue
         if others := {
             q.place["instance_type"]

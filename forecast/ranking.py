@@ -19,7 +19,6 @@ TIE = 0.001
 SAME_AS_ON_DEMAND = 0.05
 _ROUNDING = 1e-9
 _POOLS_AT_ONCE = 1500
-_SAVES_NOTHING = pl.col("cost_usd") >= (1 - SAME_AS_ON_DEMAND - _ROUNDING) * pl.col("cheapest_on_demand_cost")
 
 WINDOW_FIELDS = [
     "rank",
@@ -35,6 +34,8 @@ WINDOW_FIELDS = [
     "cost_high_usd",
     "start_now_cost_usd",
     "on_demand_cost_usd",
+    "cheapest_on_demand_region",
+    "cheapest_on_demand_cost_usd",
     "spike_probability",
     "price_checked_at",
     *EVIDENCE_FIELDS,
@@ -61,7 +62,7 @@ def rank_windows(pools: pl.DataFrame, job: Job, now: int) -> list[Ranking]:
         type_order=pl.int_range(pl.len()),
         transfer_cost_usd=job.transfer_cost(),
         on_demand_cost_usd=pl.col("on_demand_usd_per_hour") * job.node_hours + job.transfer_cost(),
-        cheapest_on_demand_cost=pl.col("cheapest_on_demand") * job.node_hours
+        cheapest_on_demand_cost_usd=pl.col("cheapest_on_demand") * job.node_hours
         + job.transfer_cost("cheapest_on_demand_region"),
     )
     pools = pools.with_columns(pl.col("type_order").min().over("instance_type"))
@@ -168,4 +169,12 @@ def _rows(pools: pl.DataFrame, windows: Windows, job: Job, which: Ints, starts: 
         start_now_cost_usd=windows.cost[which, 0],
     )
     timing = pl.when(pl.col("start") > int(windows.starts[0])).then(pl.lit("wait")).otherwise(pl.lit("start_now"))
-    return rows.with_columns(advice=pl.when(_SAVES_NOTHING).then(pl.lit("on_demand")).otherwise(timing))
+    return rows.with_columns(advice=pl.when(_on_demand_is_as_good(job)).then(pl.lit("on_demand")).otherwise(timing))
+
+
+def _on_demand_is_as_good(job: Job) -> pl.Expr:
+    """The margin is a share of the compute alone, or a large transfer that both pay would hide any saving."""
+    price, cost = pl.col("cheapest_on_demand"), pl.col("cheapest_on_demand_cost_usd")
+    margin = (SAME_AS_ON_DEMAND + _ROUNDING) * price * job.node_hours
+    meets_limits = (price <= (job.max_price or np.inf)) & (cost <= (job.budget or np.inf) + _ROUNDING)
+    return (pl.col("cost_usd") >= cost - margin) & meets_limits

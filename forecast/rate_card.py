@@ -68,9 +68,15 @@ def chips(offers: pl.DataFrame) -> Accelerators:
     return dict(offers.select("instance_type", pl.col("accelerator") + size).iter_rows())
 
 
-def allowed_offers(card: pl.DataFrame, limits: Limits, now: int) -> tuple[pl.DataFrame, list[Notice]]:
-    """Each type's cheapest. Where there are limits, an offer needs a region that passes them."""
-    offers = _as_of(card, now)
+def allowed_offers(
+    card: pl.DataFrame, limits: Limits, now: int, on_demand: pl.DataFrame
+) -> tuple[pl.DataFrame, list[Notice]]:
+    """Each type's cheapest. Where there are limits, an offer needs a region that passes them.
+
+    One of Google's rows that is among the `on_demand` prices already is no further offer.
+    """
+    applied = on_demand.filter(provider=GCP).select("provider", "instance_type", "usd_per_hour")
+    offers = _as_of(card, now).join(applied, applied.columns, "anti", maintain_order="left")
     is_limited = any(layer.regions or layer.areas or layer.zones for layer in limits.layers)
 
     def is_allowed(region: str | None) -> bool:
@@ -85,12 +91,14 @@ def allowed_offers(card: pl.DataFrame, limits: Limits, now: int) -> tuple[pl.Dat
 
     kept = offers.filter(pl.Series(map(is_allowed, offers["region"]), dtype=pl.Boolean))
     notices = []
-    if (lost := offers.join(kept, ["provider", "instance_type"], "anti")).height:
+    if (later := card.filter(pl.col("price_checked_at") > now + DAY)).height:
+        message = f"Left out rate card rows of {some_of(later['instance_type'])} that are dated after {iso(now)[:10]}."
+        notices.append(Notice("card_dated_later", message))
+    kind = ["provider", "instance_type"]
+    if (lost := offers.join(kept, kind, "anti").join(applied, kind, "anti")).height:
         message = f"Left out rate card offers of {some_of(lost['provider'])}, which name no region that {limits} allow."
         notices.append(Notice("no_allowed_pool", message))
-    return kept.sort("usd_per_hour", maintain_order=True).unique(
-        ["provider", "instance_type"], keep="first", maintain_order=True
-    ), notices
+    return kept.sort("usd_per_hour", maintain_order=True).unique(kind, keep="first", maintain_order=True), notices
 
 
 def matching_offers(pattern: str, offers: pl.DataFrame) -> pl.DataFrame:

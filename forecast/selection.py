@@ -137,7 +137,11 @@ def _of_types(pools: pl.DataFrame, scope: Scope) -> Selection:
     if scope.providers and EVERY_PROVIDER not in scope.providers:
         priced = priced.filter(pl.col("provider").is_in(scope.providers))
     notices = [
-        Notice("no_prices", f"No prices of {name!r} are stored.{did_you_mean(name, {*stored, *PROVIDERS} - {name})}")
+        Notice(
+            "no_prices",
+            f"No prices of {name!r} are stored, only of {some_of(stored)}."
+            + did_you_mean(name, {*stored, *PROVIDERS} - {name}),
+        )
         for name in scope.providers
         if name not in (*stored, EVERY_PROVIDER)
     ]
@@ -185,7 +189,14 @@ def _unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
         ):
             for name in names:
                 if name not in known and not is_glob(name):
-                    yield Notice(f"unknown_{kind}", f"No {kind} {name!r} is known.{did_you_mean(name, known)}")
+                    yield Notice(f"unknown_{kind}", f"No {kind} {name!r} is known.{_hint(name, known, outlook)}")
+
+
+def _hint(name: str, known: set[str], outlook: Outlook) -> str:
+    there = outlook.pools.filter(pl.col("region") == name[:-1]).drop_nulls("availability_zone_id")
+    if there.height and not there["availability_zone"].count():
+        return f" Zones there are stored by id alone: {some_of(there['availability_zone_id'])}."
+    return did_you_mean(name, known)
 
 
 def allowed_on_demand(pools: pl.DataFrame, outlook: Outlook, limits: Limits, now: int) -> pl.DataFrame:

@@ -34,7 +34,7 @@ def advise(ranking: Ranking, job: Job, now: int, zone: tzinfo) -> str:
     if best["advice"] == "on_demand":
         return (
             f"Use on-demand in {best['cheapest_on_demand_region']}: "
-            f"{dollars(best['cheapest_on_demand_cost'])}. The best spot pool, {place(best)}, "
+            f"{dollars(best['cheapest_on_demand_cost_usd'])}. The best spot pool, {place(best)}, "
             f"would cost {dollars(best['cost_usd'])} and can be interrupted."
         )
     if best["advice"] == "wait":
@@ -111,10 +111,8 @@ def near_miss(ranking: Ranking, job: Job) -> Notice:
     when = " if you wait" if closest["advice"] == "wait" else ""
     on_demand = "The on-demand price is unknown."
     if price := closest["cheapest_on_demand"]:
-        region = closest["cheapest_on_demand_region"]
-        on_demand = (
-            f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(closest['cheapest_on_demand_cost'])} in all."
-        )
+        region, total = closest["cheapest_on_demand_region"], closest["cheapest_on_demand_cost_usd"]
+        on_demand = f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(total)} in all."
     return Notice(
         "over_limit",
         f"No pool of {ranking.instance_type} meets {' and '.join(limits)}. The closest is {place(closest)}, "

@@ -53,7 +53,7 @@ class Api:
         self, settings: Settings, outlook: Callable[[], Outlook | None], failures: Callable[[], list[Notice]] = list
     ) -> None:
         self._failures = failures
-        self._settings, self._service = settings, _FromOutlook(settings, outlook)
+        self._settings, self._service = settings.as_daemons(), _FromOutlook(settings, outlook)
         # Fewer than the server's threads, so that a scrape always finds one free.
         self._places = threading.Semaphore(MOST_AT_ONCE)
 

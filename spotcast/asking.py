@@ -20,6 +20,7 @@ from storage.problems import NoAnswer, Notice
 from storage.providers import EVERY_PROVIDER, PROVIDERS
 
 _LACK_OF_PRICES = ("no_prices", "unknown_type", "stale_prices")
+_NONE_SOLD = "The allowed regions listed none. `forecast types` shows the types, and where each is offered."
 _WITHOUT_AWS = "Without an account, add --demo for a simulated market, or load a file with `forecast import FILE`."
 
 
@@ -83,8 +84,10 @@ def answer_from(view: View, query: Query, work: Callable[[View], Answer], fields
     try:
         answer = work(view)
     except NoAnswer as nothing:
-        empty = answer_with(view, pl.DataFrame(schema=fields), earlier + nothing.notices)
-        return replace(empty, exit_status=nothing.exit_status, error=_with_way_out(nothing.reason, query, view))
+        reason = _with_way_out(nothing.reason, query, view)
+        others = [notice for notice in earlier + nothing.notices if notice != reason]
+        empty = answer_with(view, pl.DataFrame(schema=fields), others)
+        return replace(empty, exit_status=nothing.exit_status, error=reason)
     if view.not_collected:
         earlier.append(Notice("not_collected", f"Answering from stored prices. {view.not_collected.message}"))
     return replace(answer, notices=earlier + answer.notices)
@@ -108,4 +111,7 @@ def _with_way_out(reason: Notice, query: Query, view: View) -> Notice:
         return Notice(reason.code, f"{reason.message} `forecast collect` fetches prices. {_WITHOUT_AWS}")
     if view.outlook.pools.is_empty() and query.as_of:
         return Notice(reason.code, f"{reason.message} {_WITHOUT_AWS}")
+    if reason.code == "no_prices" and view.outlook.pools.is_empty():
+        unsold = [notice for notice in view.notices if notice.code == "type_not_offered"]
+        return unsold[-1] if unsold else Notice(reason.code, f"{reason.message} {_NONE_SOLD}")
     return reason

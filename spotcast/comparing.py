@@ -19,7 +19,7 @@ from spotcast.display import UNKNOWN, accelerators, chance, count, dollar_range,
 from spotcast.layout import TYPE, Column, Prose, age_of_prices, number_column, table, text_column
 from spotcast.service import Service, View
 from storage import times
-from storage.places import AWS, GCP
+from storage.places import AWS
 from storage.problems import BadInput, NoAnswer, Notice, plural
 from storage.providers import EVERY_PROVIDER
 from storage.times import HOUR, iso, spell_duration
@@ -52,23 +52,18 @@ def answer(service: Service, query: Query, workload: Workload) -> Answer:
 
     def work(view: View) -> Answer:
         _check_deadline(workload, view.now)
-        allowed, left_out = rate_card.allowed_offers(card, query.scope.limits, view.now)
-        fixed = pl.concat(rate_card.matching_offers(pattern, allowed) for pattern in patterns).unique(
-            maintain_order=True
-        )
-        selection = Selection(view.outlook.pools.clear(), [])
+        selection, failure = Selection(view.outlook.pools.clear(), []), None
         try:
             if scope.patterns:
                 selection = usable_pools(current_pools(view.outlook, scope, view.now), scope)
         except NoAnswer as nothing:
-            if fixed.is_empty():
-                raise
-            selection = replace(selection, notices=[*nothing.notices, nothing.reason])
-        # One of Google's rows that is already the on-demand price of a pool is no further offer.
-        applied = selection.pools.filter(provider=GCP).select(
-            "provider", "instance_type", usd_per_hour="on_demand_usd_per_hour"
-        )
-        fixed = fixed.join(applied, applied.columns, "anti", maintain_order="left")
+            selection, failure = replace(selection, notices=[*nothing.notices, nothing.reason]), nothing
+        on_demand = selection.pools.with_columns(usd_per_hour="on_demand_usd_per_hour")
+        allowed, left_out = rate_card.allowed_offers(card, query.scope.limits, view.now, on_demand)
+        fixed = pl.concat(rate_card.matching_offers(pattern, allowed) for pattern in patterns)
+        fixed = fixed.unique(maintain_order=True)
+        if failure and fixed.is_empty():
+            raise failure
         found = compare(selection.pools, fixed, patterns, workload, view.now)
         old = rate_card.age_warnings(fixed.select("provider", "price_checked_at").rows(), view.now)
         notices = selection.narrowed(

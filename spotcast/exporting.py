@@ -22,6 +22,8 @@ from storage.problems import BadInput, NoAnswer, Notice, SpotcastError
 
 Batches = Iterable[pl.DataFrame]
 
+_FIELDS = ["file", "records", "pools", "bytes"]
+
 
 def _write_parquet(batches: Batches, path_of: Callable[[pl.DataFrame], Iterable[tuple[Path, pl.DataFrame]]]) -> None:
     writers: dict[Path, pq.ParquetWriter] = {}
@@ -118,7 +120,8 @@ def export(service: Service, path: Path, patterns: Sequence[str], partition: boo
         rows = Export(service.store.database, choose)
         if not rows.records:
             hint = notices[-1].message if patterns and notices else "Run `forecast collect` or `forecast import FILE`."
-            raise NoAnswer("no_prices", f"There is nothing to export. {hint}")
+            nothing, reason = pl.DataFrame(schema=_FIELDS), Notice("no_prices", f"There is nothing to export. {hint}")
+            return Answer(times.now(), rows.simulated, nothing, exit_status=NoAnswer.exit_status, error=reason)
         with service.bar("Exporting") as progress:
 
             def counted() -> Iterator[pl.DataFrame]:
@@ -134,5 +137,5 @@ def export(service: Service, path: Path, patterns: Sequence[str], partition: boo
         raise SpotcastError(f"Can't write {path}: {error.strerror or error}. Choose another place.") from error
     finally:
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
-    written = {"file": str(path), "records": rows.records, "pools": rows.pools.height, "bytes": size}
-    return Answer(times.now(), rows.simulated, pl.DataFrame(written), notices)
+    written = pl.DataFrame([(str(path), rows.records, rows.pools.height, size)], _FIELDS, orient="row")
+    return Answer(times.now(), rows.simulated, written, notices)

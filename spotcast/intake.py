@@ -44,6 +44,8 @@ def status(service: Service, max_age: int | None) -> Answer:
     attempts = inventory.attempts
     tried = attempts.filter(part=SPOT_PRICES).select("provider", "region", "error", last_success_at="succeeded_at")
     rows = inventory.regions.join(tried, ["provider", "region"], "full", coalesce=True).sort("provider", "region")
+    sells_none = pl.all_horizontal(pl.col("price_checked_at", "error").is_null())
+    is_fresh = (pl.col("price_checked_at") >= now - max_age_of(max_age)).fill_null(False)
     rows = rows.select(
         "provider",
         "region",
@@ -51,7 +53,7 @@ def status(service: Service, max_age: int | None) -> Answer:
         "first_record_at",
         "last_record_at",
         "price_checked_at",
-        (pl.col("price_checked_at") >= now - max_age_of(max_age)).fill_null(False).alias("fresh"),
+        pl.when(~sells_none).then(is_fresh).alias("fresh"),
         "last_success_at",
         "error",
     )

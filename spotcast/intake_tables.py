@@ -59,7 +59,7 @@ def status(answer: Answer, zone: tzinfo, database: Path) -> Iterator[str]:
         return "never" if checked is None else f"{spell_duration(max(0, answer.as_of - checked))} ago"
 
     def state(row: Row) -> str:
-        return "failed" if row["error"] else "fresh" if row["fresh"] else "stale"
+        return "failed" if row["error"] else {True: "fresh", False: "stale", None: "none sold"}[row["fresh"]]
 
     rows = answer.rows
     totals = f"{plural(int(rows['records'].sum()), 'record')} of {plural(int(rows['pools'].sum()), 'pool')}"

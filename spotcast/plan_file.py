@@ -46,6 +46,8 @@ def _discount(text: str) -> float:
 
 
 def _phase(table: Table, number: int) -> Phase:
+    if "duration" in table.values:
+        raise table.wrong('a phase has `hours`, and no duration. Write it like hours = 10 or hours = "4d".')
     table.allow(_PHASE_KEYS).one_of("hours", "tokens")
     table.one_of("spot_usd_per_hour", "spot_discount", required=False)
     table.one_of("utilisation", "utilization", required=False)

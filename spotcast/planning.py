@@ -21,6 +21,7 @@ from spotcast.display import cents, dollar_range, dollars, figure, moment, perce
 from spotcast.layout import Column, Prose, number_column, table, text_column
 from spotcast.service import Service, View
 from storage.limits import Limit
+from storage.places import GCP
 from storage.problems import Notice
 from storage.times import HOUR, iso, spell_duration
 
@@ -43,7 +44,11 @@ def answer(service: Service, query: Query, plan: Plan) -> Answer:
     def work(view: View) -> Answer:
         found = plan_rates.markets(plan, view.outlook, scope, view.now)
         notices = [notice for market in found for notice in market.notices]
-        offers, left_out = rate_card.allowed_offers(service.rate_card, limits, view.now)
+        on_demand = pl.concat(market.on_demand for market in found)
+        # Google's rows are the on-demand way to buy only if they price every phase.
+        is_all_googles = all(GCP in market.on_demand["provider"] for market in found)
+        applied = on_demand if is_all_googles else on_demand.clear()
+        offers, left_out = rate_card.allowed_offers(service.rate_card, limits, view.now, applied)
         notices += left_out
         fixed = list(card_options(found, offers, view.now, notices))
         options = plan_rates.options(plan, found, service.store.reserved_rates(view.now), fixed, notices)

@@ -51,6 +51,12 @@ def _query(settings: Settings, flags: Flags) -> Query:
     return Query(scope, as_of, True, notices)
 
 
+def _typed_query(settings: Settings, flags: Flags) -> Query:
+    if not settings["types"]:
+        raise BadInput("Name a TYPE, such as p4d or h100, or give `types` in the config file.")
+    return _query(settings, flags)
+
+
 def _deadline(settings: Settings, flags: Flags) -> int | None:
     return None if flags["deadline"] is None else settings.time("--deadline", flags["deadline"])
 
@@ -100,7 +106,7 @@ def _best_window(settings: Settings, flags: Flags) -> Question:
         flags["budget"],
         _transfer(settings, flags),
     )
-    asked = {"query": _query(settings, flags), "job": job, "top": flags["top"]}
+    asked = {"query": _typed_query(settings, flags), "job": job, "top": flags["top"]}
     if flags["running_in"] is None:
         return Question(partial(best_window.to_start, **asked), partial(best_window.layout, job=job))
     move = Move(settings["move_time"], flags["data"], settings["transfer_rate"])
@@ -129,7 +135,7 @@ def _compare(settings: Settings, flags: Flags) -> Question:
         _deadline(settings, flags),
         flags["budget"],
     )
-    return Question(partial(comparing.answer, query=_query(settings, flags), workload=workload), comparing.layout)
+    return Question(partial(comparing.answer, query=_typed_query(settings, flags), workload=workload), comparing.layout)
 
 
 def _plan(settings: Settings, flags: Flags) -> Question:
@@ -158,11 +164,13 @@ def _prices(settings: Settings, flags: Flags) -> Question:
 
 
 def _history(settings: Settings, flags: Flags) -> Question:
-    return Question(partial(queries.history, query=_query(settings, flags), since=flags["since"]), tables.history)
+    return Question(partial(queries.history, query=_typed_query(settings, flags), since=flags["since"]), tables.history)
 
 
 def _predict(settings: Settings, flags: Flags) -> Question:
-    return Question(partial(queries.predict, query=_query(settings, flags), horizon=flags["horizon"]), tables.predict)
+    return Question(
+        partial(queries.predict, query=_typed_query(settings, flags), horizon=flags["horizon"]), tables.predict
+    )
 
 
 def _spikes(settings: Settings, flags: Flags) -> Question:
@@ -173,7 +181,7 @@ def _spikes(settings: Settings, flags: Flags) -> Question:
 
 
 def _hours(settings: Settings, flags: Flags) -> Question:
-    return Question(partial(queries.hours, query=_query(settings, flags)), tables.hours)
+    return Question(partial(queries.hours, query=_typed_query(settings, flags)), tables.hours)
 
 
 def _backtest(settings: Settings, flags: Flags) -> Question:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from datetime import UTC
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from forecast.rate_card import RATE_CARD
 from spotcast import units
 from spotcast.toml_file import Table, decoded
-from storage.hardware import AZURE_SIZES, normalise_accelerator, usual_hardware
+from storage.hardware import AZURE_SIZES, Hardware, is_same_hardware, normalise_accelerator, usual_hardware
 from storage.problems import BadInput
 
 _REQUIRED = ("provider", "instance_type", "usd_per_hour", "date")
@@ -35,7 +36,8 @@ _CLOUDS = {"google": "gcp", "google cloud": "gcp", "gce": "gcp", "amazon": "aws"
 
 
 def _rows(path: Path, text: str) -> Iterator[Table]:
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    first = next((line for line in text.splitlines() if line.strip() and not line.startswith("#")), "")
+    delimiter = max(",;\t", key=first.count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     filled = (cells for cells in reader if any(map(str.strip, cells)) and not cells[0].startswith("#"))
     header = [_FIELDS.get(re.sub(r"[\W_]", "", name.lower())) for name in next(filled, [])]
@@ -53,7 +55,7 @@ def _rows(path: Path, text: str) -> Iterator[Table]:
         yield row
 
 
-def _offer(row: Table) -> tuple[object, ...]:
+def _offer(row: Table) -> tuple[Any, ...]:
     provider, name = row.require("provider", str.lower), row.require("instance_type", str)
     provider = _CLOUDS.get(provider, provider)
     if provider in ("aws", "gcp", "azure"):
@@ -76,9 +78,19 @@ def _offer(row: Table) -> tuple[object, ...]:
     )
 
 
+def _offers(rows: Iterator[Table]) -> Iterator[tuple[Any, ...]]:
+    """A provider's name for a type stands for one machine, since only its newest and cheapest row counts."""
+    machines: dict[tuple[str, str], Hardware] = {}
+    for row in rows:
+        provider, name, _, *hardware, _, _ = offer = _offer(row)
+        if not is_same_hardware(machines.setdefault((provider, name), Hardware(*hardware)), Hardware(*hardware)):
+            raise row.wrong(f"an earlier row gives {provider}'s {name} other accelerators. Name the two apart.")
+        yield offer
+
+
 def read_rate_card(path: Path) -> pl.DataFrame:
     try:
-        return pl.DataFrame(list(map(_offer, _rows(path, decoded(path.read_bytes())))), RATE_CARD, orient="row")
+        return pl.DataFrame(list(_offers(_rows(path, decoded(path.read_bytes())))), RATE_CARD, orient="row")
     except OSError as error:
         raise BadInput(f"Can't read the rate card {path}: {error.strerror}. Check its name.") from error
     except (ValueError, csv.Error) as error:

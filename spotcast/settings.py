@@ -16,8 +16,8 @@ from spotcast import units
 from spotcast.job_entries import JOBS, read_jobs
 from spotcast.toml_file import Table, read_toml
 from storage.files import StoreFiles
-from storage.limits import Limit, Limits
-from storage.places import AREAS
+from storage.limits import Limit, Limits, is_glob
+from storage.places import AREAS, PLACES, REGION_SHAPE, ZONE_ID_SHAPE
 from storage.problems import BadInput
 from storage.products import product_name
 from storage.times import DAY, MINUTE
@@ -53,6 +53,18 @@ def _url_or_off(text: str) -> str | None:
     return None if text.lower() in ("off", "false") else _url(text)
 
 
+def _excluded_region(text: str) -> str:
+    """A slip here would exclude nothing. Any other name that we don't know may be a new region's."""
+    name = text.lower()
+    if name in PLACES or is_glob(name):
+        return name
+    if re.fullmatch(rf"{REGION_SHAPE}[a-z]|{ZONE_ID_SHAPE}", name):
+        raise ValueError(f"{text!r} is a zone. Name a region, or choose zones with --zone.")
+    if twins := [region for region in PLACES if region.replace("-", "") == re.sub(r"[\W_]", "", name)]:
+        raise ValueError(f"{text!r} is no region. Did you mean {' or '.join(twins)}?")
+    return name
+
+
 @dataclass(frozen=True)
 class Setting:
     parse: Callable[[str], Any]
@@ -72,7 +84,7 @@ SETTINGS = {
     "types": Setting(str, is_list=True),
     "product": Setting(product_name, "linux"),
     "region": Setting(str.lower, is_list=True),
-    "exclude_region": Setting(str.lower, is_list=True),
+    "exclude_region": Setting(_excluded_region, is_list=True),
     "zone": Setting(str.lower, is_list=True),
     "area": Setting(partial(_one_of, tuple(AREAS)), is_list=True),
     "local_zones": Setting(_yes_or_no, "false"),
@@ -163,6 +175,12 @@ class Settings:
         """With a request's flags on top. The limits beneath still bind."""
         settings = copy.copy(self)
         settings._sources = [(origin, _given(flags, {})), *self._sources]
+        return settings
+
+    def as_daemons(self) -> "Settings":
+        """So that a message can tell its limits from the asker's."""
+        settings = copy.copy(self)
+        settings._sources = [(name.replace("the", "the daemon's", 1), values) for name, values in self._sources]
         return settings
 
     def as_written(self, key: str) -> object:

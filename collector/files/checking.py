@@ -186,12 +186,13 @@ class Checker:
             yield Notice("bad_rows", f"{name}: skipped {plural(self.bad_rows, 'bad row')} ({kinds}). {examples}")
         if pools.is_empty():
             yield Notice("empty_file", f"{name} holds no records{' of the types in --only' if self.span else ''}.")
-            return
         stored = by_family(self._pools.table["instance_type"].drop_nulls().unique())
-        for pattern in (pattern for pattern in self._hints.only if not matching_types(pattern, stored)):
+        for pattern in (pattern for pattern in self._hints.only if stored and not matching_types(pattern, stored)):
             yield Notice(
                 "unknown_type", f"{name} has no {pattern!r}, which --only names.{suggest_type(pattern, stored)}"
             )
+        if pools.is_empty():
+            return
         if (odd := pools.filter(~pl.col("instance_type").str.contains(".", literal=True), provider=AWS)).height:
             message = (
                 f"{name}: {some_of(odd['instance_type'], 3)} is no type like p4d.24xlarge. See --column type=NAME."

@@ -53,7 +53,7 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda wrapped, decorator: decorator(wrapped), reversed(decorators), command)
 
 
-some_types = click.argument("types", metavar="TYPE...", nargs=-1, required=True)
+some_types = click.argument("types", metavar="TYPE...", nargs=-1)  # the `types` setting can give them
 any_types = click.argument("types", metavar="[TYPE]...", nargs=-1)
 demo = switch("demo", "Use a simulated market, kept apart from your data.")
 plot = click.option("--plot", type=Parsed("file", units.parse_picture), help="Also draw it, to a .png or .svg file.")

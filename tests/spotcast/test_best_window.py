@@ -62,6 +62,8 @@ def test_json(calm, forecast):
         "cost_high_usd": 190.4,
         "start_now_cost_usd": 190.4,
         "on_demand_cost_usd": 524.3616,
+        "cheapest_on_demand_region": "us-east-2",
+        "cheapest_on_demand_cost_usd": 524.3616,
         "price_checked_at": "2024-03-01T00:00:00Z",
     }
 
@@ -178,3 +180,37 @@ def test_on_demand_counts_in_a_region_with_no_spot_pool_today(load, forecast):
 
     assert forecast(*ASK).text.startswith("Use on-demand in us-east-1: $256.")
     assert forecast(*ASK, "--area", "eu").text.startswith("Start now")
+
+
+def test_on_demand_advice_says_where_and_keeps_to_the_limits(load, forecast):
+    load(flat("us-east-2b", 3, on_demand=33), flat("us-east-1a", 40, on_demand=32))
+    data = "--data", "50TB", "--data-region", "us-east-1"
+
+    free, capped = (forecast(*ASK, *data, *limits, json=True).rows[0] for limits in ([], ["--max-price", "4"]))
+
+    assert (free["advice"], free["cheapest_on_demand_region"]) == ("on_demand", "us-east-1")
+    assert free["cheapest_on_demand_cost_usd"] == 8 * 32
+    assert (capped["advice"], capped["region"]) == ("start_now", "us-east-2")
+
+
+def test_a_transfer_that_both_pay_does_not_hide_what_spot_saves(calm, forecast):
+    row = forecast(*ASK, "--data", "250TB", "--data-region", "ap-south-1", json=True).rows[0]
+
+    assert row["cost_usd"] > 0.95 * row["cheapest_on_demand_cost_usd"]
+    assert row["advice"] == "start_now"
+
+
+def test_the_types_setting_stands_in_for_a_type(calm, forecast, monkeypatch):
+    assert "Name a TYPE" in forecast("best-window", status=2).err
+    monkeypatch.setenv("SPOTCAST_TYPES", "p4de")
+
+    assert forecast("best-window", *ASK[2:], json=True).rows[0]["instance_type"] == "p4de.24xlarge"
+
+
+def test_a_type_that_the_area_does_not_sell(aws, forecast):
+    aws(flat("us-east-1a", 9, now(), on_demand=32), flat("eu-west-1a", 1, now(), instance_type="g5.xlarge"))
+
+    reason = forecast("best-window", "p4d", "--area", "eu", json=True, status=3).json["warnings"][-1]
+
+    assert (reason["code"], "offered in us-east-1" in reason["message"]) == ("type_not_offered", True)
+    assert [(row["region"], row["fresh"]) for row in forecast("status", json=True).rows] == [("eu-west-1", None)]

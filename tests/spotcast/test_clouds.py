@@ -115,6 +115,7 @@ def test_a_rate_card_joins_a_plan_with_the_same_accelerators(clouds, card, forec
         (";Date", ";When", "no column date"),
         ("1,64", "-1", "line 4: usd_per_hour"),
         ("2025-01-01;us", "1/2/2025;us", "line 3: date"),
+        ("8;40;14", "8;80;14", "line 3: an earlier row gives lambda's 8x A100 other accelerators"),
     ],
 )
 def test_a_wrong_rate_card(old, new, complaint, card, forecast):
@@ -189,3 +190,31 @@ def test_googles_zones_and_its_own_latest_time(load, forecast):
     result = forecast("best-window", "a100", "--as-of", "latest", "--running-in", "us-central1-a", json=True)
 
     assert (result.json["as_of"], result.rows[0]["advice"]) == (iso(T0 + 200 * DAY), "stay")
+
+
+def test_googles_row_for_another_region_is_an_offer_in_a_plan_too(clouds, forecast, tmp_path):
+    (tmp_path / "job.toml").write_text(f"[[phase]]\ntype = '{A2}'\nhours = 10")
+    card = card_of(tmp_path, f"gcp,{A2},,,,29,TODAY,us-central1", f"gcp,{A2},,,,5,TODAY,us-east4")
+
+    rows = forecast("plan", tmp_path / "job.toml", *card, json=True).rows
+
+    totals = {row["option"]: row["cost_usd"] for row in rows if row["item"] == "total"}
+    assert totals == {"spot": 120, "on-demand": 290, "gcp rate card": 50}
+
+
+def test_a_cards_warnings_name_only_the_rows_that_were_left_out(clouds, forecast, tmp_path):
+    card = card_of(tmp_path, f"gcp,{A2},,,,5,TODAY,us", "acme,big,A100,8,40,1,2099-01-01,us-central1")
+    card[1].write_text("# our quotes, all of them\n" + card[1].read_text().replace(",", ";"))
+
+    codes = forecast("compare", A2, "--region", "us-central1", *card, json=True).codes
+
+    assert ("card_dated_later" in codes, "no_allowed_pool" in codes) == (True, False)
+
+
+def test_a_reseller_of_the_same_machine_shares_its_throughput(load, forecast, tmp_path):
+    load(flat("us-east-1a", 0.5, now(), instance_type="g6.xlarge"))
+    card = card_of(tmp_path, "reseller,g6.xlarge,L4,1,24,0.2,TODAY,")
+
+    rows = forecast("compare", "g6.xlarge", "--throughput", "g6.xlarge=9", *card, json=True).rows
+
+    assert {row["provider"]: row["tokens_per_second"] for row in rows} == {"reseller": 9, "aws": 9}

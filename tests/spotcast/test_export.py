@@ -108,6 +108,7 @@ def test_refusals_leave_no_trace(load, forecast, tmp_path):
         forecast("export", tmp_path / name)
     assert ".jsonl" in forecast("export", tmp_path / "out.xlsx", status=2).err
     assert "Did you mean p4d" in forecast("export", tmp_path / "out.csv", "p4dd", status=3).err
+    assert forecast("export", tmp_path / "out.csv", "p4dd", json=True, status=3).codes == ["no_prices"]
     assert list(tmp_path.glob("*out*")) == []
 
 

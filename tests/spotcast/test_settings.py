@@ -36,6 +36,8 @@ def test_a_flag_narrows_the_files_limits_and_cannot_widen_them(config):
         ("interval = 15", "interval: '15' is not a duration"),
         ("nodes = [1]", "nodes: expected one plain value"),
         ('area = "mars"', "area: 'mars' is not one of"),
+        ('exclude_region = ["sa-west-9", "us-east2"]', "'us-east2' is no region. Did you mean us-east-2"),
+        ('exclude_region = "us-east-2b"', "is a zone"),
         ("nodes = ", "not valid TOML"),
     ],
 )
