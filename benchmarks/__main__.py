@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.answering import growing, querying, refitting
 from benchmarks.intake import collecting, importing, small_collections
-from benchmarks.measuring import isolate
+from benchmarks.measuring import compile_sources, isolate
 from benchmarks.scraping import scraping
 from benchmarks.stores import Stores
 from storage import times
@@ -23,6 +23,7 @@ print(f"Simulated prices. {os.cpu_count()} cores, {platform.machine()}, Python {
 print("| Work | spotcast | Baseline | Result (target) | |\n|---|---|---|---|---|")
 with tempfile.TemporaryDirectory() as folder:
     isolate(Path(folder))
+    compile_sources()
     stores = Stores(Path(folder), times.now())
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name](stores)

@@ -1,5 +1,6 @@
 """Runs whole processes, and prints figures beside their baselines."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def isolate(folder: Path) -> None:
         SPOTCAST_CONFIG=str(folder / "config.toml"),
         OPENBLAS_NUM_THREADS="1",
     )
+
+
+def compile_sources() -> None:
+    """As an install does, and has done for the baselines' libraries."""
+    for package in ("storage", "collector", "forecast", "exporter", "spotcast"):
+        compileall.compile_dir(BASELINES.parent.with_name(package), quiet=1)
 
 
 def run(*words: object) -> Run:

@@ -45,7 +45,8 @@ def prices_at(pools: pl.DataFrame, times: Ints) -> Band:
     """A row per pool and a column per time."""
     origin = pools["forecast_from"].to_numpy()[:, None]
     # Pools that were collected together share an origin.
-    origins, which = np.unique(origin.ravel(), return_inverse=True)
+    origins = pools["forecast_from"].unique().sort().to_numpy()
+    which = np.searchsorted(origins, origin.ravel())
     position = np.interp((times - origins[:, None]) / HOUR, KNOTS, np.arange(len(KNOTS)))
     before = np.minimum(position.astype(np.int64), len(KNOTS) - 2)
     along, cells = (position - before)[which], before[which] + len(KNOTS) * np.arange(pools.height)[:, None]

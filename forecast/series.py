@@ -61,11 +61,16 @@ class Series:
         rows, steps = np.repeat(np.arange(len(ids)), last - first), ranges(first, last)
         origins = (pools["forecast_from"].to_numpy() - hours * HOUR)[rows]
         # Each step fills the cells from its start to its end, and NaN those from there to the next.
-        edges = np.column_stack([self._times[steps], self._until[steps]]) - origins[:, None]
-        cells = rows[:, None] * width + np.clip(-(-edges // HOUR), 0, width)
+        cells = np.empty(2 * len(steps) + 2, np.int64)
+        cells[0], cells[-1], row_starts = 0, len(ids) * width, rows * width
+        for first_cell, edges in ((1, self._times), (2, self._until)):
+            columns = edges[steps] - origins
+            columns += HOUR - 1
+            columns //= HOUR
+            cells[first_cell:-1:2] = np.clip(columns, 0, width, out=columns) + row_starts
         values = np.full(2 * len(steps) + 1, np.nan)
         values[1::2] = np.log(self._prices[steps])
-        return np.repeat(values, np.diff(cells.ravel(), prepend=0, append=len(ids) * width)).reshape(-1, width)
+        return np.repeat(values, np.diff(cells)).reshape(-1, width)
 
     def costs(self, pools: pl.DataFrame, starts: Ints, duration: int) -> Floats:
         """What one node really cost from each start, by the second."""

@@ -1,5 +1,6 @@
 """Refits in a child process, so that scrapes stay quick and the memory goes back to the system afterwards."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -46,9 +47,11 @@ class Refitter:
 def _main(database: str) -> None:
     if hasattr(os, "nice"):
         os.nice(_LOW_PRIORITY)
+    gc.set_threshold(100_000)
     from spotcast.service import Service
 
     Service(StoreFiles(Path(database))).refit(must_publish=True)
+    gc.freeze()  # spares Python a last search for garbage
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forecast.model.panel import Panel
-from forecast.series import Floats, Ints
+from forecast.series import Flags, Floats, Ints
 from storage.instance_types import relative_size
 
 _REST_HOURS = 48
@@ -27,9 +27,18 @@ class Bounds(NamedTuple):
     highest: Floats
 
 
-def _resting(panel: Panel) -> Floats:
+def _is_resting(panel: Panel) -> Flags:
     since = np.maximum(panel.last_move, panel.known.argmax(axis=1).astype(np.int16)[:, None])
-    return np.where(since <= np.arange(panel.logs.shape[1], dtype=np.int16) - _REST_HOURS, panel.logs, np.nan)
+    return np.asarray(since <= np.arange(panel.logs.shape[1], dtype=np.int16) - _REST_HOURS)
+
+
+def _rests_so_far(panel: Panel, at: Ints) -> tuple[Floats, Floats]:
+    """The lowest and the highest price at which each pool has rested."""
+    is_resting, (lowest, highest) = _is_resting(panel), np.full((2, len(panel.logs), len(at)), np.nan)
+    if (rows := is_resting.any(axis=1)).any():
+        resting = np.where(is_resting[rows], panel.logs[rows], np.nan)
+        lowest[rows], highest[rows] = _so_far(np.fmin, resting, at), _so_far(np.fmax, resting, at)
+    return lowest, highest
 
 
 def _on_demand(panel: Panel) -> Floats:
@@ -45,18 +54,15 @@ def _so_far(reduce: np.ufunc, values: Floats, at: Ints) -> Floats:
 
 def floor_shares(panel: Panel, at: Ints) -> Floats:
     """For each time, the log of the lowest share of on-demand at which any pool has rested. NaN for none."""
-    shares = np.fmin.reduce(_so_far(np.fmin, _resting(panel), at) - _on_demand(panel), axis=0)
+    shares = np.fmin.reduce(_rests_so_far(panel, at)[0] - _on_demand(panel), axis=0)
     return np.where(shares < -_LEAST_SPAN, shares, np.nan)
 
 
 def learn_bounds(panel: Panel, at: Ints, floor_share: Floats) -> Bounds:
     zones = panel.groups("instance_type", "region")
-    resting, on_demand = _resting(panel), _on_demand(panel)
-    lowest, lowest_rest, highest, highest_rest = (
-        zones.over(reduce, _so_far(reduce, values, at))
-        for reduce in (np.fmin, np.fmax)
-        for values in (panel.logs, resting)
-    )
+    rests, on_demand = _rests_so_far(panel, at), _on_demand(panel)
+    lowest_rest, highest_rest = zones.over(np.fmin, rests[0]), zones.over(np.fmax, rests[1])
+    lowest, highest = (zones.over(reduce, _so_far(reduce, panel.logs, at)) for reduce in (np.fmin, np.fmax))
     # A limit that prices have since gone through was none.
     own_floor = np.where((lowest_rest <= lowest + _ROUNDING) & ~(lowest > on_demand - _ROUNDING), lowest, -np.inf)
     shared_floor = np.where(on_demand + floor_share <= lowest + _ROUNDING, on_demand + floor_share, -np.inf)

@@ -30,7 +30,7 @@ _HOURS_BETWEEN_EXAMPLES = 7
 _EXAMPLES_AT = np.arange(_HOURS, _HOURS - _TRAINING_HOURS, -_HOURS_BETWEEN_EXAMPLES)[::-1]
 _POOLS_AT_ONCE = 1500
 # Later batches are only forecast, and smaller ones stay in the processor's cache.
-_LATER_POOLS_AT_ONCE = 600
+_LATER_POOLS_AT_ONCE = 900
 _THREADS = 2
 _FEWEST_STEPS = 3
 _USUAL_QUIET = 8 * HOUR

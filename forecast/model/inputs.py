@@ -130,8 +130,8 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
     time_of_day = 2 * np.pi * (panel.hours(at) % DAY) / DAY
     # One at a time, since all of them at once would take more memory than the rest of a refit.
     columns = chain(
-        (np.arcsinh(values / pace) for values in relative),
-        (np.arcsinh(100 * values) for values in plain),
+        (np.arcsinh(values / pace, dtype=np.float32) for values in relative),
+        (np.arcsinh(100 * values, dtype=np.float32) for values in plain),
         (np.log(values + _LEAST_PACE / 2) for values in (pace, travel[DAY], travel[4 * WEEK], roughness[1])),
         [np.log(np.maximum(fastest_rise, 0) + _LEAST_PACE / 2)],
         (change[hours] / (travel[hours] * hours / DAY + 1e-4) for hours in (DAY, 3 * DAY, WEEK)),
@@ -142,6 +142,6 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
         (wave(time_of_day) for wave in (np.sin, np.cos)),
     )
     usable = present & (past.total(panel.known[:, past.since(2 * WEEK)], 2 * WEEK)[0] >= WEEK)
-    layers = np.stack([column.astype(np.float32) for column in columns])
+    layers = np.stack([column.astype(np.float32, copy=False) for column in columns])
     values = np.nan_to_num(layers, copy=False).transpose(1, 2, 0).copy()
     return Inputs(values, pace, past.age < 2 * DAY, usable)
