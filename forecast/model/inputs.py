@@ -128,7 +128,7 @@ def build_inputs(panel: Panel, at: Ints, bounds: Bounds, prices: Floats) -> Inpu
     # AWS limits the size of a step, so plain sizes matter too.
     plain = [slope, *steps[:3], change[DAY], change[4 * DAY], *their_slopes[:2]]
     time_of_day = 2 * np.pi * (panel.hours(at) % DAY) / DAY
-    # One at a time, since all of them at once would take more memory than the rest of a refit.
+    # One at a time, so that only one is ever held in double precision.
     columns = chain(
         (np.arcsinh(values / pace, dtype=np.float32) for values in relative),
         (np.arcsinh(100 * values, dtype=np.float32) for values in plain),
