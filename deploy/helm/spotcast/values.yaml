@@ -48,7 +48,7 @@ prometheusRule:
   rules: ""
   labels: {}
 
-# A refit's memory grows with the number of pools, so there is no default limit.
+# A refit's memory grows with the number of pools, so there is no default limit. All of AWS needs 3Gi.
 resources:
   requests:
     cpu: 100m
