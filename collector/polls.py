@@ -8,7 +8,7 @@ import polars as pl
 
 from collector.report import NoRegion, Report, Request
 from collector.run import Run
-from storage.frames import HIGHEST_PRICE, LOWEST_PRICE, POLL, RECORDS, Attempt, Window
+from storage.frames import HIGHEST_PRICE, LOWEST_PRICE, POLL, RECORDS, SPOT_PRICES, Attempt, Window
 from storage.instance_types import Accelerators, matching_types, suggest_type
 from storage.places import PLACES, regions_of
 from storage.problems import BadInput, Notice, did_you_mean
@@ -54,6 +54,12 @@ def unknown_types(provider: str, patterns: Sequence[str], known: Accelerators) -
     for pattern in (pattern for pattern in patterns if not matching_types(pattern, known)):
         hint = did_you_mean(pattern, map(str.lower, known)) or suggest_type(pattern, known)
         yield Notice("unknown_type", f"{traits(provider).title} has no instance type {pattern!r}.{hint}")
+
+
+def failed_without_prices(provider: str, attempts: pl.DataFrame, priced: Iterable[str], request: Request) -> list[str]:
+    """Allowed regions that failed and never gave a price. One that sells none of the types would stay failed."""
+    failed = attempts.filter(provider=provider, part=SPOT_PRICES).drop_nulls("error")["region"]
+    return sorted(filter(request.limits.allows_region, set(failed) - set(priced)))
 
 
 def up_to(now: int, listed: Iterable[Listed]) -> dict[str, list[Listed]]:

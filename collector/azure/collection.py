@@ -6,7 +6,7 @@ import polars as pl
 
 from collector.azure import retail
 from collector.calls import CallFailed, cause_of
-from collector.polls import Poll, check_regions, finish, unknown_types
+from collector.polls import Poll, check_regions, failed_without_prices, finish, unknown_types
 from collector.report import Access, Progress, RegionResult, Report, Request, no_progress
 from collector.run import Event, Run
 from storage import times
@@ -78,8 +78,7 @@ def collect(store: Store, request: Request, access: Access, progress: Progress =
         yield from _events(pending, request, poll, run.now)
 
     run.drain([poll_all()])
-    attempts = store.inventory().attempts.filter(provider=AZURE, part=SPOT_PRICES)
-    _note_regions(run, request, failures, held["region"].to_list(), attempts.drop_nulls("error")["region"].to_list())
+    _note_regions(run, request, failures, held["region"].to_list(), store.inventory().attempts)
     if not failures:
         stored = store.last_prices().filter(provider=AZURE)["instance_type"]
         run.notices += unknown_types(AZURE, request.patterns, by_family([*AZURE_SIZES, *stored]))
@@ -94,7 +93,7 @@ def _answers(item: retail.Item, wanted: Mapping[str, str]) -> bool:
 
 
 def _note_regions(
-    run: Run, request: Request, failures: Mapping[str, str], stored: Sequence[str], failed_before: Sequence[str]
+    run: Run, request: Request, failures: Mapping[str, str], stored: Sequence[str], attempts: pl.DataFrame
 ) -> None:
     """A listing of one size that fails leaves every region short of it."""
     everywhere, regions = failures.get(""), {*run.results, *failures} - {""}
@@ -103,8 +102,7 @@ def _note_regions(
         if not regions:
             run.results[""] = RegionResult(AZURE, "", error=everywhere)
     elif not failures:
-        # One that sells none of the sizes is in no reply, and would stay failed.
-        regions.update(filter(request.limits.allows_region, set(failed_before) - set(stored)))
+        regions.update(failed_without_prices(AZURE, attempts, stored, request))
     run.drain(
         [iter([Attempt(AZURE, region, SPOT_PRICES, run.now, failures.get(region, everywhere)) for region in regions])]
     )

@@ -8,7 +8,7 @@ from collector.calls import CallFailed, cause_of
 from collector.gcp import replies
 from collector.gcp.compute import Compute
 from collector.gcp.history import History
-from collector.polls import Listed, check_regions, finish, unknown_types
+from collector.polls import Listed, check_regions, failed_without_prices, finish, unknown_types
 from collector.report import Access, Progress, RegionResult, Report, Request, no_progress
 from collector.run import Event, Run, recently_fetched
 from storage import times
@@ -57,10 +57,8 @@ def _types_by_region(held: Holdings, request: Request) -> dict[str, list[str]]:
         for region, types in sorted(known.items())
         if request.limits.allows_region(region)
     }
-    # A region that failed, never gave a price and offers none of the types would otherwise stay failed.
-    failed = held.attempts.filter(pl.col("error").is_not_null(), provider=GCP, part=SPOT_PRICES)["region"]
-    unpriced = sorted(set(failed) - set(held.pools.filter(provider=GCP)["region"]))
-    settled: dict[str, list[str]] = {region: [] for region in unpriced if request.limits.allows_region(region)}
+    unpriced = failed_without_prices(GCP, held.attempts, held.pools.filter(provider=GCP)["region"], request)
+    settled: dict[str, list[str]] = {region: [] for region in unpriced}
     return settled | {region: types for region, types in chosen.items() if types}
 
 
