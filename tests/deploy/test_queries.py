@@ -72,8 +72,10 @@ def twin_of(daemon):
 
 # One test, because each worker would start the servers of a shared fixture anew.
 @pytest.mark.slow
-def test_every_query_returns_data(spawn, tmp_path):
+def test_every_query_returns_data(spawn, tmp_path, monkeypatch):
     program("prometheus")
+    # The demo's jobs can use up its own budget late in a month, and that alert is a critical one.
+    monkeypatch.setenv("SPOTCAST_MONTHLY_BUDGET", "1000000")
     config = ROOT / "deploy" / "config.demo.toml"
     options = ["--config", config, "--listen", "127.0.0.1:0", "--backup-dir", tmp_path / "backups"]
     daemon = Served(spawn("serve", "--demo", *options))
