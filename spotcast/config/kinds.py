@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from spotcast.config import values
+from spotcast.config.time_zones import parse_time_zone
 from storage.domain.clouds.aws import REGION_SHAPE, ZONE_ID_SHAPE
 from storage.domain.clouds.provider import ARM, X86
 from storage.domain.errors import BadInput
@@ -107,7 +108,7 @@ REGION = replace(NAME, suggestions=sorted(PLACES))
 EXCLUDED_REGION = replace(REGION, parse=_parse_excluded_region)
 AREA_LIST = words_of(one_of(*AREAS, metavar="NAME"))
 PRODUCT = Kind("NAME", product_name, suggestions=list(EC2_NAMES))
-TIME_ZONE = Kind("ZONE", values.parse_time_zone)
+TIME_ZONE = Kind("ZONE", parse_time_zone)
 # Only the request knows the time zone, so it reads these itself: see `Request.time`.
 TIME = Kind("TIME", str.strip, {"type": "string", "examples": ["2026-03-01T18:00Z"]})
 # These also depend on the time that is asked about: see `Request.deadline_from` and `Request.period_until`.

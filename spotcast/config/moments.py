@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, time, timedelta, tzinfo
 
+from spotcast.config.time_zones import split_time_zone
 from spotcast.config.values import parse_duration, parse_time
 from storage.domain.times import iso
 
@@ -20,16 +21,17 @@ def is_iso(text: str) -> bool:
 
 
 def parse_deadline(text: str, now: int, zone: tzinfo, duration: int = 0) -> int:
-    """An ISO time, a duration from now, or a day with perhaps a time. A day alone means its end.
+    """An ISO time, a duration from now, or a day with perhaps a time and a zone. A day alone means its end.
 
     Today's own weekday means today if a job of `duration` can still end by then, and else the next one.
     """
-    plain = text.strip().lower()
     if is_iso(text):
         return parse_time(text, zone)
+    plain = text.strip().lower()
     if re.match(_DURATION_START, plain.removeprefix("in ")):
         return now + parse_duration(plain.removeprefix("in "))
-    found = _DAY_AND_CLOCK.fullmatch(plain)
+    written, zone = split_time_zone(text, zone)
+    found = _DAY_AND_CLOCK.fullmatch(written.lower())
     day = found["day"] if found else ""
     weekdays = [number for number, name in enumerate(_WEEKDAYS) if len(day) >= 3 and name.startswith(day)]
     if not found or not (weekdays or day in _DAYS_AHEAD):

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from importlib.util import find_spec
 from pathlib import Path
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from storage.domain.errors import did_you_mean
+from spotcast.config.time_zones import split_time_zone
 from storage.domain.times import DAY, HOUR, MINUTE, WEEK, spell_duration
 
 CENTURY = 36_500 * DAY
@@ -46,26 +45,15 @@ def parse_duration(text: str, least: int = 0, most: int = CENTURY) -> int:
 
 
 def parse_time(text: str, zone: tzinfo) -> int:
-    """An ISO 8601 time, as seconds since 1970. One without an offset is on the clock of `zone`."""
+    """An ISO 8601 time, as seconds since 1970. One that names no offset or time zone is in `zone`."""
+    written, zone = split_time_zone(text, zone)
     try:
-        moment = datetime.fromisoformat(text.strip())
+        moment = datetime.fromisoformat(written)
     except ValueError:
         raise ValueError(f"{text!r} is not a time. Write it like 2026-03-01T18:00 or 2026-03-01T18:00Z.") from None
     if moment.year not in _YEARS:
         raise ValueError(f"{text!r} is out of range. Give a year from {_YEARS[0]} to {_YEARS[-1]}.")
     return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp())
-
-
-def parse_time_zone(name: str) -> tzinfo:
-    """An IANA time zone, in any letter case."""
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        spellings = {known.lower(): known for known in available_timezones()}
-    if name.lower() not in spellings:
-        suggestion = did_you_mean(name, spellings.values())
-        raise ValueError(f"{name!r} is not a time zone, such as UTC or Europe/Berlin.{suggestion}")
-    return ZoneInfo(spellings[name.lower()])
 
 
 def _number(text: str) -> float:
