@@ -5,7 +5,7 @@ import hmac
 import io
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
@@ -20,7 +20,7 @@ from exporter.remote_protocol import MAX_REQUEST_BYTES
 from spotcast.commands import Command, all_commands
 from spotcast.render.hints import explain
 from spotcast.render.printout import LINES_HEADER, MEDIA_TYPE, WIDTH_HEADER
-from spotcast.server import openapi
+from spotcast.server import hosts, openapi
 from spotcast.server.api import HTTP_STATUSES, MAX_BODY_BYTES, Api
 from spotcast.server.connections import MAX_STREAMS, Outbox
 from spotcast.server.remote_read import BUSY, RemoteRead
@@ -79,6 +79,16 @@ def _ask_browser_for(token: str) -> Response | None:
     return refusal
 
 
+def _check_host(own_names: Collection[str] | None) -> Response | None:
+    if own_names is None or hosts.is_own(request.headers.get("Host", ""), own_names):
+        return None
+    return _text(
+        "The Host header is not a name of this daemon's, so a web page may be calling. "
+        "Call it as localhost or by its IP address, or set SPOTCAST_TOKEN.",
+        HTTPStatus.FORBIDDEN,
+    )
+
+
 def _report(report: ReportPage) -> Response:
     if request.query_string:
         return _text(
@@ -98,8 +108,9 @@ def application(
     token: str | None,
     reads: RemoteRead | None = None,
     report: ReportPage | None = None,
+    own_names: Collection[str] | None = None,
 ) -> Flask:
-    """Every route. With a token, all but the probes need it."""
+    """Every route. With a token, all but the probes need it. Without, they need one of `own_names`, if given."""
     app = Flask("spotcast", static_folder=None)
     app.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
     app.url_map.merge_slashes = False
@@ -108,9 +119,11 @@ def application(
     outbox, streams = Outbox(), threading.Semaphore(MAX_STREAMS)
 
     @app.before_request
-    def check_token() -> Response | None:
-        if not token or request.path in _OPEN_PATHS:
+    def check_caller() -> Response | None:
+        if request.path in _OPEN_PATHS:
             return None
+        if not token:
+            return _check_host(own_names)
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode()):
             return None
