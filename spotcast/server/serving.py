@@ -13,7 +13,7 @@ from ipaddress import ip_address
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from spotcast.server import api, connections, logs, routes
+from spotcast.server import api, connections, hosts, logs, routes
 from spotcast.server.daemon import Daemon
 from spotcast.server.duties import Duties
 from spotcast.server.reloading import FileWatch, ReadSettings, reread
@@ -53,7 +53,8 @@ def run(read: ReadSettings, debug: bool) -> int:
         daemon.on_new_duties.append(lambda new: queries.configure(new.settings, new.service))
         reads = RemoteRead(lambda: daemon.outlook, lambda: daemon.duties.scope, service.store.records)
         report = ReportPage(lambda: State(daemon.duties, daemon.outlook, daemon.failures()))
-        app = routes.application(lambda: daemon.published, queries, settings.token, reads=reads, report=report)
+        names = hosts.own_names(settings.listen[0], listener.getsockname()[0])
+        app = routes.application(lambda: daemon.published, queries, settings.token, reads, report, names)
         server = connections.server(app, listener)
         threading.Thread(target=server.run, daemon=True).start()
         _announce(listener, settings.token)
