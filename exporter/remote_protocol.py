@@ -9,8 +9,8 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from exporter.matchers import OPERATORS, Matcher
-from exporter.sample_times import LOOKBACK_MS, sample_times
-from forecast.history.series import Floats
+from exporter.sample_times import Hints, Sampling
+from forecast.history.series import Floats, Ints
 from storage.domain.errors import BadInput
 
 MAX_REQUEST_BYTES = 64 * 1024  # compressed or not
@@ -43,6 +43,8 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 _SAMPLES_RESPONSE = 0
 # The one NaN that tells Prometheus that a series has ended.
 _STALE = np.array(0x7FF0000000000002, np.uint64).view(np.float64)
+# One of a TimeSeries' samples as it is sent: three bytes of tags and length, the value, a tag and the time.
+_SAMPLE = np.dtype([("head", "S3"), ("value", "<f8"), ("tag", "S1"), ("time", "u1", 7)])
 _NOT_A_REQUEST = "The body is not a snappy-compressed ReadRequest. This route is for Prometheus's `remote_read`."
 
 
@@ -70,7 +72,7 @@ class Query(NamedTuple):
     """One selector of a PromQL query."""
 
     matchers: list[Matcher]
-    times: range  # in milliseconds
+    sampling: Sampling
     labels_only: bool
 
 
@@ -113,10 +115,9 @@ def _query(query: Any) -> Query:
     hints, start, end = query.hints, query.start_timestamp_ms, query.end_timestamp_ms
     if hints.end_ms:
         # The query's times span all selectors of the expression, and the hints' are this one's. They differ by offsets.
-        times = sample_times(hints.start_ms, hints.end_ms, hints.step_ms, hints.range_ms)
-    else:
-        times = sample_times(start, end, hints.step_ms, hints.range_ms)
-    return Query(matchers, times, labels_only=hints.func == "series")
+        start, end = hints.start_ms, hints.end_ms
+    sampling = Sampling(Hints(start, end, hints.step_ms, hints.range_ms), start, end)
+    return Query(matchers, sampling, labels_only=hints.func == "series")
 
 
 def add_series(result: Any, labels: Mapping[str, str | None]) -> Any:
@@ -124,13 +125,16 @@ def add_series(result: Any, labels: Mapping[str, str | None]) -> Any:
     return result.timeseries.add(labels=[{"name": name, "value": value} for name, value in labels.items() if value])
 
 
-def add_samples(series: Any, times: range, prices: Floats) -> None:
-    """NaN is a gap. Where the lookback would carry the last price into it, it starts with a staleness marker."""
+def add_samples(series: Any, times: Ints, prices: Floats) -> None:
+    """NaN is a gap. It starts with a staleness marker, or the lookback would carry the last price into it."""
     is_known = ~np.isnan(prices)
     is_sent = is_known.copy()
-    if times.step <= LOOKBACK_MS:
-        is_sent[1:] |= is_known[:-1]
-    values = np.where(is_known, prices, _STALE).tolist()
-    add = series.samples.add
-    for index in np.flatnonzero(is_sent).tolist():
-        add(value=values[index], timestamp=times[index])
+    is_sent[1:] |= is_known[:-1]
+    # Laid out as bytes, since the library adds samples one by one, and a dashboard has hundreds of thousands.
+    samples = np.empty(is_sent.sum(), _SAMPLE)
+    samples["head"], samples["tag"] = b"\x12\x11\x09", b"\x10"
+    samples["value"] = np.where(is_known, prices, _STALE)[is_sent]
+    # A varint has seven bits to a byte, and the top bit set in all bytes but its last.
+    samples["time"] = (times[is_sent, None] >> np.arange(0, 49, 7)) & 0x7F
+    samples["time"][:, :-1] |= 0x80
+    series.MergeFromString(samples.tobytes())

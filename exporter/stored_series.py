@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from exporter.matchers import Matcher, matching
-from exporter.sample_times import between
+from exporter.sample_times import Sampling
 from exporter.table import PREFIX
 from forecast.history.liveness import steps
 from forecast.history.series import Floats, Ints, Series
@@ -38,15 +39,27 @@ LABELS = sorted([*_KINDS.columns, *POOL_FIELDS])
 RecordsOf = Callable[[Sequence[int], int, int], pl.DataFrame]
 
 
+class Samples(NamedTuple):
+    """Of one series."""
+
+    times: Ints  # in milliseconds
+    prices: Floats  # NaN where there is none
+
+
 class Wanted(NamedTuple):
     """Series of one metric and bound, and when to sample them."""
 
     pools: pl.DataFrame  # the outlook's columns, LABELS, and `current_until`
-    times: range  # in milliseconds
+    sampling: Sampling
 
     @property
     def is_history(self) -> bool:
         return bool(self.pools["__name__"][0] == HISTORY)
+
+    @property
+    def milliseconds(self) -> int:
+        """How long the series last, added up."""
+        return self.pools.height * (self.sampling.last - self.sampling.first)
 
 
 @dataclass(frozen=True)
@@ -58,8 +71,8 @@ class StoredSeries:
     records_of: RecordsOf
     now: int
 
-    def find(self, matchers: Sequence[Matcher], times: range) -> Iterator[Wanted]:
-        """The series that match, and can have a price at one of those times."""
+    def find(self, matchers: Sequence[Matcher], sampling: Sampling) -> Iterator[Wanted]:
+        """The series that match, and can have a price in that time."""
         # Prometheus adds its external labels as equalities, and they look just like a query's own.
         ours = [one for one in matchers if one.name in LABELS or not one.is_equality]
         kinds = matching(_KINDS, [one for one in ours if one.name not in POOL_FIELDS])
@@ -68,12 +81,12 @@ class StoredSeries:
             return
         current = pools.filter(~pl.col("withdrawn"), pl.col("current_until") >= self.now)
         oldest = self.outlook.coverage.select(pl.col("since").min()).item() or 0
-        past = between(times, oldest - SILENCE_LIMIT, self.now + _CLOCK_SKEW)
-        future = between(times, self.now - _CLOCK_SKEW, self.now + REACH)
+        past = sampling.between(oldest - SILENCE_LIMIT, self.now + _CLOCK_SKEW)
+        future = sampling.between(self.now - _CLOCK_SKEW, self.now + REACH)
         for kind in kinds.iter_slices(1):
-            its_pools, its_times = (pools, past) if kind["__name__"][0] == HISTORY else (current, future)
-            if its_pools.height and its_times:
-                yield Wanted(its_pools.join(kind, how="cross", maintain_order="left"), its_times)
+            its_pools, its_sampling = (pools, past) if kind["__name__"][0] == HISTORY else (current, future)
+            if its_pools.height and its_sampling.steps:
+                yield Wanted(its_pools.join(kind, how="cross", maintain_order="left"), its_sampling)
 
     def _allowed(self, pools: pl.DataFrame) -> pl.DataFrame:
         """Of any stored type, as in the HTTP API. Only the limits on place bind."""
@@ -86,24 +99,37 @@ class StoredSeries:
         distinct = pl.concat(allowed).sort("withdrawn", "usd_per_hour").unique(POOL_FIELDS, keep="first")
         return distinct.with_columns(current_until=pl.col("price_checked_at") + max_age_of(self.scope.max_age))
 
-    def prices(self, wanted: Wanted) -> Floats:
-        """A row for each series and a column for each time. NaN where there is no price."""
-        pools, times = wanted
-        seconds = (np.fromiter(times, np.int64) + 1) // 1000  # a time may be a millisecond early
-        if wanted.is_history:
-            prices = np.vstack([self._history(batch, seconds) for batch in pools.iter_slices(_POOLS_AT_ONCE)])
-            until = pools["current_until"].clip(upper_bound=self.now + _CLOCK_SKEW)
-        else:
-            prices = getattr(prices_at(pools, seconds), pools["bound"][0])
-            until = pools["forecast_from"] + REACH
-        return np.where(seconds <= until.to_numpy()[:, None], prices, np.nan)
+    def samples(self, wanted: Wanted, repeat_every: int | None) -> Iterator[Samples]:
+        """Those of each series in turn."""
+        times = wanted.sampling.times(repeat_every)
+        for pools in wanted.pools.iter_slices(_POOLS_AT_ONCE):
+            if wanted.is_history:
+                yield from self._history(pools, wanted.sampling, times)
+            else:
+                yield from _forecast(pools, wanted.sampling, times)
 
-    def _history(self, pools: pl.DataFrame, seconds: Ints) -> Floats:
-        since, until = int(seconds[0]), int(seconds[-1])
+    def _history(self, pools: pl.DataFrame, sampling: Sampling, times: Ints) -> Iterator[Samples]:
+        since, until = sampling.first // 1000, sampling.last // 1000
         records = self.records_of(pools["pool_id"].to_list(), since, until)
         if records.is_empty():
-            return np.full((pools.height, len(seconds)), np.nan)
+            yield from repeat(Samples(times[:0], np.empty(0)), pools.height)
+            return
         # Without a later record, a silence that runs past `until` would not be seen to be a long one.
         later = pools.filter(pl.col("last_record_at") > until).select("pool_id", "usd_per_hour", time="last_record_at")
         records = pl.concat([records, later], how="diagonal_relaxed").sort("pool_id", "time")
-        return Series(steps(pools, records, self.outlook.coverage)).prices(pools, seconds)
+        held = steps(pools, records, self.outlook.coverage)
+        series, ids, edges = Series(held), held["pool_id"].to_numpy(), held.select("time", "until").to_numpy()
+        ends = pools["current_until"].clip(upper_bound=self.now + _CLOCK_SKEW) + 1
+        for pool, end in zip(pools.select("pool_id").iter_slices(1), ends, strict=True):
+            its_edges = edges[slice(*np.searchsorted(ids, [pool.item(), pool.item() + 1]))]
+            its_times = sampling.with_changes(times, np.append(its_edges, end))
+            seconds = its_times // 1000
+            yield Samples(its_times, np.where(seconds < end, series.prices(pool, seconds)[0], np.nan))
+
+
+def _forecast(pools: pl.DataFrame, sampling: Sampling, times: Ints) -> Iterator[Samples]:
+    ends = pools["forecast_from"].to_numpy() + REACH + 1
+    times = sampling.with_changes(times, ends)
+    seconds = times // 1000
+    prices = getattr(prices_at(pools, seconds), pools["bound"][0])
+    return (Samples(times, row) for row in np.where(seconds < ends[:, None], prices, np.nan))

@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import numpy as np
 from cachetools import TTLCache
 
 from exporter import remote_protocol as protocol
+from exporter.sample_times import repeat_interval
 from exporter.stored_series import LABELS, RecordsOf, StoredSeries, Wanted
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
@@ -19,8 +21,8 @@ MAX_SAMPLES = 2_000_000
 MAX_SERIES = 20_000
 # A long step makes few samples of many records, and all of them are read.
 MAX_POOL_DAYS = 500_000
-# One is answered at a time, and the others wait. Each has a thread of the server's.
-MAX_READS = 16
+# One is answered at a time, and each of the others waits in a thread of the server's. A dashboard makes about a dozen.
+MAX_READS = 200
 BUSY = "The daemon is busy. Try again soon."
 _LONGEST_WAIT_SECONDS = 30
 _CACHE_BYTES, _CACHE_SECONDS = 32 * 2**20, 60
@@ -34,39 +36,38 @@ class RemoteRead:
     ) -> None:
         self._outlook, self._scope, self._records_of = outlook, scope, records_of
         self._slots = threading.Semaphore(MAX_READS)
-        self._turn = threading.Lock()
+        self._queue = ThreadPoolExecutor(1, "remote-read")
         # Grafana rounds its times to the step, so everyone who has the dashboard open asks the same.
         self._replies: TTLCache[object, bytes] = TTLCache(_CACHE_BYTES, _CACHE_SECONDS, getsizeof=len)
 
     def respond(self, body: bytes) -> bytes:
         """The reply's body. Raises BadInput for a request that can never be answered, else SpotcastError."""
         queries = protocol.read_queries(body)
-        outlook, scope = self._outlook(), self._scope()
-        if outlook is None:
-            raise SpotcastError(NOT_READY)
         if not self._slots.acquire(blocking=False):
             raise SpotcastError(BUSY)
         try:
-            stored = StoredSeries(outlook, scope, self._records_of, times.now())
-            found = [list(stored.find(query.matchers, query.times)) for query in queries]
-            _check_size(queries, found)
-            key = (body, outlook.fingerprint, scope)
-            return self._in_turn(key, lambda: _reply(stored, queries, found))
+            reply = self._queue.submit(self._answer, body, queries)
+            wait([reply], _LONGEST_WAIT_SECONDS)
+            if reply.cancel():  # which fails once its turn has come
+                raise SpotcastError(BUSY)
+            return reply.result()
         finally:
             self._slots.release()
 
-    def _in_turn(self, key: object, make: Callable[[], bytes]) -> bytes:
-        if not self._turn.acquire(timeout=_LONGEST_WAIT_SECONDS):
-            raise SpotcastError(BUSY)
-        try:
-            reply = self._replies.get(key)
-            if reply is None:
-                reply = make()
-                with suppress(ValueError):  # larger than the whole cache
-                    self._replies[key] = reply
-            return reply
-        finally:
-            self._turn.release()
+    def _answer(self, body: bytes, queries: Sequence[protocol.Query]) -> bytes:
+        outlook, scope = self._outlook(), self._scope()
+        if outlook is None:
+            raise SpotcastError(NOT_READY)
+        key = (body, outlook.fingerprint, scope)
+        reply = self._replies.get(key)
+        if reply is None:
+            stored = StoredSeries(outlook, scope, self._records_of, times.now())
+            found = [list(stored.find(query.matchers, query.sampling)) for query in queries]
+            _check_size(queries, found)
+            reply = _reply(stored, queries, found)
+            with suppress(ValueError):  # larger than the whole cache
+                self._replies[key] = reply
+        return reply
 
 
 def _check_size(queries: Sequence[protocol.Query], found: Sequence[Sequence[Wanted]]) -> None:
@@ -76,9 +77,9 @@ def _check_size(queries: Sequence[protocol.Query], found: Sequence[Sequence[Want
             series += wanted.pools.height
             if query.labels_only:
                 continue
-            samples += wanted.pools.height * len(wanted.times)
+            samples += wanted.pools.height * wanted.sampling.steps
             if wanted.is_history:
-                pool_days += wanted.pools.height * (wanted.times[-1] - wanted.times[0]) // (1000 * times.DAY)
+                pool_days += wanted.milliseconds // (1000 * times.DAY)
     for amount, limit, unit, way_out in (
         (series, MAX_SERIES, "series", ""),
         (samples, MAX_SAMPLES, "samples", ", or take a shorter time or a longer step"),
@@ -92,6 +93,7 @@ def _check_size(queries: Sequence[protocol.Query], found: Sequence[Sequence[Want
 
 def _reply(stored: StoredSeries, queries: Sequence[protocol.Query], found: Sequence[Sequence[Wanted]]) -> bytes:
     response = protocol.ReadResponse()
+    repeat_every = repeat_interval(sum(wanted.milliseconds for its_series in found for wanted in its_series))
     for query, its_series in zip(queries, found, strict=True):
         result = response.results.add()
         for wanted in its_series:
@@ -100,8 +102,8 @@ def _reply(stored: StoredSeries, queries: Sequence[protocol.Query], found: Seque
                 for labels in all_labels:
                     protocol.add_series(result, labels)
                 continue
-            for labels, prices in zip(all_labels, stored.prices(wanted), strict=True):
-                if not np.isnan(prices).all():
-                    protocol.add_samples(protocol.add_series(result, labels), wanted.times, prices)
+            for labels, samples in zip(all_labels, stored.samples(wanted, repeat_every), strict=True):
+                if not np.isnan(samples.prices).all():
+                    protocol.add_samples(protocol.add_series(result, labels), *samples)
         result.timeseries.sort(key=lambda series: [(label.name, label.value) for label in series.labels])
     return protocol.pack(response)

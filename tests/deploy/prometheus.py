@@ -31,9 +31,10 @@ class Prometheus:
         except urllib.error.HTTPError as error:
             pytest.fail(f"{parameters}: {error.read().decode()}")
 
-    def now(self, query):
+    def now(self, query, **parameters):
         """(labels, value) for each series."""
-        return [(series["metric"], float(series["value"][1])) for series in self.get("query", query=query)["result"]]
+        result = self.get("query", query=query, **parameters)["result"]
+        return [(series["metric"], float(series["value"][1])) for series in result]
 
     def over(self, query, start, end, step):
         """(labels, {time: value}) for each series."""
@@ -67,7 +68,7 @@ def until(holds, what):
 
 
 @contextmanager
-def prometheus(folder, targets, adjust=lambda config: None):
+def prometheus(folder, targets, adjust=lambda config: None, flags=()):
     """With the committed configuration and rules, but other targets and a faster pace."""
     (folder / "token").touch()
     config = yaml.safe_load((FOLDER / "prometheus.yml").read_text().replace(TOKEN_FILE, str(folder / "token")))
@@ -81,7 +82,8 @@ def prometheus(folder, targets, adjust=lambda config: None):
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     log = folder / "prometheus.log"
     options = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address=127.0.0.1:0"]
-    with log.open("w") as sink, subprocess.Popen([program("prometheus"), *options], cwd=folder, stderr=sink) as server:
+    command = [program("prometheus"), *options, *flags]
+    with log.open("w") as sink, subprocess.Popen(command, cwd=folder, stderr=sink) as server:
         try:
             until(lambda: "Server is ready" in log.read_text() or server.poll() is not None, "Prometheus")
             assert server.poll() is None, log.read_text()

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from storage.domain.times import DAY, HOUR
+from storage.domain.times import DAY, HOUR, MINUTE
 from tests.conftest import program
 from tests.deploy.prometheus import prometheus, until
 from tests.prices import flat, now, ramping
@@ -44,7 +44,16 @@ def test_prometheus_reads_the_past_and_the_future(load, spawn, tmp_path, monkeyp
         check_forecast(server, hour, daemon)
         check_matchers(server, hour)
         check_gap(server, hour)
+        check_any_times(server, hour, moving)
         assert "the limit is 2,000,000" in warning(server, f"count_over_time({history()}[30d:1s])")
+
+    for lookback in ("1m", "15m", "7h"):
+        (tmp_path / lookback).mkdir()
+        with prometheus(tmp_path / lookback, targets, flags=[f"--query.lookback-delta={lookback}"]) as server:
+            check_history(server, hour, moving)
+            check_forecast(server, hour, daemon)
+            check_gap(server, hour)
+            check_any_times(server, hour, moving)
 
     def with_defaults(config):
         config["global"]["external_labels"] = {"cluster": "prod"}
@@ -75,6 +84,35 @@ def check_history(server, hour, moving):
     assert prices == {at: price for at, price in records.items() if at >= hour - 90 * DAY}
     [(_, mean)] = server.now(f"avg_over_time({history(f'availability_zone={STEADY!r}')}[7d])")
     assert mean == 10
+
+
+def check_any_times(server, hour, moving):
+    """Subqueries, offsets and steps that Prometheus's hints don't tell apart."""
+    records = {at.timestamp(): price for at, price in moving.select("Timestamp", "SpotPrice").iter_rows()}
+    selector, asked_at = history('region="eu-west-1"'), hour - DAY + 20 * MINUTE + 7
+
+    def price(time):
+        return records[max(at for at in records if at <= time)]
+
+    for step in (7 * MINUTE, HOUR, 7 * HOUR):
+        for first in (hour - 2 * DAY - 1, hour - 2 * DAY + 3 * MINUTE):
+            [(_, prices)] = server.over(selector, first, asked_at, step)
+            assert prices == {at: price(at) for at in range(first, asked_at + 1, step)}
+        multiples = range(asked_at // step * step, asked_at - DAY, -step)
+        for offset in (0, 1, 23 * MINUTE + 11):
+            shifted = f"{selector} offset {offset}s" if offset else selector
+            [series] = server.get("query", query=f"(1 * {shifted})[1d:{step}s]", time=asked_at)["result"]
+            assert {at: float(value) for at, value in series["values"]} == {at: price(at - offset) for at in multiples}
+
+    def days_maximum(time):
+        return max(map(price, range(time // HOUR * HOUR, time - DAY, -HOUR)))
+
+    maximum = f"max_over_time({selector}[1d:1h])"
+    assert [value for _, value in server.now(maximum, time=asked_at)] == [days_maximum(asked_at)]
+    [(_, maxima)] = server.over(maximum, asked_at - 5 * DAY, asked_at, 5 * HOUR)
+    assert maxima == {at: days_maximum(at) for at in range(asked_at - 5 * DAY, asked_at + 1, 5 * HOUR)}
+    [(_, pinned)] = server.over(f"{selector} @ {asked_at}", hour - HOUR, hour, HOUR)
+    assert list(pinned.values()) == [price(asked_at)] * 2
 
 
 def check_forecast(server, hour, daemon):

@@ -1,6 +1,7 @@
 """/api/v1/read, asked as Prometheus asks it. tests/deploy/test_remote_read.py has the real one ask."""
 
 import threading
+from bisect import bisect_right
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
@@ -9,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 from exporter import remote_protocol as protocol
-from exporter import stored_series
+from exporter import sample_times, stored_series
 from exporter.matchers import OPERATORS
-from exporter.sample_times import LOOKBACK_MS, sample_times
+from exporter.sample_times import LOOKBACK_MS, Hints, Sampling
 from exporter.stored_series import HISTORY, PREDICTED
 from forecast.outlook.paths import predict
 from forecast.placement.scope import Scope
@@ -20,7 +21,7 @@ from spotcast.server import api, remote_read, routes
 from spotcast.service.service import Service
 from storage.domain import times
 from storage.domain.limits import Limit, Limits
-from storage.domain.times import DAY, HOUR
+from storage.domain.times import DAY, HOUR, MINUTE
 from tests.prices import P4D, T0, flat, pool, ramping
 from tests.spotcast.server.conftest import METRICS
 
@@ -60,9 +61,9 @@ def client(load, fill_once, fitted, files, store, monkeypatch):
     return make
 
 
-def request(*matchers, name=HISTORY, since=T0 - HOUR, until=T0, step=HOUR, func=""):
+def request(*matchers, name=HISTORY, since=T0 - HOUR, until=T0, step=HOUR, func="", lookback=LOOKBACK_MS):
     """The body that Prometheus 2 sends for a range query. A matcher is written as `region =~ eu-.*`."""
-    start, end = 1000 * since - LOOKBACK_MS, 1000 * until
+    start, end = 1000 * since - lookback, 1000 * until
     parts = [matcher.split(" ", 2) for matcher in (f"__name__ = {name}", "source = store", *matchers)]
     query = {
         "start_timestamp_ms": start,
@@ -77,16 +78,33 @@ def post(client, body, **headers):
     return client.post("/api/v1/read", data=body, headers=headers, buffered=True)
 
 
-def read(client, *matchers, **details):
-    """(labels, {second: price}) for each series."""
+def sent(client, *matchers, **details):
+    """(labels, {millisecond: price}) for each series."""
     reply = post(client, request(*matchers, **details))
     assert (reply.status_code, reply.content_encoding) == (200, "snappy"), reply.data
     unpacked = pa.decompress(reply.data, protocol.unpacked_size(reply.data), "snappy", asbytes=True)
     [result] = protocol.ReadResponse.FromString(unpacked).results
+    assert all((np.diff([sample.timestamp for sample in one.samples]) > 0).all() for one in result.timeseries)
     return [
-        ({label.name: label.value for label in one.labels}, {round(s.timestamp / 1000): s.value for s in one.samples})
+        ({label.name: label.value for label in one.labels}, {sample.timestamp: sample.value for sample in one.samples})
         for one in result.timeseries
     ]
+
+
+def seen(samples, seconds, lookback=LOOKBACK_MS):
+    """As Prometheus does, takes the newest sample within the lookback of each time, unless that is a stale one."""
+    times, found = list(samples), {}
+    for second in seconds:
+        newest = bisect_right(times, 1000 * second) - 1
+        if newest >= 0 and times[newest] >= 1000 * second - lookback and not np.isnan(samples[times[newest]]):
+            found[second] = samples[times[newest]]
+    return found
+
+
+def read(client, *matchers, since=T0 - HOUR, until=T0, step=HOUR, **details):
+    """(labels, {second: price}) for each series, as a range query shows it."""
+    found = sent(client, *matchers, since=since, until=until, step=step, **details)
+    return [(labels, seen(samples, range(since, until + 1, step))) for labels, samples in found]
 
 
 def zones(client, *matchers):
@@ -167,28 +185,60 @@ def test_withdrawn_time_is_a_gap_and_has_no_forecast(client):
     assert read(daemon, f"availability_zone = {GONE}", name=PREDICTED, until=T0 + DAY) == []
 
 
-def test_with_short_steps_a_gap_starts_with_a_staleness_marker(client):
+def test_a_gap_starts_with_a_staleness_marker(client):
     end = T0 - 8 * DAY
 
-    [(_, prices)] = read(client(), f"availability_zone = {GONE}", since=end - 90, until=end + HOUR, step=60)
+    [(_, samples)] = sent(client(), f"availability_zone = {GONE}", since=end - 90, until=end + DAY)
 
-    assert list(prices) == [end - 90, end - 30, end + 30]
-    assert np.array(prices[end + 30]).view(np.uint64) == STALE_BITS
+    *_, (last_time, last_price) = samples.items()
+    assert (last_time, np.array(last_price).view(np.uint64)) == (1000 * end, STALE_BITS)
 
 
-@pytest.mark.parametrize("lookback", [LOOKBACK_MS, LOOKBACK_MS - 1], ids=["Prometheus 2", "Prometheus 3"])
-@pytest.mark.parametrize("past_the_last_step", [0, 7000])
-def test_every_step_has_a_sample_at_or_just_before_it(lookback, past_the_last_step):
-    steps = range(1000 * T0, 1000 * (T0 + DAY), 1000 * HOUR)
+def steady_prices(seconds):
+    return {second: 10 if second < T0 - 90 * MINUTE else 11 for second in seconds}
 
-    sent = sample_times(steps[0] - lookback, steps[-1] + past_the_last_step, steps.step, 0)
 
-    assert {step - time for step, time in zip(steps, sent, strict=True)} <= {0, 1}
+# Prometheus 3's lookback is a millisecond shorter than it is set to be.
+LOOKBACKS = [60_000, LOOKBACK_MS - 1, LOOKBACK_MS, 15 * 60_000, 2 * 3_600_000 - 1]
+
+
+@pytest.mark.parametrize("lookback", LOOKBACKS)
+def test_the_samples_are_right_whenever_prometheus_looks(lookback, client):
+    since, until = T0 - 3 * HOUR - 7, T0 - 13
+
+    [(_, samples)] = sent(client(), f"availability_zone = {STEADY}", since=since, until=until, lookback=lookback)
+
+    assert seen(samples, range(since, until + 1), lookback) == steady_prices(range(since, until + 1))
+
+
+@pytest.mark.parametrize("lookback", [10_000, *LOOKBACKS])
+def test_a_reply_too_large_to_repeat_prices_is_right_for_queries_and_subqueries(lookback, client, monkeypatch):
+    monkeypatch.setattr(sample_times, "_REPEATS", ())
+    since, until = T0 - DAY - 29 * MINUTE, T0 - 13
+
+    [(_, samples)] = sent(client(), f"availability_zone = {STEADY}", since=since, until=until, lookback=lookback)
+
+    assert len(samples) < 60
+    for steps in (range(since, until, HOUR), range(T0 - DAY, until, HOUR)):
+        assert seen(samples, steps, lookback) == steady_prices(steps)
+
+
+def test_a_series_ends_at_the_present_however_long_the_lookback(client):
+    [(_, samples)] = sent(client(), f"availability_zone = {STEADY}", until=T0 + DAY, lookback=3_600_000)
+
+    assert seen(samples, [T0, T0 + MINUTE], 3_600_000) == {T0: 11}
+
+
+def test_larger_replies_repeat_prices_less_often():
+    assert [sample_times.repeat_interval(1000 * days * DAY) for days in (30, 3000, 30_000)] == [60_000, 300_000, None]
 
 
 def test_a_range_selector_gets_evenly_spaced_samples():
-    assert list(sample_times(0, 900_000, 0, 900_000)) == [0, 300_000, 600_000, 900_000]
-    assert list(sample_times(0, 180_000, 120_000, 60_000)) == [0, 60_000, 120_000, 180_000]
+    def spaced(*hints):
+        return Sampling(Hints(*hints), *hints[:2]).times(60_000).tolist()
+
+    assert spaced(0, 900_000, 0, 900_000) == [0, 300_000, 600_000, 900_000]
+    assert spaced(0, 180_000, 120_000, 60_000) == [0, 60_000, 120_000, 180_000]
 
 
 def test_it_needs_the_token(client):
@@ -207,7 +257,7 @@ def test_limits_are_stated_before_any_price_is_read(client, monkeypatch):
         assert reply.status_code == 400
         return reply.text
 
-    assert "3,456,004 samples, and the limit is 2,000,000" in refusal(since=T0 - 10 * DAY, step=1)
+    assert "3,457,204 samples, and the limit is 2,000,000" in refusal(since=T0 - 10 * DAY, step=1)
     monkeypatch.setattr(remote_read, "MAX_POOL_DAYS", 39)
     assert "40 pool-days of history, and the limit is 39" in refusal(since=T0 - 10 * DAY, step=DAY)
     # A list of series needs no prices.
@@ -244,6 +294,36 @@ def test_a_repeated_request_does_not_touch_the_store(client, store):
 
     assert read(daemon) == read(daemon) != []
     assert len(calls) == 1
+
+
+def test_the_reads_of_ten_dashboards_all_wait_their_turn(client, monkeypatch):
+    all_have_come, read_queries = threading.Barrier(110, timeout=60), protocol.read_queries
+    monkeypatch.setattr(protocol, "read_queries", lambda body: (all_have_come.wait(), read_queries(body))[1])
+    app = client().application
+
+    with ThreadPoolExecutor(110) as crowd:
+        replies = crowd.map(lambda n: post(app.test_client(), request(since=T0 - n % 3 * DAY)), range(110))
+
+    assert {reply.status_code for reply in replies} == {200}
+
+
+def test_a_read_whose_turn_does_not_come_is_refused(client, store, monkeypatch):
+    monkeypatch.setattr(remote_read, "_LONGEST_WAIT_SECONDS", 0.2)
+    has_begun, may_go_on = threading.Event(), threading.Event()
+
+    def records_of(*words):
+        has_begun.set()
+        may_go_on.wait(60)
+        return store.records(*words)
+
+    app = client(records_of=records_of).application
+    with ThreadPoolExecutor(1) as reader:
+        first = reader.submit(post, app.test_client(), request())
+        assert has_begun.wait(60)
+        second = post(app.test_client(), request())
+        may_go_on.set()
+
+    assert (first.result().status_code, second.status_code) == (200, 503)
 
 
 def test_a_crowd_of_readers_leaves_room_for_the_collector_and_for_scrapes(client, store, load, monkeypatch):
