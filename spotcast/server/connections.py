@@ -13,6 +13,7 @@ from waitress.task import WSGITask
 
 from spotcast.server.api import MAX_AT_ONCE, MAX_BODY_BYTES
 from spotcast.server.remote_read import MAX_READS
+from spotcast.server.report_page import MAX_READERS
 from storage.domain.errors import SpotcastError
 
 MIB = 2**20
@@ -83,7 +84,7 @@ def server(routes: WSGIApplication, listener: socket.socket) -> BaseWSGIServer:
         routes,
         sockets=[listener],
         ident="spotcast",
-        threads=MAX_AT_ONCE + MAX_READS + MAX_STREAMS + 4,
+        threads=MAX_AT_ONCE + MAX_READS + MAX_READERS + MAX_STREAMS + 4,
         connection_limit=_allow_connections(),
         asyncore_use_poll=True,  # select() can't watch over 1,024 files
         channel_timeout=IDLE_SECONDS,

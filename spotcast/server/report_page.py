@@ -18,8 +18,12 @@ from storage.domain.errors import Notice, SpotcastError
 
 # Even with no new prices, "now" moves on and the old ones go stale.
 KEPT_SECONDS = 5 * 60
-# So few may wait for a page to be written that a scrape always finds one of the server's threads free.
-_MOST_READERS = 2
+# While a page is being written, other readers get the last one, unless it is older than this.
+_STAND_IN_SECONDS = 60 * 60
+# Those who wait for a page. Each has a thread of the server's.
+MAX_READERS = 32
+_LONGEST_WAIT_SECONDS = 120
+_BUSY = "The report is being written. Try again soon."
 
 
 class State(NamedTuple):
@@ -43,27 +47,38 @@ class ReportPage:
         self._state = state
         self._written: _Written | None = None
         self._writing = threading.Lock()
-        self._readers = threading.Semaphore(_MOST_READERS)
+        self._readers = threading.Semaphore(MAX_READERS)
 
     def html(self) -> bytes:
         """Raises SpotcastError where there is none to be had just now."""
-        if html := self._kept():
-            return html
+        last = self._written
+        if last and self._will_do(last):
+            return last.html
         if not self._readers.acquire(blocking=False):
-            raise SpotcastError("The report is being written. Try again soon.")
+            raise SpotcastError(_BUSY)
         try:
-            with self._writing:
-                return self._kept() or self._write()
+            return self._newer_than(last)
         finally:
             self._readers.release()
 
-    def _kept(self) -> bytes | None:
-        written, state = self._written, self._state()
-        if written is None or time.monotonic() - written.at > KEPT_SECONDS:
-            return None
-        old = written.state
-        is_same = old.duties is state.duties and old.outlook is state.outlook and old.failures == state.failures
-        return written.html if is_same else None
+    def _will_do(self, written: _Written) -> bool:
+        old, state, age = written.state, self._state(), time.monotonic() - written.at
+        if old.duties is not state.duties:
+            return False  # it may advise a place that the settings now rule out
+        if self._writing.locked():
+            return age <= _STAND_IN_SECONDS
+        return age <= KEPT_SECONDS and old.outlook is state.outlook and old.failures == state.failures
+
+    def _newer_than(self, last: _Written | None) -> bytes:
+        if not self._writing.acquire(timeout=_LONGEST_WAIT_SECONDS):
+            raise SpotcastError(_BUSY)
+        try:
+            written = self._written
+            if written and written is not last and written.state.duties is self._state().duties:
+                return written.html
+            return self._write()
+        finally:
+            self._writing.release()
 
     def _write(self) -> bytes:
         state = self._state()

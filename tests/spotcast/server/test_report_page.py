@@ -1,6 +1,9 @@
 """The report at `/`."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from http.client import HTTPConnection
 
 import pytest
 
@@ -11,7 +14,7 @@ from spotcast.server import report_page, routes
 from spotcast.server.duties import Duties
 from spotcast.server.report_page import ReportPage, State
 from storage.domain import times
-from storage.domain.errors import Notice
+from storage.domain.errors import Notice, SpotcastError
 from tests.prices import T0
 from tests.spotcast.server.test_daemon import Served
 
@@ -57,6 +60,57 @@ def test_it_is_kept_until_something_changes(three_pools, monkeypatch):
     assert site.get("/").status_code == 503
 
 
+class SlowWriter:
+    """Writes "page 1", "page 2" and so on, each only when it is let."""
+
+    def __init__(self, monkeypatch):
+        self.pages, self.has_begun, self.may_end = 0, threading.Event(), threading.Event()
+        monkeypatch.setattr(report_page, "to_html", self)
+
+    def __call__(self, page):
+        self.pages += 1
+        self.has_begun.set()
+        assert self.may_end.wait(60)
+        return f"page {self.pages}"
+
+
+def test_first_readers_wait_for_one_page_within_a_bound(three_pools, monkeypatch):
+    monkeypatch.setattr(report_page, "MAX_READERS", 5)
+    site, writer = Site(), SlowWriter(monkeypatch)
+
+    with ThreadPoolExecutor(6) as crowd:
+        asked = [crowd.submit(site.page.html) for _ in range(6)]
+        refused = next(as_completed(asked, 60))
+        writer.may_end.set()
+
+    assert isinstance(refused.exception(), SpotcastError)
+    assert [one.result() for one in asked if one is not refused] == [b"page 1"] * 5
+
+
+def test_while_a_page_is_written_others_get_the_last_unless_it_is_old_or_for_other_settings(three_pools, monkeypatch):
+    monkeypatch.setattr(report_page, "_LONGEST_WAIT_SECONDS", 0)
+    site, writer = Site(), SlowWriter(monkeypatch)
+    writer.may_end.set()
+    site.page.html()
+    writer.may_end.clear()
+    writer.has_begun.clear()
+    site.state = site.state._replace(outlook=replace(site.state.outlook))
+
+    with ThreadPoolExecutor(1) as reader:
+        first = reader.submit(site.page.html)
+        assert writer.has_begun.wait(60)
+        meanwhile = site.get("/")
+        with monkeypatch.context() as patch:
+            patch.setattr(report_page, "_STAND_IN_SECONDS", -1)
+            if_old = site.get("/")
+        site.state = site.state._replace(duties=replace(site.state.duties))
+        after_a_reload = site.get("/")
+        writer.may_end.set()
+
+    assert (meanwhile.text, first.result()) == ("page 1", b"page 2")
+    assert (if_old.status_code, after_a_reload.status_code) == (503, 503)
+
+
 @pytest.mark.slow
 def test_a_daemon_serves_it(spawn):
     daemon = Served(spawn("serve", "p4d", "--demo", "--listen", "127.0.0.1:0"))
@@ -65,3 +119,7 @@ def test_a_daemon_serves_it(spawn):
     status, html = daemon.get("/")
 
     assert (status, "Simulated prices" in html, "p4d.24xlarge" in html, "p5.48" in html) == (200, True, True, False)
+    connection = HTTPConnection(daemon.url.removeprefix("http://"))
+    connection.request("GET", "/", headers={"Host": "evil.example"})
+    assert connection.getresponse().status == 403
+    connection.close()
