@@ -24,7 +24,7 @@ MAX_POOL_DAYS = 500_000
 # One is answered at a time, and each of the others waits in a thread of the server's. A dashboard makes about a dozen.
 MAX_READS = 200
 BUSY = "The daemon is busy. Try again soon."
-_LONGEST_WAIT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 60  # by default Prometheus waits no longer
 _CACHE_BYTES, _CACHE_SECONDS = 32 * 2**20, 60
 
 
