@@ -7,12 +7,13 @@ RUN apt-get update && apt-get install --yes --no-install-recommends binutils
 RUN python3 -m venv /opt/spotcast
 WORKDIR /src
 # The dependencies come first, so that a change to the source doesn't download them again.
-COPY pyproject.toml .
+COPY pyproject.toml deploy/constraints.txt ./
 # Such as gcp.
 ARG EXTRAS=""
 RUN python3 -c "import sys, tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*sum((p['optional-dependencies'][e] for e in sys.argv[1:]), p['dependencies']), sep='\n')" \
       $EXTRAS > /tmp/requirements.txt \
- && /opt/spotcast/bin/pip install --no-cache-dir --only-binary :all: --requirement /tmp/requirements.txt
+ && /opt/spotcast/bin/pip install --no-cache-dir --only-binary :all: \
+      --requirement /tmp/requirements.txt --constraint constraints.txt
 # Much of the libraries is of no use here. tests/deploy/image_checks.py shows that the rest is enough.
 RUN cd /opt/spotcast/lib/python3*/site-packages \
  # Their own tests, sample data, headers, type stubs and Cython sources.

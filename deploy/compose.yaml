@@ -41,7 +41,7 @@ services:
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.13.5
     environment:
       SPOTCAST_TOKEN:
     # Prometheus takes a token from a file, but not from a variable.
@@ -57,7 +57,7 @@ services:
 
   grafana:
     <<: *service
-    image: grafana/grafana:12.2.0
+    image: grafana/grafana:13.4.1
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer

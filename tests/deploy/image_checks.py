@@ -196,6 +196,14 @@ def test_its_size_and_version(container):
     assert PROJECT["project"]["version"] in container.run("forecast", "--version").stdout
 
 
+def test_every_library_has_its_pinned_version(container):
+    script = "from importlib.metadata import distributions\nfor d in distributions(): print(f'{d.name}=={d.version}')"
+    installed = set(container.python(script).lower().split())
+    pinned = set((ROOT / "deploy" / "constraints.txt").read_text().splitlines())
+
+    assert installed - pinned == {f"spotcast=={PROJECT['project']['version']}"}
+
+
 def test_every_file_of_the_packages_is_there(container):
     [installed] = container.root.glob("opt/spotcast/lib/*/site-packages")
     files = [path for name in PACKAGES for path in (ROOT / name).rglob("*") if path.is_file()]

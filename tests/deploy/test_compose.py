@@ -69,6 +69,14 @@ def test_ports_are_on_loopback(compose):
     assert [port["host_ip"] for service in services for port in service["ports"]] == ["127.0.0.1"] * 3
 
 
+def test_the_images_are_exact_versions_of_supported_lines():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+
+    for name, oldest_supported in (("prometheus", (3, 13)), ("grafana", (13, 4))):
+        version = re.fullmatch(r".+:v?(\d+)\.(\d+)\.\d+", services[name]["image"])
+        assert tuple(map(int, version.groups())) >= oldest_supported
+
+
 def test_the_demo_has_no_keys_and_volumes_of_its_own(compose):
     stacks = compose("compose.yaml"), compose("compose.yaml", "compose.demo.yaml")
     real, demo = (stack["services"]["spotcast"]["environment"] for stack in stacks)

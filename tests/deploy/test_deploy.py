@@ -1,5 +1,9 @@
 import json
 import subprocess
+import tomllib
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.conftest import ROOT, program
 from tests.prices import flat, now
@@ -23,3 +27,22 @@ def test_alert_rules():
     done = subprocess.run(command, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def project_requirements(*extras):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = [*project["dependencies"], *(line for extra in extras for line in project["optional-dependencies"][extra])]
+    return {canonicalize_name(each.name): each.specifier for each in map(Requirement, lines)}
+
+
+def test_the_images_pins_are_names_and_versions_that_the_project_allows():
+    _, *lines = (ROOT / "deploy" / "constraints.txt").read_text().splitlines()
+    pins = {canonicalize_name(name, validate=True): version for name, version in (line.split("==") for line in lines)}
+
+    required = project_requirements("gcp", "mcp", "plot")
+    assert [name for name, allowed in required.items() if name not in pins or pins[name] not in allowed] == []
+
+
+def test_libraries_whose_internals_are_used_have_upper_bounds():
+    for name in ("botocore", "waitress"):
+        assert "<" in {clause.operator for clause in project_requirements()[name]}

@@ -259,6 +259,40 @@ def test_values_that_cannot_work_are_refused(values, advice):
     assert advice in done.stderr
 
 
+INGRESS = {"ingress": {"enabled": True, "hosts": ["spot.example.com"]}}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (INGRESS, "ingress.enabled"),
+        ({"service": {"type": "LoadBalancer"}}, "service.type=LoadBalancer"),
+        ({"service": {"type": "NodePort"}}, "service.type=NodePort"),
+        (INGRESS | {"token": {"existingSecret": "ours"}, "env": [{"name": "SPOTCAST_TOKEN", "value": ""}]}, "ingress"),
+    ],
+)
+def test_a_daemon_with_no_token_is_not_exposed_outside_the_cluster(values, cause):
+    done = helm(IMAGE | values, "template", "prod")
+
+    assert done.returncode != 0
+    assert f"With {cause}" in done.stderr
+    assert "token.guardedElsewhere=true" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        {"token": {"existingSecret": "ours"}},
+        {"token": {"guardedElsewhere": True}},
+        {"env": [{"name": "SPOTCAST_TOKEN", "valueFrom": {"secretKeyRef": {"name": "ours", "key": "bearer"}}}]},
+    ],
+)
+def test_a_guarded_daemon_can_be_exposed(guard):
+    objects = render(INGRESS | {"service": {"type": "LoadBalancer"}} | guard)
+
+    assert ("Ingress" in objects, objects["Service"]["spec"]["type"]) == (True, "LoadBalancer")
+
+
 def test_each_typo_is_named():
     sections = [name for name, value in yaml.safe_load((CHART / "values.yaml").read_text()).items() if value]
     values = {name: {f"typo_in_{name}": 1} for name in sections}

@@ -19,6 +19,9 @@ config:
 token:
   existingSecret: ""
   key: token
+  # An Ingress, or a Service of type NodePort or LoadBalancer, is refused without a token, since anyone who reached it
+  # could read your jobs and spend. Set this if something else keeps them out, such as a proxy that demands a login.
+  guardedElsewhere: false
 
 serviceAccount:
   create: true
@@ -37,10 +40,11 @@ persistence:
   size: 10Gi
 
 service:
+  # NodePort and LoadBalancer need `token`.
   type: ClusterIP
   port: 9754
 
-# The daemon speaks plain HTTP and is open to all without a token, so set `tls` and `token` too.
+# This needs `token`. The daemon speaks plain HTTP, so set `tls` too.
 ingress:
   enabled: false
   # The cluster's default if empty.

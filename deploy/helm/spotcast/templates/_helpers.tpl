@@ -24,6 +24,21 @@ labels:
 {{- .Values.serviceAccount.name | default (ternary (include "spotcast.name" .) "default" .Values.serviceAccount.create) -}}
 {{- end -}}
 
+{{/* Refuses to expose a daemon that has no token. Takes the chart's context, and the value that exposes it. */}}
+{{- define "spotcast.requireGuard" -}}
+{{- $values := (first .).Values }}
+{{- $token := $values.token.existingSecret }}
+{{- /* A variable in `env` comes later in the pod's list, so it is the one that counts. */}}
+{{- range $values.env | default list }}
+{{- if eq .name "SPOTCAST_TOKEN" }}
+{{- $token = or .value .valueFrom }}
+{{- end }}
+{{- end }}
+{{- if not (or $token $values.token.guardedElsewhere) }}
+{{- fail (printf "With %s and no token, anyone who reaches the daemon can read your jobs and spend. Set token.existingSecret, or token.guardedElsewhere=true if something else keeps them out." (last .)) }}
+{{- end }}
+{{- end -}}
+
 {{/* JSON's plain values and lists are TOML too. */}}
 {{- define "spotcast.toml" -}}
 {{- range $key, $value := . }}

@@ -3,6 +3,7 @@
 {{- if not .Values.ingress.hosts }}
 {{- fail "Set ingress.hosts to the names that lead to the daemon." }}
 {{- end }}
+{{- include "spotcast.requireGuard" (list . "ingress.enabled") }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

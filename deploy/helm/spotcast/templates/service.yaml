@@ -1,3 +1,6 @@
+{{- if has .Values.service.type (list "NodePort" "LoadBalancer") }}
+{{- include "spotcast.requireGuard" (list . (print "service.type=" .Values.service.type)) }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
