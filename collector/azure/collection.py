@@ -1,6 +1,7 @@
 """One poll of Azure's current prices. Azure has no history to give, so each poll adds to ours."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -13,10 +14,10 @@ from collector.regional_prices import Poll
 from collector.report import Access, CollectRequest, Progress, RegionResult, Report, no_progress
 from storage.db.store import Store
 from storage.domain import times
-from storage.domain.clouds.azure import AZURE, AZURE_SIZES, DEFAULT_SIZES
+from storage.domain.clouds.azure import AZURE, AZURE_SIZES
 from storage.domain.errors import Notice
 from storage.domain.frames import ON_DEMAND, SPOT_PRICES, Attempt, Catalogue
-from storage.domain.instance_types import by_family, matching_types, select_types
+from storage.domain.instance_types import Accelerators, by_family, select_types, without_retired
 from storage.domain.limits import is_glob
 from storage.domain.regions import is_restricted, regions_of
 
@@ -49,12 +50,19 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     return finish_poll(recorder, request)
 
 
+def _wanted_sizes(request: CollectRequest, known: Accelerators) -> list[str]:
+    """The sizes that were asked for. A retired one counts only if the user named it, and not a requirement."""
+    from_requirement = replace(request, patterns=()).for_poll_of(AZURE).patterns
+    named = () if request.patterns == from_requirement else request.patterns
+    return without_retired(select_types(request.patterns, known), named)
+
+
 def _plan_listings(request: CollectRequest, stored_sizes: Sequence[str]) -> list[dict[str, str]]:
     """The filter of each listing. They go by size or by region, whichever takes fewer calls."""
-    known = by_family([*(AZURE_SIZES if request.patterns else DEFAULT_SIZES), *stored_sizes])
+    known = by_family([*AZURE_SIZES, *stored_sizes])
     regions = sorted(filter(request.limits.allows_region, {*regions_of(AZURE), *request.limits.named_regions}))
-    unknown = [name for name in request.patterns if name.startswith("standard_") and not matching_types(name, known)]
-    sizes = [*select_types(request.patterns, known), *unknown]
+    unknown = [name for name in request.patterns if name.startswith("standard_") and not select_types([name], known)]
+    sizes = [*_wanted_sizes(request, known), *unknown]
 
     globs = filter(is_glob, request.patterns)
     may_match_unknown_sizes = any(glob.startswith("*") or glob in unknown for glob in globs)
@@ -110,7 +118,7 @@ class _Fetcher:
         product = self._request.product
         found = retail.prices_in_force(items, product, self._now)
         sizes = by_family({price.instance_type for prices in found.values() for price in prices})
-        wanted_sizes = set(select_types(self._request.patterns, sizes))
+        wanted_sizes = set(_wanted_sizes(self._request, sizes))
         on_demand = []
         for (region, is_spot), listed in found.items():
             prices = [price for price in listed if price.instance_type in wanted_sizes]

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from storage.domain.clouds import DEFAULT_PROVIDER, PROVIDERS
+from storage.domain.clouds.azure import RETIRED_SHAPE
 from storage.domain.clouds.provider import MIB_PER_GIB, Provider
 from storage.domain.errors import Hint, Notice, Remedy, did_you_mean, some_of
 from storage.domain.hardware import (
@@ -72,8 +73,26 @@ def by_family(instance_types: Iterable[str]) -> dict[str, str | None]:
     return {name: usual_hardware(name).accelerator for name in instance_types}
 
 
+@lru_cache(maxsize=4096)
+def _is_retired(instance_type: str) -> bool:
+    return re.fullmatch(RETIRED_SHAPE, instance_type.lower()) is not None
+
+
+def without_retired(instance_types: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """Leaves out the types that can no longer be started, except those that a pattern names in full."""
+    named = set(map(_short_name, patterns))
+    return [name for name in instance_types if not _is_retired(name) or _short_name(name) in named]
+
+
 def matching_types(pattern: str, known: Accelerators) -> list[str]:
-    """The types that a lower-case pattern selects: a type, a family, a glob, or an accelerator."""
+    """The types that a lower-case pattern asks about: a type, a family, a glob, or an accelerator.
+
+    A retired type matches only its own name, so that its leftover price is never advised by accident.
+    """
+    return without_retired(_all_matching_types(pattern, known), [pattern])
+
+
+def _all_matching_types(pattern: str, known: Accelerators) -> list[str]:
     by_name = [
         name for name in known if pattern in (family(name), _short_name(name)) or fnmatchcase(name.lower(), pattern)
     ]
@@ -109,7 +128,7 @@ def _memory_mib(instance_type: str, accelerator: str) -> int | None:
 
 
 def _sells(provider: Provider, pattern: str) -> bool:
-    return bool(_match_shape(provider, pattern) or matching_types(pattern, by_family(provider.known_types)))
+    return bool(_match_shape(provider, pattern) or _all_matching_types(pattern, by_family(provider.known_types)))
 
 
 def is_known_at_default(pattern: str) -> bool:
@@ -128,9 +147,9 @@ def sold_only_elsewhere(pattern: str) -> list[str]:
 
 
 def select_types(patterns: Sequence[str], known: Accelerators) -> list[str]:
-    """The types that any pattern matches. Without patterns, every accelerator type."""
+    """The types that any pattern matches, retired ones too. Without patterns, every accelerator type."""
     if patterns:
-        return sorted({name for pattern in patterns for name in matching_types(pattern, known)})
+        return sorted({name for pattern in patterns for name in _all_matching_types(pattern, known)})
     return sorted(name for name, chip in known.items() if chip or is_named_like_accelerator_type(name))
 
 
@@ -179,6 +198,8 @@ def _valid_patterns(known: Accelerators) -> set[str]:
 
 def unknown_type(cause: str, pattern: str, known: Accelerators) -> Notice:
     """The warning for a pattern that matched nothing, with what may have been meant or the cloud to ask."""
+    if retired := list(filter(_is_retired, _all_matching_types(pattern, known))):
+        return Notice("unknown_type", f"{cause} Retired types count only when named in full: {some_of(retired)}.")
     if others := sold_only_elsewhere(pattern):
         message = f"{cause} It is sold by the provider {others[0]}."
         return Notice("unknown_type", message, Hint(Remedy.NAME_PROVIDER, others[0]))

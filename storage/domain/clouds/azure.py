@@ -64,18 +64,12 @@ _REGIONS = [
 
 # Azure's prices come with no details of hardware, so these are also the sizes that are collected by default.
 # Each has its GPUs, vCPUs and GiB of RAM. An r in a name stands for InfiniBand.
-DEFAULT_SIZES = {
+_CURRENT_SIZES = {
     **series(
         "Standard_NC{}as_T4_v3",
         "T4",
         16 * MIB_PER_GIB,
         {"4": Size(1, 4, 28), "8": Size(1, 8, 56), "16": Size(1, 16, 110), "64": Size(4, 64, 440)},
-    ),
-    **series(
-        "Standard_NC{}s_v3",
-        "V100",
-        16 * MIB_PER_GIB,
-        {"6": Size(1, 6, 112), "12": Size(2, 12, 224), "24": Size(4, 24, 448), "24r": Size(4, 24, 448, efa=True)},
     ),
     **series(
         "Standard_NV{}s_A10_v5",
@@ -154,8 +148,14 @@ DEFAULT_SIZES = {
     **series("Standard_ND{}_NDR_GB200_v6", "GB200", 192 * MIB_PER_GIB, {"128isr": Size(4, 128, 900, efa=True)}, ARM),
     **series("Standard_ND{}_GB300_v6", "GB300", 288 * MIB_PER_GIB, {"128isr": Size(4, 128, 864, efa=True)}, ARM),
 }
-# Sizes that are retired or were a preview. Azure still lists their prices, but each call to it is dear.
+# Sizes that are retired or were a preview. Azure still lists their prices, though none can be started.
 _FORMER_SIZES = {
+    **series(
+        "Standard_NC{}s_v3",
+        "V100",
+        16 * MIB_PER_GIB,
+        {"6": Size(1, 6, 112), "12": Size(2, 12, 224), "24": Size(4, 24, 448), "24r": Size(4, 24, 448, efa=True)},
+    ),
     **series(
         "Standard_NV{}s_v3",
         "M60",
@@ -187,7 +187,11 @@ _FORMER_SIZES = {
         },
     ),
 }
-AZURE_SIZES = DEFAULT_SIZES | _FORMER_SIZES
+AZURE_SIZES = _CURRENT_SIZES | _FORMER_SIZES
+# Those, and the series that went before them: NC, NCv2, ND, NV and NVv2. It matches whole names in lower case.
+RETIRED_SHAPE = "|".join(
+    [*map(str.lower, _FORMER_SIZES), r"standard_n[cdv]\d{1,2}r?s?(?:_promo)?", r"standard_n[cv]\d+r?s_v2"]
+)
 
 PROVIDER = Provider(
     AZURE,
