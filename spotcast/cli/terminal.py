@@ -16,7 +16,7 @@ import click
 
 from spotcast.render.printout import Printout
 from spotcast.render.progress import Bar
-from spotcast.render.text import printable
+from spotcast.render.text import one_line, printable
 
 WIDTH = 100
 _COLOURS = {"Warning": "yellow", "Error": "red"}
@@ -33,8 +33,9 @@ def wrapped(text: str, stream: TextIO) -> str:
 
 def print_error(label: str, message: str) -> None:
     """Prints a warning or an error. Where stderr is a log, one message stays on one line."""
-    text = f"{label}: {message}"
-    text = wrapped(text, sys.stderr) if sys.stderr.isatty() else printable(text)
+    text = one_line(f"{label}: {message}")
+    if sys.stderr.isatty():
+        text = wrapped(text, sys.stderr)
     heading, colon, rest = text.partition(":")
     print(_styled(heading + colon, sys.stderr, _COLOURS.get(label)) + rest, file=sys.stderr)
 
@@ -58,7 +59,7 @@ def progress_bar(label: str) -> Iterator[Bar]:
     name = progress.TextColumn("{task.description}", markup=False)
     columns = name, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(printable(label), total=None)
+        task = bar.add_task(one_line(label), total=None)
 
         @contextmanager
         def hidden() -> Iterator[None]:

@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from spotcast.render.numbers import UNKNOWN, clock, cost_range, dollars, moment, total_range
-from spotcast.render.text import Row, place, printable
+from spotcast.render.text import Row, one_line, place
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.times import MINUTE, spell_duration
 
@@ -116,7 +116,7 @@ def grid(rows: pl.DataFrame, columns: Sequence[Column], title: str = "", most_on
 
     With `most_on_screen`, a terminal gets only that many rows, the newest by their `time`.
     """
-    title = printable(title)
+    title = one_line(title)
     table = Table("\n".join(filter(None, [title, _lay_out(_cells(rows, columns), columns)])))
     table.rows, table.columns, table.caption, table.most_on_screen = rows, columns, title, most_on_screen
     return table
@@ -124,10 +124,10 @@ def grid(rows: pl.DataFrame, columns: Sequence[Column], title: str = "", most_on
 
 def _cells(rows: pl.DataFrame, columns: Sequence[Column]) -> list[list[str]]:
     """Each column's heading and cells."""
-    cells = [[column.heading] for column in columns]
+    cells = [[one_line(column.heading)] for column in columns]
     for row in rows.iter_rows(named=True):
         for column, own in zip(columns, cells, strict=True):
-            own.append(printable(column.cell(row).replace("\n", r"\n")))
+            own.append(one_line(column.cell(row)))
     return cells
 
 

@@ -2,23 +2,37 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from storage.domain.regions import zone_label
 
 Row = Mapping[str, Any]
 
-# Control characters, and the marks that reorder text.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters other than the line feed, Unicode's own line breaks, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+_BREAK_BETWEEN_SENTENCES = re.compile(r"(?<=[.:])\n+")
 
 
 class Prose(str):
-    """A paragraph. It is wrapped to fit the terminal, which a table is not."""
+    """A paragraph. It is wrapped to fit the terminal, which a table is not.
+
+    Each argument starts a line, and nothing inside one can, since it may quote a name from a user's file.
+    """
+
+    def __new__(cls, *lines: str) -> Self:
+        return super().__new__(cls, "\n".join(map(one_line, lines)))
 
 
 def printable(text: str) -> str:
-    """Keeps text from a file from sending escape sequences to the terminal."""
+    """Escapes what could steer a terminal or reorder text. Line feeds stay, so this is for text that we laid out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Printable text that starts no new line, so that a name in it can't pass for a row, an error or a log entry."""
+    if text.isprintable():  # nearly all is, and a table can have millions of cells
+        return text
+    return printable(_BREAK_BETWEEN_SENTENCES.sub(" ", text)).replace("\n", r"\n")
 
 
 def place(row: Row) -> str:

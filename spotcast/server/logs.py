@@ -2,7 +2,9 @@
 
 import json
 import logging
+import textwrap
 
+from spotcast.render.text import one_line, printable
 from storage.domain.times import iso
 
 
@@ -12,7 +14,11 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        entry = {"time": iso(int(record.created)), "level": record.levelname, "message": super().format(record)}
+        message = one_line(record.getMessage())
+        if record.exc_info:
+            # A traceback quotes the error as it is, so each of its lines is marked as part of this entry.
+            message += "\n" + textwrap.indent(printable(self.formatException(record.exc_info)), "  | ")
+        entry = {"time": iso(int(record.created)), "level": record.levelname, "message": message}
         return json.dumps(entry) if self._as_json else " ".join(entry.values())
 
 
