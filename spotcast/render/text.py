@@ -11,16 +11,18 @@ Row = Mapping[str, Any]
 # Control characters other than the line feed, Unicode's own line breaks, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 _BREAK_BETWEEN_SENTENCES = re.compile(r"(?<=[.:])\n+")
+# A break between whole sentences, before no label such as "Error:".
+_BREAK_IN_LIST = re.compile(r"(?<=[.:])\n(?![A-Za-z]+:)(?=\w.*\.$)", re.MULTILINE)
 
 
 class Prose(str):
     """A paragraph. It is wrapped to fit the terminal, which a table is not.
 
-    Each argument starts a line, and nothing inside one can, since it may quote a name from a user's file.
+    It may quote a name from a user's file, so it keeps no line break but those of a list of sentences.
     """
 
-    def __new__(cls, *lines: str) -> Self:
-        return super().__new__(cls, "\n".join(map(one_line, lines)))
+    def __new__(cls, text: str) -> Self:
+        return super().__new__(cls, "\n".join(map(one_line, _BREAK_IN_LIST.split(text))))
 
 
 def printable(text: str) -> str:

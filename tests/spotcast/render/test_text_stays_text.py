@@ -25,7 +25,7 @@ def assert_harmless(text):
 
 @pytest.mark.parametrize("mark", MARKS, ids=ascii)
 def test_each_place_that_prints(mark, capsys):
-    name = f"a{mark}Error: forged"
+    name = f"a{mark}Error: forged."
     print_error("Warning", name)
     logged = _Formatter(as_json=False).format(
         logging.makeLogRecord({"msg": "%s", "args": (name,), "levelname": "INFO"})
@@ -40,7 +40,7 @@ def test_each_place_that_prints(mark, capsys):
 def test_ordinary_text_and_our_own_lines_are_kept():
     name = "café 模型 نموذج 👩\u200d🔬\xa0C:\\runs"
 
-    assert (one_line(name), Prose("One:", "a\nb")) == (name, "One:\na\\nb")
+    assert (one_line(name), Prose("One:\nA.\np5: b\nc.")) == (name, "One:\nA. p5: b\\nc.")
 
 
 def test_a_traceback_stays_within_its_log_entry():
