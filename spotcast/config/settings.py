@@ -22,6 +22,8 @@ from storage.domain.requirements import Requirement
 from storage.domain.times import DAY, MINUTE
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from spotcast.config.jobs import JobEntry
 
 T = TypeVar("T")
@@ -154,6 +156,12 @@ class Settings:
             for source in self.sources
         ]
         return Limits(tuple(layers), self.local_zones)
+
+    def read_rate_card(self, path: Path) -> pl.DataFrame:
+        """A card's offers, as RATE_CARD. Only a command that has a card loads the reader."""
+        from spotcast.config.rate_card_file import read_rate_card
+
+        return read_rate_card(path)
 
     def as_written(self, key: str) -> object:
         """A setting as the user wrote it, or None if it has its default."""
