@@ -97,11 +97,7 @@ class Service:
             own_usage=settings.own_usage,
             is_query=is_query,
         )
-        card = NO_CARD
-        if settings.rate_card:
-            from spotcast.config.rate_card_file import read_rate_card
-
-            card = read_rate_card(settings.rate_card)
+        card = settings.read_rate_card(settings.rate_card) if settings.rate_card else NO_CARD
         return cls(settings.files, settings.demo, access, bar, card)
 
     @cached_property
