@@ -15,7 +15,6 @@ from storage.domain.evidence import INTERRUPTED, PROBES, REFUSED, RUNNING, RUNS,
 from storage.domain.frames import pool_account
 from storage.domain.times import Interval
 
-_YES_OR_NO = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 _LONGEST_RUN_ID = 200
 _SPOOLED = ["pool", "time", "requested", "available", "run_id", "until", "outcome"]
 
@@ -33,7 +32,7 @@ class Observations:
         rows = records.with_columns(
             requested=requested,
             available=values.read_counts(written["available"]),
-            answer=values.read_words(written["available"], _YES_OR_NO),
+            answer=values.read_words(written["available"], values.YES_OR_NO),
             run_id=pl.lit(None, pl.String),
             until=pl.lit(None, pl.Int64),
             outcome=pl.lit(None, pl.String),

@@ -1,6 +1,6 @@
 """Reads saved replies of Azure's Retail Prices API, with the collector's own choice of rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -13,7 +13,7 @@ from storage.domain import times
 from storage.domain.clouds.azure import AZURE
 from storage.domain.errors import plural
 
-_KEYS = {"retailPrice", "armSkuName", "unitOfMeasure"}
+KEYS = {"retailPrice", "armSkuName", "unitOfMeasure"}
 _SOURCES = {
     "time": "effectiveStartDate",
     "price": "retailPrice",
@@ -22,11 +22,6 @@ _SOURCES = {
     "region": "armRegionName",
     "product": "productName",
 }
-
-
-def has_azure_keys(keys: Collection[str]) -> bool:
-    """Whether these are the keys of that API's rows."""
-    return _KEYS.issubset(keys)
 
 
 def is_item(value: Any) -> bool:

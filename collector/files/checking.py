@@ -17,12 +17,7 @@ from storage.db.store import PriceFile
 from storage.domain.clouds import PROVIDERS
 from storage.domain.clouds.aws import AWS
 from storage.domain.errors import Notice, plural, some_of
-from storage.domain.frames import (
-    HIGHEST_PRICE,
-    LOWEST_PRICE,
-    MARKET,
-    coverage_account,
-)
+from storage.domain.frames import HIGHEST_PRICE, LOWEST_PRICE, MARKET, coverage_account
 from storage.domain.instance_types import by_family, matching_types, unknown_type
 from storage.domain.products import EC2_NAMES
 from storage.domain.provenance import Provenance
@@ -31,6 +26,7 @@ from storage.domain.times import MINUTE
 
 _CLOCK_SLACK = 15 * MINUTE
 _FIRST_ROWS = 5
+_Warnings = Iterator[tuple[str, str]]  # each a code, and what follows the file's name
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class Checker:
         # Rows that are sound but of no use to us, which don't get a file refused.
         self._left_out = BadRows()
         self._first = pl.DataFrame()
-        self._unread = ""
+        self._unread = self._other_price = ""
         self.sources: dict[str, str] = {}  # what the file calls each field
         self._must_read_counts = bool(columns.COUNTS & hints.columns.keys())
         self._has_good_rows = self._assumes_one = self._has_answers = self._lacks_requested = False
@@ -84,6 +80,7 @@ class Checker:
             return
         self.sources = {**chunk.sources, **self.sources}
         self._unread = chunk.left_out
+        self._other_price = self.sources.pop(columns.OTHER_PRICE, "")
         if "time" not in rows.columns:
             rows = rows.with_columns(time=pl.lit(self._hints.at, pl.Int64).mul(1000).cast(pl.Datetime("ms", "UTC")))
         elif "date" in rows.columns:
@@ -166,9 +163,7 @@ class Checker:
         try:
             return self._times.read(written)
         except values.AmbiguousDate as doubt:
-            message = (
-                f"in {doubt.text!r}, the order of day, month and year is unclear. Add --date-order dmy, mdy or ymd."
-            )
+            message = f"in {doubt.text!r}, the order of day and month is unclear. Add --date-order dmy, mdy or ymd."
             raise Refused(message, chunk.place_of((written == doubt.text).arg_true()[0])) from doubt
 
     def _check(self, chunk: Chunk, records: pl.DataFrame, own_rules: Iterable[Rule], wanted: pl.Series) -> pl.Series:
@@ -185,7 +180,7 @@ class Checker:
             Rule("is before there were spot prices", time < values.FIRST_SPOT_PRICE, rows["time"], "time"),
             *own_rules,
         ]
-        harmless = list(qualifiers.other_markets(rows))
+        harmless = list(qualifiers.other_markets(chunk))
         if self._hints.at and "price" in rows.columns and "available" not in rows.columns:
             # A catalogue also lists what is not sold as spot.
             harmless.append(Rule("is not given", values.is_unknown(rows["price"]), rows["price"], "price"))
@@ -216,7 +211,9 @@ class Checker:
         evidence = None
         if self._hints.skip_bad_rows or not self._bad_counts.count:
             evidence = spooled_evidence(self._spool, all_pools)
-        notices = [*self._notices(name, pools, evidence), *self._count_notices(name, evidence)]
+        warnings = [*self._row_warnings(), *self._pool_warnings(pools, evidence), *self._count_warnings(evidence)]
+        notices = [Notice(code, f"{name}: {text}") for code, text in warnings]
+        notices += self._type_notices(name, pools.is_empty() and evidence is None)
         if self.span is None or pools.is_empty():
             return Checked(None, evidence, notices, is_companion=self._is_companion)
         coverage, on_demand = from_provenance(pools, self._provenance, self._latest)
@@ -226,7 +223,7 @@ class Checker:
         others = pools.with_columns(coverage_account()).join(coverage, COVERAGE_KEY, "anti")
         if others.height:
             sample = sample_of(pools, self._spool)
-            notices += clashes(name, pools, sample, self._hints.skip_bad_rows)
+            notices += clashes(name, pools, sample, self._hints.skip_bad_rows, self.sources)
             inferred, silent = file_coverage(pools, self._spool, sample, self.span)
             coverage = pl.concat([coverage, inferred.join(others, COVERAGE_KEY, "semi")])
             if silent:
@@ -242,74 +239,62 @@ class Checker:
         noted = Provenance.from_text(next(iter(self._provenance.values()), ""), self._latest)
         return Checked(prices, evidence, notices, has_companion=noted is not None and noted.availability)
 
-    def _notices(self, name: str, pools: pl.DataFrame, evidence: EvidenceFile | None) -> Iterator[Notice]:
+    def _row_warnings(self) -> _Warnings:
         if self._bad.count:
-            yield Notice("bad_rows", f"{name}: skipped {plural(self._bad.count, 'bad row')} {self._bad.details()}")
+            yield "bad_rows", f"skipped {plural(self._bad.count, 'bad row')} {self._bad.details()}"
         if left_out := self._left_out.count:
-            yield Notice("bad_rows", f"{name}: left out {plural(left_out, 'row')} {self._left_out.details()}")
+            yield "bad_rows", f"left out {plural(left_out, 'row')} {self._left_out.details()}"
         if self._unread:
-            yield Notice("rows_left_out", f"{name}: left out {self._unread}.")
-        types = pools.select("provider", "instance_type")
-        if evidence:
-            types = pl.concat([types, evidence.sites.select(types.columns)])
-        if types.is_empty():
+            yield "rows_left_out", f"left out {self._unread}."
+        if self._other_price:
+            option = self._hints.option("column", f"on-demand={self._other_price}")
+            yield "price_ignored", f"{self._other_price!r} was not read. If it is the on-demand price, add {option}."
+
+    def _type_notices(self, name: str, is_empty: bool) -> Iterator[Notice]:
+        if is_empty:
             of_types = " of the types in --only" if self._has_good_rows else ""
             yield Notice("empty_file", f"{name} holds no records{of_types}.")
         stored = by_family(self._pools.table["instance_type"].drop_nulls().unique())
         for pattern in (pattern for pattern in self._hints.only if stored and not matching_types(pattern, stored)):
             yield unknown_type(f"{name} has no {pattern!r}, which --only names.", pattern, stored)
+
+    def _pool_warnings(self, pools: pl.DataFrame, evidence: EvidenceFile | None) -> _Warnings:
+        types = pools.select("provider", "instance_type")
+        if evidence:
+            types = pl.concat([types, evidence.sites.select(types.columns)])
         if types.is_empty():
             return
-        if (odd := types.filter(pl.col("instance_type").str.count_matches(r"\.") != 1, provider=AWS)).height:
-            message = (
-                f"{name}: {some_of(odd['instance_type'], 3)} is not a type like p4d.24xlarge. See --column type=NAME."
-            )
-            yield Notice("odd_types", message)
+        odd = types.filter(pl.col("instance_type").str.count_matches(r"\.") != 1, provider=AWS)["instance_type"]
+        if odd.len():
+            yield "odd_types", f"{some_of(odd, 3)} is not a type like p4d.24xlarge. See --column type=NAME."
         places = pools.select("provider", "region").unique().rows()
-        if new := {region for cloud, region in places if _is_new_region(cloud, region)}:
-            message = f"{name}: the region {some_of(map(repr, new), 3)} is new to us, or misspelt. It is in no --area."
-            yield Notice("odd_regions", message)
+        if new := {repr(region) for cloud, region in places if _is_new_region(cloud, region)}:
+            yield "odd_regions", f"the region {some_of(new, 3)} is new to us, or misspelt. It is in no --area."
         if pools["product_assumed"].any():
-            yield Notice("product_assumed", f"{name}: rows without a product were read as Linux. See --product.")
-        if unknown := set(pools["product"].unique()) - EC2_NAMES.keys():
-            message = (
-                f"{name}: the product {some_of(map(repr, unknown), 3)} is new to us. Queries need --product for it."
-            )
-            yield Notice("odd_products", message)
+            yield "product_assumed", "rows without a product were read as Linux. See --product."
+        if new := {repr(product) for product in pools["product"].unique() if product not in EC2_NAMES}:
+            yield "odd_products", f"the product {some_of(new, 3)} is new to us. Queries need --product for it."
         if twice := self._times.repeated:
-            message = f"{name}: the clocks showed times such as {twice} twice, and they were read as the earlier."
-            yield Notice("repeated_hour", message)
+            yield "repeated_hour", f"the clocks showed times such as {twice} twice, and they were read as the earlier."
         if self._times.saw_no_offset and self._hints.zone is None:
-            yield Notice("utc_assumed", f"{name}: times without an offset were read as UTC. See --file-tz.")
+            yield "utc_assumed", "times without an offset were read as UTC. See --file-tz."
         if pools.filter(pl.coalesce("availability_zone", "availability_zone_id").is_null(), provider=AWS).height:
-            message = (
-                f"{name}: rows without a zone become one series per region. It will jump if they mix several zones."
-            )
-            yield Notice("no_zone", message)
+            yield "no_zone", "rows without a zone become one series per region. It will jump if they mix several zones."
 
-    def _count_notices(self, name: str, evidence: EvidenceFile | None) -> Iterator[Notice]:
-        bad = self._bad_counts
+    def _count_warnings(self, evidence: EvidenceFile | None) -> _Warnings:
+        bad, ignored = self._bad_counts, "only its prices were read"
         if bad.count and self._hints.skip_bad_rows:
-            message = f"{name}: kept only the price of {plural(bad.count, 'row')} with bad counts {bad.details()}"
-            yield Notice("bad_rows", message)
+            yield "bad_rows", f"kept only the price of {plural(bad.count, 'row')} with bad counts {bad.details()}"
         elif bad.count:
-            message = (
-                f"{name}: only its prices were read, and not its availability. {bad.examples[0]} "
-                "If those columns count instances, correct that or add --skip-bad-rows."
-            )
-            yield Notice("availability_ignored", message)
+            way_out = "If those columns count instances, correct that or add --skip-bad-rows."
+            yield "availability_ignored", f"{ignored}, and not its availability. {bad.examples[0]} {way_out}"
         if self._lacks_requested:
-            message = (
-                f"{name}: only its prices were read, since no column says how many instances were requested. "
-                "If each row asked for one, add --column available=NAME."
-            )
-            yield Notice("availability_ignored", message)
+            cause = f"{ignored}, since no column says how many instances were requested."
+            yield "availability_ignored", f"{cause} If each row asked for one, add --column available=NAME."
         if evidence and self._assumes_one:
-            message = f"{name}: each row was read as a request for one instance. See --column requested=NAME."
-            yield Notice("counts_assumed", message)
+            yield "counts_assumed", "each row was read as a request for one instance. See --column requested=NAME."
         if evidence and self._has_answers:
-            message = f"{name}: true or yes was read as all that were requested, and false or no as fewer than that."
-            yield Notice("yes_or_no", message)
+            yield "yes_or_no", "true or yes was read as all that were requested, and false or no as fewer than that."
 
 
 def _is_new_region(cloud: str, region: str) -> bool:

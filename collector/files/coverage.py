@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from collector.files.qualifiers import is_spot
 from collector.files.reading import Refused
 from collector.files.spool import Spool
 from storage.domain.clouds.provider import SILENCE_LIMIT
@@ -77,7 +78,9 @@ def _ranked(pools: pl.DataFrame) -> pl.DataFrame:
     return pools.with_columns(rank=pl.struct(*POOL_FIELDS, "account").rank("dense"))
 
 
-def clashes(name: str, pools: pl.DataFrame, sample: pl.DataFrame, allow_many: bool) -> list[Notice]:
+def clashes(
+    name: str, pools: pl.DataFrame, sample: pl.DataFrame, skip: bool, sources: Mapping[str, str]
+) -> list[Notice]:
     """Warns of different prices for one pool and second. Many show that the file is misread, and refuse it."""
     clashing = sample.filter(~pl.col("same"), gap=0)
     if clashing.is_empty():
@@ -88,11 +91,13 @@ def clashes(name: str, pools: pl.DataFrame, sample: pl.DataFrame, allow_many: bo
     place = zone_label(pool["region"], pool["availability_zone"], pool["availability_zone_id"])
     example = f"{pool['instance_type']} in {place} costs both {prices[0]:g} and {prices[-1]:g} at {iso(time)}"
     seconds = sample.height - int((sample["gap"] == 0).sum())
-    if clashing.height >= max(seconds, 2) and not allow_many:
+    if clashing.height >= max(seconds, 2) and (not skip or "market" in sources):
+        advice = "The highest may be an on-demand price, so keep only the rows of spot prices."
+        if is_spot(sources.get("price", "")):
+            advice = "To count only the highest of each second, add --skip-bad-rows."
         raise Refused(
-            f"most of its prices share their pool and second with another: {example}. Name the column that "
-            "tells them apart with --column, such as `--column time=NAME` or `--column zone=NAME`. "
-            "To count only the highest of each second, add --skip-bad-rows."
+            f"most of its prices share their pool and second with another: {example}. If a column tells them "
+            f"apart by time or place, name it, as with `--column time=NAME` or `--column zone=NAME`. {advice}"
         )
     message = f"{name} has several prices for one pool and second, and only the highest counts: {example}."
     return [Notice("prices_clash", message)]

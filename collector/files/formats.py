@@ -1,7 +1,6 @@
 """Tells a file's format from its content, and reads it as chunks of rows."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from collector.files import columns, json_records, price_tables, qualifiers, reading, records, workbooks
-from collector.files.reading import MIB, Chunk, Hints, NotPrices, Refused
+from collector.files.reading import MIB, TABLE, Chunk, Hints, NotPrices, Refused
 from collector.files.text import Text, check_is_text, decode
 from collector.files.unpacking import ZIP_START, Content
 from collector.report import Progress
@@ -24,8 +23,10 @@ _NOT_WORDS = {"time", "date", "price", "on-demand", "run", "until", *columns.COU
 _COUNT_TYPES = re.compile(r"u?int|float|double|decimal|bool|null|(?:dictionary<values=)?(?:large_)?string")
 
 
-def chunks(content: Content, hints: Hints, progress: Progress) -> Iterator[Chunk]:
+def chunks(content: Content | Refused, hints: Hints, progress: Progress) -> Iterator[Chunk]:
     """The file's rows, with a column for each field that it has. Their cells are not checked yet."""
+    if isinstance(content, Refused):
+        raise content
     start = content.peek()
     if start.startswith(b"PAR1"):
         return _parquet_chunks(content, hints, progress)
@@ -47,12 +48,10 @@ def chunks(content: Content, hints: Hints, progress: Progress) -> Iterator[Chunk
 
 
 def _workbook_chunks(content: Content, hints: Hints) -> Iterator[Chunk]:
-    try:
-        sheet, text = workbooks.read_sheet(content.read(), hints.table, partial(price_tables.count_known, hints))
-    except workbooks.SeveralSheets as doubt:
-        raise Refused(f"{doubt} Choose one, as with --table {shlex.quote(doubt.first)}.") from doubt
+    sheet, text = workbooks.read_sheet(content.read(), hints)
     for chunk in price_tables.chunks(text, hints):
-        yield replace(chunk, sources={**chunk.sources, "sheet": sheet})
+        rows = chunk.rows.with_columns(pl.lit(sheet).alias(TABLE))
+        yield replace(chunk, rows=rows, sources={**chunk.sources, "sheet": sheet})
 
 
 def _parquet_chunks(content: Content, hints: Hints, progress: Progress) -> Iterator[Chunk]:
@@ -87,7 +86,9 @@ def _parquet_fields(schema: pa.Schema, hints: Hints, sample: columns.Sample) -> 
     fields = {}
     found = columns.by_name(schema.names, hints, sample)
     for field, at in found.items():
-        if field in qualifiers.FIELDS and not _COUNT_TYPES.match(str(schema.types[at])):
+        if field.startswith((*qualifiers.FIELDS, "gpu", columns.OTHER_PRICE)) and not _COUNT_TYPES.match(
+            str(schema.types[at])
+        ):
             continue
         if field in columns.COUNTS and not _COUNT_TYPES.match(str(schema.types[at])):
             if "price" in found and field not in hints.columns:

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from collector.files import columns, formats
+from collector.files import columns, formats, qualifiers
 from collector.files.availability import EvidenceFile
 from collector.files.checking import Checker
 from collector.files.companions import Companions
 from collector.files.inputs import InputFile, find_inputs
 from collector.files.pools import count_pools
-from collector.files.reading import Chunk, Hints, NotPrices, Refused
+from collector.files.reading import TABLE, Chunk, Hints, NotPrices, Refused
 from collector.files.spool import Spool, scratch_database
 from collector.files.unpacking import Member, members
 from collector.report import Progress, no_progress
@@ -141,13 +141,13 @@ class Importer:
                 raise Refused(refusal.about(name)) from refusal
 
     def _chunks(self, name: str, member: Member, progress: Progress) -> Iterator[Chunk]:
-        if isinstance(member.content, Refused):
-            raise member.content
         # A partitioned data set keeps some columns in its folders' names, such as region=us-east-1.
         in_path, folders = {}, {}
         for key, value in re.findall(r"([^/\\=]+)=([^/\\]+)(?=[/\\])", name):
-            for known in columns.fields_of([key], {}) & columns.FOLDER_FIELDS:
+            for known in columns.fields_of([key], Hints()) & columns.FOLDER_FIELDS:
                 in_path[known], folders[known] = pl.lit(unquote(value)), f"the folders {key}="
+            if qualifiers.are_markets([value]):
+                in_path[TABLE] = pl.lit(value)
         for chunk in formats.chunks(member.content, self._hints, progress):
             missing = {known: value for known, value in in_path.items() if known not in chunk.rows.columns}
             yield replace(chunk, rows=chunk.rows.with_columns(**missing), sources={**folders, **chunk.sources})
@@ -162,10 +162,9 @@ class Importer:
         except Refused as refusal:
             passed_over = isinstance(refusal, NotPrices) and not was_named
             return Outcome(name, error=refusal.about(name), passed_over=passed_over)
-        outcome = Outcome(name, 0, 0, checker.bad_rows, 0, 0, probes=0, new_probes=0, notices=checked.notices)
+        new = None if self._hints.dry_run else 0
+        outcome = Outcome(name, 0, new, checker.bad_rows, 0, 0, probes=0, new_probes=new, notices=checked.notices)
         outcome = replace(outcome, has_companion=checked.has_companion, is_companion=checked.is_companion)
-        if self._hints.dry_run:
-            outcome = replace(outcome, new_records=None, new_probes=None)
         outcome = replace(outcome, sources=checker.sources, first_rows=checker.first_rows())
         if checked.prices:
             pools = checked.prices.pools

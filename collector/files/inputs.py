@@ -20,18 +20,7 @@ from storage.domain.limits import is_glob
 from storage.domain.provenance import companion_path
 
 _TIMEOUT_SECONDS = 60
-_CLUTTER = (
-    ".",
-    "~$",
-    "__MACOSX",
-    "Thumbs.db",
-    "_SUCCESS",
-    "_committed",
-    "_started",
-    "_metadata",
-    "_common_",
-    "_delta_log",
-)
+_CLUTTER = r"\.|~\$|__MACOSX|Thumbs\.db|_(?:SUCCESS|committed|started|metadata|common_|delta_log)"
 
 
 class Opened(NamedTuple):
@@ -61,7 +50,7 @@ class InputFile:
 
 def is_clutter(name: str) -> bool:
     """Whether it is one of the files that operating systems and Spark leave beside data."""
-    return name not in (".", "..") and name.startswith(_CLUTTER)
+    return name not in (".", "..") and bool(re.match(_CLUTTER, name))
 
 
 def find_inputs(word: str) -> list[InputFile]:

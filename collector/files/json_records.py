@@ -15,7 +15,7 @@ from typing import Any
 import ijson
 import polars as pl
 
-from collector.files import azure_pages, columns, price_tables, records
+from collector.files import azure_pages, columns, price_tables, qualifiers, records
 from collector.files.reading import DEEPEST_JSON, LONGEST_LINE, MIB, MOST_COLUMNS, Chunk, Hints, NotPrices, Refused
 from collector.files.records import Record
 from collector.files.text import Text
@@ -25,14 +25,13 @@ from storage.domain.errors import some_of
 _COMMENT = r"[ \t]*(?://|#|```)[^\n]*"  # or a code fence
 _START = re.compile(rf'(?:\s|{_COMMENT}\n)*+(?=\{{\s*["}}]|\[\s*[]["{{])')
 _NO_RECORDS = r'^\s*\[\s*]|"SpotPriceHistory"\s*:\s*\[\s*]'
-# What editing by hand, appending and Python leave in a file, and the valid JSON for it.
-_REPAIRS = {
-    r",(?=\s*[]}])": "",
-    r"([]}])(?=\s*[{\[])": r"\1,",
-    r'": ?(?:NaN|-?Infinity)\b': '":null',
-}
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+# What editing by hand, appending and Python leave in a file: a last comma, no comma between documents, and NaN.
+_DAMAGE = r",(?=\s*[]}])|[]}](?=\s*[{\[])|: ?(?:NaN|-?Infinity)\b"
+_REPAIRS = {",": "", "]": "],", "}": "},", ":": ":null"}  # by the first character
 # A key that only counts the parts of one list, as "page2" and "2024-01" do.
 _PART = r"(?i)(?:page|part|batch|chunk|run|response|result)?[\W\d_]*|\d{4}-?\d\d-?\d\dT[\d:.+-]+Z?"
+_UP_TO_LAST_STRING = re.compile(rf'(?:[^"]++|{_STRING}(?=[^"]*+"))*+')
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 
@@ -45,18 +44,18 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
     """The rows of any of the three forms: a record to a line, lists without keys, or a document."""
     head = re.sub(f"(?m)^{_COMMENT}", "", text.head.text[:LONGEST_LINE]).strip()
     keys = list(dict.fromkeys(re.findall(r'"([^"\\]{1,80})"\s*:', head)))[:MOST_COLUMNS]
-    if azure_pages.has_azure_keys(keys) and not hints.columns:
-        yield azure_pages.chunk(find_records(text, azure_pages.is_item), hints)
+    if azure_pages.KEYS.issubset(keys) and not hints.columns and not hints.is_card:
+        yield azure_pages.chunk(_Document(text).records(azure_pages.is_item), hints)
         return
-    price_keys = columns.price_names(keys, hints.columns)
+    price_keys = columns.price_names(keys, hints)
 
     @lru_cache(MOST_COLUMNS)
     def is_price(key: str) -> bool:
-        return key in columns.price_names([*price_keys, key], hints.columns)
+        return key in columns.price_names([*price_keys, key], hints)
 
     @lru_cache(MOST_COLUMNS)
     def names_probe(names: tuple[str, ...]) -> bool:
-        return columns.names_probes([*names, "time"] if hints.at else names, hints.columns)
+        return columns.names_probes([*names, "time"] if hints.at else names, hints)
 
     # PowerShell wraps some words as {"Value": ...}, which is no price.
     is_availability_file = set(price_keys) <= {"Value"} and names_probe(tuple(keys))
@@ -84,19 +83,11 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
         for chunk in records.chunks(_in_table(document.records(is_record), hints.table), hints):
             yield _with_currency(chunk, head)
     except Refused:
-        if (
-            price_keys
-            or is_availability_file
-            or document.has_records
-            or document.is_too_deep
-            or re.search(_NO_RECORDS, head)
-        ):
+        is_ours = price_keys or is_availability_file or re.search(_NO_RECORDS, head)
+        if is_ours or document.has_records or document.is_too_deep:
             raise
     if not document.has_records and not re.search(_NO_RECORDS, head):
-        raise NotPrices(
-            "its JSON has no records with a price or an available count. "
-            "If the key has another name, use --column price=KEY or --column available=KEY"
-        )
+        raise NotPrices("its JSON has no records with a price or an available count under a key that we know")
 
 
 def _with_currency(chunk: Chunk, head: str) -> Chunk:
@@ -105,11 +96,6 @@ def _with_currency(chunk: Chunk, head: str) -> Chunk:
     if len(named) != 1 or "currency" in chunk.rows.columns or named <= {*DOLLAR_WORDS}:
         return chunk
     return replace(chunk, rows=chunk.rows.with_columns(currency=pl.lit(named.pop())))
-
-
-def find_records(text: Text, is_record: Callable[[Any], bool]) -> Iterator[Record]:
-    """The records of a document or of JSON Lines, for a caller that knows its own."""
-    return _Document(text).records(is_record)
 
 
 def _in_table(found: Iterator[Record], wanted: str | None) -> Iterator[Record]:
@@ -161,7 +147,7 @@ def _line_records(text: Text) -> Iterator[Record]:
     """Each line is parsed alone, so that a damaged one is only a bad row."""
     for number, line in text.lines():
         if line.count("{") + line.count("[") > DEEPEST_JSON:
-            brackets = re.findall(r"[][{}]", re.sub(r'"(?:[^"\\]|\\.)*+"?', "", line))
+            brackets = re.findall(r"[][{}]", re.sub(f"{_STRING}?", "", line))
             if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > DEEPEST_JSON:
                 raise _too_deep(number)
         if line.startswith("{") or (line.strip(" \t,") and not re.fullmatch(_COMMENT, line)):
@@ -194,10 +180,13 @@ class _Document:
         held = "\n"
         for piece in self._text.pieces:
             text = re.sub(f"\n{_COMMENT}", "\n", held + piece.text)
-            for pattern, replacement in _REPAIRS.items():
-                text = re.sub(pattern, replacement, text)
-            # Whether the last brackets and commas need repair depends on the next piece.
+            if re.search(_DAMAGE, text):
+                text = re.sub(f'{_STRING}|{_DAMAGE}|".*', lambda found: _REPAIRS.get(found[0][0], found[0]), text)
+            # Whether the last brackets and commas need repair depends on the next piece, as does a string that is cut.
             end = max(len(text.rstrip("]}, \t\n")), len(text) - 1000)
+            rest = _UP_TO_LAST_STRING.match(text, text.rfind("\n") + 1)
+            if rest and 0 < len(text) - rest.end() < LONGEST_LINE:
+                end = rest.end()
             yield text[:end]
             held = text[end:]
         yield held.rstrip(", \t\n")
@@ -298,7 +287,8 @@ class _Tree:
         if not parent.holds_records:
             parent.table = self._path()
             parent.waiting = [record._replace(table=parent.table) for record in parent.waiting]
-        self._keep([*parent.waiting, Record(closed.line, closed.values, parent.table)])
+        is_market = parent.values is not None and qualifiers.are_markets([closed.key])  # as in "spot": {"price": 1}
+        self._keep([*parent.waiting, Record(closed.line, closed.values, closed.key if is_market else parent.table)])
         parent.waiting, parent.holds_records = [], len(self.stack) > 1
         # {"Value": ...} can look like a record itself, and still be a field of the real one.
         if parent.values is not None and len(parent.values) < MOST_COLUMNS:

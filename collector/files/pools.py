@@ -7,27 +7,29 @@ import polars as pl
 import pyarrow.compute as pc
 
 from collector.files import reading
-from collector.files.reading import FAULT, Chunk, Hints, Refused
-from collector.files.values import DOLLAR_WORDS, INVISIBLE, PROVIDER_SPELLINGS, UNKNOWN_WORDS
+from collector.files.reading import FAULT, GPUS_APART, Chunk, Hints, Refused
+from collector.files.values import DOLLAR_WORDS, PROVIDER_SPELLINGS, read_text
 from storage.domain.clouds import PROVIDERS, traits
+from storage.domain.clouds.accelerators import VENDORS
 from storage.domain.clouds.aws import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
 from storage.domain.clouds.azure import AZURE, AZURE_SIZES
 from storage.domain.clouds.gcp import GCP
 from storage.domain.frames import IMPORT_ACCOUNT, OWN_ACCOUNT, POOL_FIELDS, foreign_account, pool_account
+from storage.domain.hardware import parse_hardware, usual_hardware
 from storage.domain.instance_types import by_family, select_types
 from storage.domain.products import LINUX, product_name
 from storage.domain.regions import PLACES
 
 _FIELDS = ["provider", "type", "product", "region", "zone", "zone-id", "account", "currency", "simulated"]
+_GPU_FIELDS = ["gpu", "gpus"]
 _LONGEST_CELL = 200
 # Narrower than REGION_SHAPE, which also fits Oracle's us-ashburn-1 and an aggregator's alb-us-east-1.
 _AWS_REGION = r"^(?:eusc-)?[a-z]{2}(?:-gov|-iso[a-z]?)?-(?:north|south|east|west|central)+-\d+$"
 _OTHER_CLOUDS_REGIONS = [name for name, place in PLACES.items() if place.provider != AWS]
 _GCP_REGION = f"^{traits(GCP).region_shape}$"
 POOL_KEY = [*POOL_FIELDS, "account"]
-_TABLE = dict.fromkeys([*POOL_KEY, FAULT], pl.String) | dict.fromkeys(
-    ["product_assumed", "wanted", "is_unplaced"], pl.Boolean
-)
+_FLAGS = ["product_assumed", "wanted", "is_unplaced"]
+_TABLE = dict.fromkeys([*POOL_KEY, FAULT], pl.String) | dict.fromkeys(_FLAGS, pl.Boolean)
 
 
 class Pools:
@@ -40,7 +42,7 @@ class Pools:
 
     def numbers(self, chunk: Chunk) -> pl.Series:
         """For each of the chunk's rows, its row in `table`."""
-        fields = [field for field in _FIELDS if field in chunk.rows.columns]
+        fields = [field for field in [*_FIELDS, *_GPU_FIELDS] if field in chunk.rows.columns]
         self._check_columns(fields, chunk)
         written = pl.DataFrame(
             [_as_category(chunk.rows[field]) for field in fields] or [pl.Series("none", [0] * chunk.rows.height)]
@@ -73,7 +75,10 @@ class Pools:
         hints, height = self._hints, written.height
         absent = pl.repeat(None, height, dtype=pl.String, eager=True)
         raw = pl.DataFrame(
-            {f: _text(written[f], chunk.spreadsheet_text) if f in written.columns else absent for f in _FIELDS}
+            {
+                f: read_text(written.get_column(f, default=absent), chunk.spreadsheet_text)
+                for f in [*_FIELDS, *_GPU_FIELDS]
+            }
         )
         has_prices = "price" in chunk.rows.columns
         if not has_prices or {"requested", "available"} <= {*chunk.rows.columns}:
@@ -134,6 +139,7 @@ class Pools:
             by_name=implied[0],
             by_id=implied[1],
         )
+        pools = pools.hstack(_gpu_checks(raw, pools, written.columns))
         if pools["simulated"].any():
             what = "prices" if has_prices else "probes"
             raise Refused(f"it holds simulated {what}, which never go into a real store. Use --demo to see them.")
@@ -141,6 +147,8 @@ class Pools:
         if hints.only:
             types = pools["instance_type"].drop_nulls().unique()
             wanted = pl.col("instance_type").is_in(select_types(hints.only, by_family(types)))
+        if has_prices and pools.filter(wanted, "lacks_its_gpus").height:
+            raise Refused(f"{GPUS_APART} `forecast collect --provider gcp` fetches Google's prices.")
         return pools.select(
             *POOL_KEY,
             _fault(has_prices).alias(FAULT),
@@ -162,6 +170,24 @@ class Pools:
         if label.lower() == OWN_ACCOUNT:
             return OWN_ACCOUNT
         return foreign_account(label)
+
+
+def _gpu_checks(raw: pl.DataFrame, pools: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
+    """Which rows price only a part of a machine: its GPUs, some of them, or all else."""
+    types, is_googles = pools["instance_type"], pools["provider"] == GCP
+    counts = {name: float(usual_hardware(name).accelerator_count or 0) for name in types.drop_nulls().unique()}
+    usual = types.replace_strict(counts, default=0, return_dtype=pl.Float64)
+    is_gpu = types.is_in([name for name in counts if parse_hardware(name).accelerator in VENDORS])
+    count = pl.coalesce(pl.col("gpus").str.extract(r"^([\d.]+)"), pl.col("gpu").str.extract(r"^(\d+) ?x"))
+    is_one_gpu = pl.col("type").is_null() & pl.col("gpu").is_not_null()  # a row that names a GPU and no machine
+    stated = pl.coalesce(count.cast(pl.Float64, strict=False), pl.when(is_one_gpu).then(1))
+    # Google's price lists have a row for a machine, and another for the GPUs that it comes with.
+    names_no_gpu = pl.col("gpu").is_null() & (stated.fill_null(0) == 0) & any(field in fields for field in _GPU_FIELDS)
+    has_gpu_rows = (is_googles & (is_gpu | (raw["type"].is_null() & ("type" in fields)))).any()
+    return raw.select(
+        is_for_gpus=(is_gpu & pools["provider"].is_in(list(PROVIDERS))) | ((stated >= 1) & (stated < usual)),
+        lacks_its_gpus=(names_no_gpu | has_gpu_rows) & (is_googles & (usual > 0)),
+    )
 
 
 def _look_up(written: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
@@ -230,16 +256,6 @@ def _as_category(values: pl.Series) -> pl.Series:
     return values if values.dtype == pl.Categorical else values.cast(pl.String).cast(pl.Categorical)
 
 
-def _text(values: pl.Series, spreadsheet_text: bool) -> pl.Series:
-    text = values.cast(pl.String).str.replace_all(INVISIBLE, "").str.normalize("NFC")
-    text = text.str.replace_all(r"\r\n?", "\n").str.strip_chars()
-    # After a space, a cell's quotes are left in it.
-    text = text.str.replace(r'^"+([^"]*)"+$', "$1").str.strip_chars()
-    if spreadsheet_text:
-        text = text.str.replace(r"^'([=+\-@'])", "$1")
-    return text.set(text.str.to_lowercase().is_in(UNKNOWN_WORDS).fill_null(False), None)
-
-
 def _translate(values: pl.Series, function: Callable[[str], str | None]) -> pl.Series:
     words = {value: function(value) or None for value in values.drop_nulls().unique()}
     return values.replace_strict(words, default=None, return_dtype=pl.String)
@@ -293,6 +309,7 @@ def _fault(has_prices: bool) -> pl.Expr:
     ]
     if has_prices:
         rules += [
+            (pl.col("is_for_gpus"), pl.lit("the price is for a GPU or some GPUs, and not for a whole machine")),
             (region.str.starts_with("cn-"), pl.lit("China's prices are in CNY, and spotcast stores USD only")),
             (~pl.col("currency").is_in(DOLLAR_WORDS), pl.format("the price is in '{}', not USD", "currency")),
         ]

@@ -34,7 +34,7 @@ class _Layout:
 
 def count_known(hints: Hints, cells: Sequence[str]) -> int:
     """How many fields a row names or holds."""
-    return len(columns.known_fields(cells, hints.columns) | _shapes(cells))
+    return len(columns.known_fields(cells, hints) | _shapes(cells))
 
 
 def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
@@ -51,7 +51,9 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
     counts_end = None
     sources = columns.sources(layout.header or [""] * layout.width, layout.fields)
     for all_cells in table.read(layout.first_line, layout.width):
-        cells, other_header = _without_decoration(all_cells, layout)
+        # A card is edited by hand, and any row of it may be commented out.
+        is_comment = pl.col("0").str.contains(r"^\s*#").fill_null(False) & hints.is_card
+        cells, other_header = _without_decoration(all_cells.filter(~is_comment), layout)
         counts_end = counts_end or other_header
         rows = cells.select(
             *(pl.col(str(at)).alias(field) for field, at in layout.fields.items()),
@@ -82,7 +84,7 @@ def _find_layout(head: list[Row], hints: Hints) -> _Layout | None:
     """The header is the row that names most fields before the first row of data. A title can name one or two."""
     header, first_data, most_named = None, None, 1
     for at, row in enumerate(head):
-        named = len(columns.known_fields(row.cells, hints.columns))
+        named = len(columns.known_fields(row.cells, hints))
         if named > most_named:
             header, most_named = at, named
         held = _shapes(row.cells)
@@ -94,20 +96,20 @@ def _find_layout(head: list[Row], hints: Hints) -> _Layout | None:
         if header is None:  # with --type and --region, an availability file has only a time and its counts
             header = next((at for at, row in enumerate(head) if _names_enough(row.cells, hints)), None)
     if header is not None:
-        return _layout_by_header(head[header], _sample(head[header + 1 :]), hints)
-    if first_data is not None:
+        return _layout_by_header(head[header], _sample(head[header + 1 :], hints), hints)
+    if first_data is not None and not hints.is_card:
         return _layout_by_content(head, first_data, hints)
     return None
 
 
 def _names_enough(names: Sequence[str], hints: Hints) -> bool:
     if hints.at:
-        return "available" in columns.fields_of(names, hints.columns)
-    return columns.names_probes(names, hints.columns)
+        return "available" in columns.fields_of(names, hints)
+    return columns.names_probes(names, hints)
 
 
-def _sample(rows: list[Row]) -> list[list[str]]:
-    return [row.cells for row in rows[: columns.SAMPLE_ROWS] if _shapes(row.cells)]
+def _sample(rows: list[Row], hints: Hints) -> list[list[str]]:
+    return [row.cells for row in rows[: columns.SAMPLE_ROWS] if hints.is_card or _shapes(row.cells)]
 
 
 def _layout_by_header(header: Row, sample: list[list[str]], hints: Hints) -> _Layout:
@@ -117,7 +119,8 @@ def _layout_by_header(header: Row, sample: list[list[str]], hints: Hints) -> _La
         names = ["", *names]
     with refusing_at(place):
         fields = columns.by_name(names, hints, partial(columns.cells_at, sample))
-        fields |= shapes.under_other_names(sample, names, fields, hints)
+        if not hints.is_card:
+            fields |= shapes.under_other_names(sample, names, fields, hints)
     return _Layout(header.next_line, len(names), fields, place, names)
 
 
@@ -127,14 +130,14 @@ def _layout_by_content(head: list[Row], first_data: int, hints: Hints) -> _Layou
     start = next(at for at, row in enumerate(head) if len(row.cells) == len(cells) and _shapes(row.cells))
     if cells[0] == _CLI_TAG and len(cells) == len(_CLI_FIELDS) + 1:
         fields = _CLI_FIELDS
-        columns.check_enough(fields, hints, [])
+        columns.check_enough(fields, hints, [""] * len(cells))
     else:
         # The row above may be a header that only --column knows.
         names = []
         if start > 0 and len(head[start - 1].cells) == len(cells):
             names = head[start - 1].cells
         with refusing_at(f"line {head[first_data].line}"):
-            fields = shapes.by_content(_sample(head[first_data:]), names, hints)
+            fields = shapes.by_content(_sample(head[first_data:], hints), names, hints)
     return _Layout(head[start].line, len(cells), fields, f"line {head[start].line}")
 
 
@@ -156,7 +159,8 @@ def _without_decoration(cells: pl.DataFrame, layout: _Layout) -> tuple[pl.DataFr
     # Files that were joined repeat their header.
     for *texts, line, _ in doubtful.filter(~has_time, ~has_value, ~is_decoration).iter_rows():
         names = [(text or "").strip() for text in texts]
-        if layout.header and _is_header(names if "time" in layout.fields else ["time", *names], value):
+        is_repeated = layout.header and all(map(_same_name, names, layout.header))
+        if layout.header and (is_repeated or _is_header(names if "time" in layout.fields else ["time", *names], value)):
             moved = {field for field, at in layout.fields.items() if not _same_name(names[at], layout.header[at])}
             if moved and value == "price" and moved <= columns.COUNTS:
                 # The prices go on as before, but the counts below are something else.
@@ -168,10 +172,10 @@ def _without_decoration(cells: pl.DataFrame, layout: _Layout) -> tuple[pl.DataFr
 
 
 def _is_header(names: Sequence[str], value: str) -> bool:
-    if value == "available" and columns.names_probes(names, {}):
+    if value == "available" and columns.names_probes(names, Hints()):
         return True
-    return {"time", "price"} <= columns.known_fields(names, {})
+    return {"time", "price"} <= columns.known_fields(names, Hints())
 
 
 def _same_name(one: str, other: str) -> bool:
-    return one.strip().lower() == other.strip().lower()
+    return one.strip("# ").lower() == other.strip("# ").lower()

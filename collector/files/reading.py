@@ -1,5 +1,6 @@
 """What the stages of reading a file share: the user's hints, the limits, and the ways to refuse."""
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,10 +23,13 @@ MOST_ROWS = 2_000_000_000
 MOST_REQUESTED = 1_000_000
 # These are read whole, into memory.
 LARGEST_WORKBOOK = 256 * MIB  # unpacked
-MOST_AZURE_ROWS = 250_000
+MOST_AZURE_ROWS = MOST_CARD_ROWS = 250_000
 
 # A column of a chunk that says what is wrong with a row as a whole.
 FAULT = "fault"
+# Another has the name of the sheet, JSON list or folder that a row is in.
+TABLE = "table"
+GPUS_APART = "its GPUs are priced apart from their machines, so no row has the price of a whole GPU machine."
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Hints:
     at: int | None = None  # the time of a snapshot
     table: str | None = None  # a workbook's sheet, or a list in JSON
     dry_run: bool = False
+    is_card: bool = False  # a rate card, whose prices are fixed ones. `at` is then for rows with no date.
+    provider: str | None = None  # for a card's rows that name none
+    # The words with which the user gives an option a value, for messages.
+    option: Callable[[str, str], str] = field(default=lambda name, value: f"--{name} {shlex.quote(value)}")
 
 
 @dataclass(frozen=True)
@@ -88,5 +96,6 @@ class NotPrices(Refused):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"{what}. spotcast reads AWS CLI output, CSV, TSV, JSON, JSON Lines, Parquet and .xlsx with a time and a "
-            "price, or with a time and the columns Requested and Available."
+            "price, or with a time and the columns Requested and Available. Name other columns with --column."
         )
+        self.what = what

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from collector.files import columns
-from collector.files.reading import FAULT, MOST_COLUMNS, Chunk, Hints, Refused, refusing_at
+from collector.files import columns, qualifiers
+from collector.files.reading import FAULT, MOST_COLUMNS, TABLE, Chunk, Hints, Refused, refusing_at
 from collector.files.text import Text
 
 CHUNK_RECORDS = 50_000
@@ -39,11 +39,12 @@ def chunks(records: Iterable[Record], hints: Hints) -> Iterator[Chunk]:
             found = columns.by_name(keys, hints, partial(_column, objects[: columns.SAMPLE_ROWS], keys))
         cells = {field: _column(objects, keys, at) for field, at in found.items()}
         cells[FAULT] = [None if isinstance(one.values, dict) else "the record is not a JSON object" for one in batch]
+        cells[TABLE] = [record.table for record in batch]
         rows = pl.DataFrame(cells, dict.fromkeys(cells, pl.String))
         if rows["price" if "price" in cells else "available"].str.contains(r"^[{\[]").fill_null(False).all():
             raise Refused("it holds columns, not records. From pandas, save it with orient='records'.")
-        if "*" not in (hints.table or ""):
-            _check_one_table(rows, batch, tables)
+        if "*" not in (hints.table or "") and not hints.is_card:
+            _check_one_table(rows, tables)
         yield Chunk(rows, partial(_place, batch), place, sources=columns.sources(keys, found))
 
 
@@ -52,16 +53,18 @@ def _column(objects: list[dict[str, Any]], keys: list[str], at: int) -> list[str
     return [as_text(values.get(key)) for values in objects]
 
 
-def _check_one_table(rows: pl.DataFrame, batch: list[Record], tables: dict[tuple[object, ...], str]) -> None:
+def _check_one_table(rows: pl.DataFrame, tables: dict[tuple[object, ...], str]) -> None:
     """Lists of different pools can be joined, but not two of one pool. `tables` remembers each pool's list."""
-    pools = rows.with_columns(table=pl.Series([record.table for record in batch])).filter(pl.col("table") != "")
+    pools = rows.filter(pl.col(TABLE) != "")
     fields = [field for field in _POOL_FIELDS if field in rows.columns]
-    for table, *pool in pools.select("table", *fields).unique(maintain_order=True).iter_rows():
+    for table, *pool in pools.select(TABLE, *fields).unique(maintain_order=True).iter_rows():
         if (first := tables.setdefault(tuple(pool), table)) != table:
-            options = " or ".join(f"--table {shlex.quote(name)}" for name in (first, table))
+            options = " or ".join(
+                f"--table {shlex.quote(name)}" for name in (first, table) if not qualifiers.is_fixed(name)
+            )
             raise Refused(
-                f"the lists {first!r} and {table!r} could each be a pool's history. Choose with {options}. "
-                "If they are parts of one, add --table '*'."
+                f"the lists {first!r} and {table!r} could each be a pool's history. "
+                f"Choose with {options or '--table'}. If they are parts of one, add --table '*'."
             )
 
 
@@ -84,12 +87,12 @@ def _place(batch: list[Record], index: int) -> str:
 def is_listed(text: Text) -> bool:
     """Whether it has a field to a line, as PowerShell prints records, and the AWS CLI a table of one."""
     names = [field[1] for field in map(_LISTED_FIELD.match, text.head.text[:4096].splitlines()) if field]
-    known = columns.known_fields(names, {})
+    known = columns.known_fields(names, Hints())
     if {"time", "price", "type"} <= known:
         return True
     # A table's title can name each field once.
     is_repeated = len(set(names)) < len(names) or len(names) == len(text.head.text.strip().splitlines())
-    return "type" in known and columns.names_probes(names, {}) and is_repeated
+    return "type" in known and columns.names_probes(names, Hints()) and is_repeated
 
 
 def listed_records(text: Text) -> Iterator[Record]:

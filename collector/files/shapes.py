@@ -23,8 +23,6 @@ _SHAPES = {
 }
 # Such as "Windows with SQL Server".
 _OTHER_PRODUCT = r"(?i)\W*(?:linux|windows|red hat|rhel|suse|ubuntu)[ /]"
-# What a heading that we don't know can still say against the prices below it.
-_OTHER_PRICE = rf"{qualifiers.OTHER_CURRENCY}|on.?demand|month"
 # Under half, since one column can mix zones' names and ids.
 _USUALLY = 0.4
 
@@ -41,11 +39,11 @@ def shape_of(cell: str) -> str | None:
 def under_other_names(rows: Rows, names: Sequence[str], found: Mapping[str, int], hints: Hints) -> dict[str, int]:
     """Finds types, zones, regions and products in columns whose names we don't know."""
     found = dict(found)
-    # "Type" can be spot or on-demand, and "Instance" an id.
+    # "Instance" can be an id.
     is_vague = "type" in found and "type" not in hints.columns and columns.is_vague(names[found["type"]])
     if is_vague and not _looks_like("type", columns.cells_at(rows, found["type"])):
         del found["type"]
-    taken = {at for field, at in found.items() if field not in columns.COUNTS}
+    taken = {at for field, at in found.items() if field not in columns.COUNTS and not field.startswith("market")}
     free = [at for at in range(min(len(names), MOST_COLUMNS)) if at not in taken]
     fields = [field for field in ("type", "zone", "zone-id", "region", "product") if field not in found]
     if "region" in fields and "zone" in found and _looks_like("zone", columns.cells_at(rows, found["zone"])):
@@ -57,18 +55,13 @@ def by_content(rows: Rows, names: Sequence[str], hints: Hints) -> dict[str, int]
     """Each field's position in a file without a header, such as the old API tools' lines or the Zenodo archive."""
     width = min(len(rows[0]), MOST_COLUMNS)
     names = names or [""] * width
-    found = columns.as_named(names, hints.columns)
+    found = columns.as_named(names, hints)
     fields = [field for field in [*_SHAPES, "product"] if field not in found]
     if "available" in found and "price" in fields:
         fields.remove("price")  # a decimal beside the counts could be anything
     found |= _find(fields, [at for at in range(width) if at not in found.values()], rows, names, hints)
-    columns.check_enough(found, hints, [])
-    if "price" in found and "price" not in hints.columns:
-        heading = names[found["price"]]
-        if re.search(_OTHER_PRICE, heading.lower().replace("_", " ")):
-            way_out = f"If it is, add --column price={found['price'] + 1}."
-            raise Refused(f"{heading[:40]!r} may not be a spot price in US dollars an hour. {way_out}")
-    return found | qualifiers.find([""] * width, found, partial(columns.cells_at, rows))
+    columns.check_enough(found, hints, names)
+    return found | qualifiers.find(names, found, partial(columns.cells_at, rows))
 
 
 def _find(fields: list[str], free: list[int], rows: Rows, names: Sequence[str], hints: Hints) -> dict[str, int]:
@@ -77,8 +70,10 @@ def _find(fields: list[str], free: list[int], rows: Rows, names: Sequence[str], 
     cells = {at: columns.cells_at(rows, at) for at in free}
     for field in fields:
         alike = [at for at in free if at not in found.values() and _looks_like(field, cells[at])]
+        if field == "price":
+            alike = [at for at in alike if not qualifiers.other_kind(names[at])]
         if any(cells[at] != cells[alike[0]] for at in alike):
-            raise columns.could_each_be(field, names, alike)
+            raise columns.could_each_be(field, names, alike, hints)
         if alike:
             found[field] = alike[0]
     if "product" in found and (odd := [cell for cell in cells[found["product"]] if not _may_be_product(cell)]):

@@ -1,9 +1,4 @@
-"""Opens text as a table of cells, whatever separates them. What the cells mean is up to the caller.
-
-table = open_table(Text(decode(stream)), count_known)
-header = max(table.head, key=lambda row: count_known(row.cells))
-for cells in table.read(header.next_line, len(header.cells)): ...
-"""
+"""Opens text as a table of cells, whatever separates them. What the cells mean is up to the caller."""
 
 import csv
 import io
@@ -114,7 +109,9 @@ def _parse(block: Block, delimiter: str, width: int) -> pl.DataFrame:
                 return cells[1:].with_columns(line=block.first_line + pl.int_range(pl.len()))
 
     csv.field_size_limit(LONGEST_LINE)
-    reader = csv.reader(io.StringIO(block.text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    # A note typed by hand can begin with a quoted word, as in `"best" offer`.
+    text = re.sub(rf'(?<![^{delimiter}\n])"([^"{delimiter}\n]+)"( [^"{delimiter}\n]+)', r'"\1\2"', block.text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, line = [], block.first_line
     try:
         for row in reader:

@@ -35,9 +35,10 @@ _BY_ORDER = {
 # A spreadsheet counts days from 30 December 1899.
 _SPREADSHEET_DAYS, _DAYS_TO_1970 = (39_000, 75_000), 25_569
 # Padding, byte order marks and a terminal's colours.
-INVISIBLE = r"[\x00\ufeff]|\x1b\[[0-9;]*m"
+_INVISIBLE = r"[\x00\ufeff]|\x1b\[[0-9;]*m"
 PROVIDER_SPELLINGS = {"aws|amazon|ec2": AWS, "azure|microsoft|ms azure": AZURE, "gcp|gce|google": GCP}
 DOLLAR_WORDS = ["usd", "$", "us$", "us dollar", "us dollars"]
+YES_OR_NO = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(["false", "f", "no", "n"], False)
 UNKNOWN_WORDS = ["", "nan", "na", "n/a", "#n/a", "null", "none", "-", "__hive_default_partition__"]
 
 
@@ -48,6 +49,17 @@ def _cleaned(text: pl.Series) -> pl.Series:
 def is_unknown(values: pl.Series) -> pl.Series:
     """Which cells are empty, or say so with a word such as N/A."""
     return _cleaned(values.cast(pl.String)).is_in(UNKNOWN_WORDS).fill_null(True)
+
+
+def read_text(values: pl.Series, spreadsheet_text: bool) -> pl.Series:
+    """Names, without padding or quotes. In `spreadsheet_text`, a leading ' may be guarding a formula."""
+    text = values.cast(pl.String).str.replace_all(_INVISIBLE, "").str.normalize("NFC")
+    text = text.str.replace_all(r"\r\n?", "\n").str.strip_chars()
+    # After a space, a cell's quotes are left in it.
+    text = text.str.replace(r'^"+([^"]*)"+$', "$1").str.strip_chars()
+    if spreadsheet_text:
+        text = text.str.replace(r"^'([=+\-@'])", "$1")
+    return text.set(text.str.to_lowercase().is_in(UNKNOWN_WORDS).fill_null(False), None)
 
 
 def read_prices(values: pl.Series) -> pl.Series:

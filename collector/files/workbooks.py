@@ -2,14 +2,16 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import MAXYEAR, datetime, timedelta
 from itertools import islice
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from collector.files.reading import Refused
+from collector.files.price_tables import count_known
+from collector.files.qualifiers import is_fixed
+from collector.files.reading import Hints, Refused
 from collector.files.tables import HEAD_ROWS
 from collector.files.text import Text
 from storage.domain.errors import some_of
@@ -17,33 +19,29 @@ from storage.domain.errors import some_of
 _ROWS_PER_PIECE = 200
 
 
-class SeveralSheets(Refused):
-    """More than one sheet could be meant. The caller adds how to choose."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(f"the sheets {some_of(map(repr, names))} could each be the table.")
-        self.first = names[0]
-
-
-def read_sheet(content: bytes, named: str | None, count_known: Callable[[Sequence[str]], int]) -> tuple[str, Text]:
-    """The name and text of the sheet that is named, or else of the only one that has a row which the caller knows."""
+def read_sheet(content: bytes, hints: Hints) -> tuple[str, Text]:
+    """The name and text of the sheet that is named, or else of the only one that has a header or data."""
+    named = hints.table
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in workbook.sheet_names if named is None or name.lower() == named.lower()]
         if not names:
             raise Refused(f"it has no sheet {named!r}. Its sheets are {some_of(map(repr, workbook.sheet_names))}.")
         if len(names) > 1:
-            tables = [name for name in names if _is_table(workbook.get_sheet_by_name(name).iter_rows(), count_known)]
+            tables = [name for name in names if _is_table(workbook.get_sheet_by_name(name).iter_rows(), hints)]
             if len(tables) > 1:
-                raise SeveralSheets(tables)
+                way_out = f"Choose one, as with {hints.option('table', min(tables, key=is_fixed))}."
+                if hints.is_card:
+                    way_out = "Save the rate card's as a file of its own."
+                raise Refused(f"the sheets {some_of(map(repr, tables))} could each be the table. {way_out}")
             names = tables or names
         return names[0], Text(_pieces(workbook.get_sheet_by_name(names[0]).iter_rows()))
     except CalamineError as error:
         raise Refused(f"the workbook can't be read ({str(error)[:200]}). Save the sheet as CSV.") from error
 
 
-def _is_table(rows: Iterator[list[Any]], count_known: Callable[[Sequence[str]], int]) -> bool:
-    return any(count_known(list(map(_as_text, row))) > 1 for row in islice(rows, HEAD_ROWS))
+def _is_table(rows: Iterator[list[Any]], hints: Hints) -> bool:
+    return any(count_known(hints, list(map(_as_text, row))) > 1 for row in islice(rows, HEAD_ROWS))
 
 
 def _pieces(rows: Iterator[list[Any]]) -> Iterator[str]:

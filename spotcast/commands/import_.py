@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from spotcast.config import kinds
 from spotcast.config.kinds import Kind
+from spotcast.config.settings import column_list
 from spotcast.render.answer import IN_PART, Answer
 from spotcast.render.hints import explain
 from spotcast.render.numbers import UNKNOWN, clock, rate
@@ -34,13 +35,6 @@ _COUNTS = ["records", "new_records", "bad_rows", "pools", "regions", "first_reco
 # A folder of a thousand files has the same to say of each.
 _MOST_ALIKE = 3
 _MOST_REFUSALS = 20
-
-
-def _parse_column(text: str) -> tuple[str, str]:
-    field, _, name = (part.strip() for part in text.partition("="))
-    if field.lower() not in _COLUMNS or not name:
-        raise ValueError(f"write it like price=Cost, or price=4 for the fourth. The fields are {', '.join(_COLUMNS)}.")
-    return field.lower(), name
 
 
 def _parse_type(text: str) -> str:
@@ -77,9 +71,7 @@ class Request(shared.Request):
     type: str | None = option(Kind("TYPE", _parse_type), "For rows that name no type.")
     region: str | None = option(kinds.REGION, "For rows that name no zone or region.")
     product: str | None = option(replace(kinds.PRODUCT, parse=_parse_product), "For rows that name no product.")
-    column: tuple[tuple[str, str], ...] = option(
-        kinds.list_of(Kind("FIELD=NAME", _parse_column)), "Names a column.", ""
-    )
+    column: tuple[tuple[str, str], ...] = option(column_list(_COLUMNS), "Names a column.", "")
     date_order: str | None = option(kinds.one_of("dmy", "mdy", "ymd"), "How to read 03/04/2024.")
     file_tz: tzinfo | None = option(kinds.TIME_ZONE, "The time zone of times with no offset. By default UTC.")
     at: str | None = option(kinds.TIME, "The time of a snapshot that has no time column.")

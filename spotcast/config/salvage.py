@@ -39,10 +39,8 @@ def salvage_settings(flags: Mapping[str, object]) -> tuple[Settings, list[str]]:
     settings = replace(settings, **unknown_addresses)
 
     if settings.rate_card:
-        from spotcast.config.rate_card_file import read_rate_card
-
         try:
-            read_rate_card(settings.rate_card)
+            settings.read_rate_card(settings.rate_card)
         except BadInput as error:
             problems.append(str(error))
             settings = replace(settings, rate_card=None)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, tzinfo
@@ -32,6 +35,19 @@ LONGEST_JOB = 366 * DAY
 # These don't replace one another from source to source: a place must pass those of every source.
 LIMIT_KEYS = ("region", "exclude_region", "zone", "area")
 _JOBS_KEY, _REQUIREMENTS_KEY = "job", "requirement"
+_CARD_FIELDS = (
+    "price",
+    "price-per-gpu",
+    "provider",
+    "type",
+    "gpu",
+    "gpus",
+    "gpu-memory",
+    "total-gpu-memory",
+    "region",
+    "tier",
+    "date",
+)
 
 
 class Definition(NamedTuple):
@@ -48,6 +64,18 @@ def _setting(kind: Kind[T], default: str) -> T: ...
 def _setting(kind: Kind[Any], default: str | None = None) -> Any:
     value = None if default is None else kind.parse(default)
     return field(default=value, metadata={"definition": Definition(kind, default)})
+
+
+def column_list(known: Sequence[str]) -> Kind[tuple[tuple[str, str], ...]]:
+    """Pairs of a field and a file's name for its column. One text can hold several, with commas between them."""
+
+    def parse(text: str) -> tuple[str, str]:
+        key, _, name = (part.strip() for part in text.partition("="))
+        if key.lower() not in known or not name:
+            raise ValueError(f"write it like price=Cost, or price=4 for the fourth. The fields are {', '.join(known)}.")
+        return key.lower(), name
+
+    return kinds.list_of(Kind("FIELD=NAME", parse), lambda text: re.split(r",(?=\s*[\w-]+=)", text) if text else [])
 
 
 def _machine_time_zone() -> tzinfo:
@@ -79,6 +107,9 @@ class Settings:
     offline: bool = _setting(kinds.SWITCH, "false")
     max_age: int | None = _setting(kinds.duration(least=1))
     rate_card: Path | None = _setting(kinds.PATH)
+    rate_card_date: int | None = _setting(Kind("DATE", lambda text: values.parse_time(text, UTC)))
+    rate_card_provider: str | None = _setting(kinds.NAME)
+    rate_card_column: tuple[tuple[str, str], ...] = _setting(column_list(_CARD_FIELDS), "")
     capacity_blocks: bool = _setting(kinds.SWITCH, "false")
 
     types: tuple[str, ...] = _setting(words_of(kinds.TYPE), "")
@@ -159,9 +190,27 @@ class Settings:
 
     def read_rate_card(self, path: Path) -> pl.DataFrame:
         """A card's offers, as RATE_CARD. Only a command that has a card loads the reader."""
-        from spotcast.config.rate_card_file import read_rate_card
+        from collector.files.rate_cards import read_rate_card
+        from collector.files.reading import Hints
 
-        return read_rate_card(path)
+        columns = {"time" if key == "date" else key: name for key, name in self.rate_card_column}
+        hints = Hints(
+            columns=columns,
+            at=self.rate_card_date,
+            is_card=True,
+            provider=self.rate_card_provider,
+            option=self._card_option,
+        )
+        return read_rate_card(path, hints)
+
+    def _card_option(self, name: str, value: str) -> str:
+        """The words that give a card's option a value, in the place where the card itself was named."""
+        key, value = f"rate_card_{name}", re.sub("^time=", "date=", value)
+        if not self.standing_sources or self.without_flags().rate_card != self.rate_card:
+            return f"{flag_of(key)} {shlex.quote(value)}"
+        if "rate_card" in self.standing_sources[0].written:
+            return f"SPOTCAST_{key.upper()}={shlex.quote(value)}"
+        return f"`{key} = {json.dumps([value] if name == 'column' else value, ensure_ascii=False)}` in the config file"
 
     def as_written(self, key: str) -> object:
         """A setting as the user wrote it, or None if it has its default."""

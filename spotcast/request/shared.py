@@ -312,7 +312,12 @@ class Month(Request):
 class RateCard(Request):
     """For commands that also price fixed offers."""
 
-    rate_card: Path | None = setting("A CSV of fixed prices, from GPU clouds or private quotes.", local_only=True)
+    rate_card: Path | None = setting("A file of fixed prices, from GPU clouds or private quotes.", local_only=True)
+    rate_card_date: int | None = setting("For the card's rows with no date.", front_ends=_HERE, local_only=True)
+    rate_card_provider: str | None = setting("For its rows with no provider.", front_ends=_HERE, local_only=True)
+    rate_card_column: tuple[tuple[str, str], ...] = setting(
+        "Names a column of it, as in price=Cost, price-per-gpu=Rate or gpu=Model.", front_ends=_HERE, local_only=True
+    )
 
 
 @request

@@ -54,6 +54,12 @@ SCORES = pl.Schema(
     | dict.fromkeys(["nodes", "time", "score"], _WHOLE)
 )
 ZONES = pl.Schema(dict.fromkeys(["provider", "region", "name", "zone_id", "kind"], _TEXT))
+RATE_CARD = pl.Schema(
+    dict.fromkeys(["provider", "instance_type"], _TEXT)
+    | {"region": _TEXT}  # or an area, or null for anywhere
+    | {"accelerator": _TEXT, "accelerator_count": _NUMBER, "accelerator_memory_mib": _WHOLE}
+    | {"usd_per_hour": _NUMBER, "price_checked_at": _WHOLE}
+)
 SPECS = pl.Schema(
     {
         "provider": _TEXT,

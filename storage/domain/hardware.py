@@ -133,6 +133,16 @@ def normalise_accelerator(name: str) -> tuple[str, int | None]:
     return _SPELLINGS.get(accelerator_key(model), model.upper()), memory_mib
 
 
+@lru_cache(maxsize=4096)
+def parse_hardware(text: str) -> Hardware:
+    """The accelerators that a seller describes, as in "8x H100 SXM 80GB", gpu_8x_a100 or "T4 (16) x4"."""
+    words, count = re.sub(r"\((\d+)\)", r"\1GB", text).replace("_", " "), None
+    if counted := re.search(r"(?i)(?<![\w.])(?:([1-9]\d?) ?[x\u00d7](?!large)|[x\u00d7] ?([1-9]\d?)\b)", words):
+        words, count = words.replace(counted[0], " ").strip(), float(counted[1] or counted[2])
+    name, memory_mib = normalise_accelerator(words)
+    return Hardware(name or None, count, memory_mib)
+
+
 def is_same_memory(mib: float | None, other_mib: float | None) -> bool:
     """Whether two known sizes are the same memory. Sellers count in GB or GiB, and round, so an L4 has 22 or 24."""
     if not mib or not other_mib:

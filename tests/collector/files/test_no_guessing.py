@@ -20,7 +20,6 @@ from collector.files.spool import Spool
 from collector.files.unpacking import members
 from collector.report import no_progress
 from spotcast.config.plan_file import MOST_ENTRIES, read_plan
-from spotcast.config.rate_card_file import read_rate_card
 from storage.domain.errors import BadInput
 from storage.domain.products import product_name
 from storage.domain.times import DAY, HOUR
@@ -97,7 +96,7 @@ def test_columns_that_are_no_rivals(text):
 @pytest.mark.parametrize(
     ("text", "option"),
     [
-        (f"time,price,spot\n{AT},9,2\n", "price=price or --column price=spot"),
+        (f"time,price,spot\n{AT},9,2\n", "price=spot"),
         (f"time,price,cost\n{AT},9,2\n", "price=cost"),
         (f"time,SpotPrice,spot_price_usd\n{AT},9,2\n", "price=spot_price_usd"),
         (f"time,price,from,to\n{AT},2,us-east-1,us-west-2\n", "region=from or --column region=to"),
@@ -293,52 +292,6 @@ def test_skypilots_catalogue(forecast):
     assert (row["records"], row["bad_rows"], row["regions"]) == (30_752, 457, 22)
 
 
-CARD = "Cloud,Machine Type,Price (USD/hr),Timestamp\nGoogle Cloud Platform,a2-highgpu-8g,29.5 USD/hr,2/29/2024\n"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        *(saved_as(form, CARD) for form in ("csv", "json", "jsonl", "parquet", "xlsx")),
-        gzip.compress(f"sep=,\nQuotes,2024\n\n{CARD}".encode("utf-16")),
-        f"```\n{CARD}```\n".encode(),
-        workbook(Notes=[["Cloud prices"]], Card=[line.split(",") for line in CARD.splitlines()]),
-    ],
-    ids=lambda content: "",
-)
-def test_a_rate_card_takes_the_forms_of_an_import(content, tmp_path):
-    (tmp_path / "card").write_bytes(content)
-
-    offers = read_rate_card(tmp_path / "card")["provider", "instance_type", "usd_per_hour", "price_checked_at"]
-
-    assert offers.rows() == [("gcp", "a2-highgpu-8g", 29.5, T0 - DAY)]
-
-
-@pytest.mark.parametrize(
-    ("content", "complaint"),
-    [
-        (CARD.replace("2/29", "2/3").encode(), "line 2: date: .* order of day and month"),
-        (CARD.replace("USD/hr)", "EUR)").encode(), "US dollars an hour"),
-        (CARD.replace("Price (USD/hr)", "SpotPrice").encode(), "no column usd_per_hour"),
-        (b"provider,type,price,date,currency\nacme,big,2,2024-03-01,EUR\n", "not USD"),
-        (workbook(Old=[["provider", "price"]], New=[["provider", "price"]]), "'New', 'Old' could each be"),
-        (b'{"list": [{"price": 2}], "ours": [{"price": 1}]}', "'list', 'ours' could each be"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_rate_card_with_two_readings(content, complaint, tmp_path):
-    (tmp_path / "card").write_bytes(content)
-
-    with pytest.raises(BadInput, match=complaint):
-        read_rate_card(tmp_path / "card")
-
-
-def test_a_private_quote_keeps_its_name(tmp_path):
-    (tmp_path / "card").write_text(CARD.replace("Google Cloud Platform", "GCP-committed"))
-
-    assert read_rate_card(tmp_path / "card")["provider"].to_list() == ["gcp-committed"]
-
-
 def test_a_plan_has_a_limit():
     phases = [{"type": "p4d", "hours": 1}] * MOST_ENTRIES
 
@@ -391,11 +344,11 @@ def test_other_columns_take_no_price_away(text):
     ("text", "cause"),
     [
         (listing("unit", "Hrs", "1/Month"), "'1/Month' is not US dollars an hour"),
-        (listing("current_spot_price", 0.2), "--column price=price or --column price=current_spot_price"),
+        (listing("current_spot_price", 0.2), "with --column price=current_spot_price"),
         (listing("preemptible_price", 0.2), "could each be the price"),
         (listing("effective_from", "2024-01-01T05:07:00Z"), "could each be the time"),
         ("timestamp,time_utc,price\n2024-03-01 10:00,2024-03-01 15:00,0.4\n", "could each be the time"),
-        (f"Zeit,Instanz,Ort,Preis (EUR)\n{AT},g5.xlarge,us-east-1a,0.4\n", "may not be a spot price in US dollars"),
+        (f"Zeit,Instanz,Ort,Preis (EUR)\n{AT},g5.xlarge,us-east-1a,0.4\n", "is not in US dollars"),
         (json.dumps({"currency": "EUR", "prices": [{"time": AT, "price": 0.4}]}), "in 'eur', not USD"),
     ],
 )
@@ -423,31 +376,6 @@ def test_azures_short_names_are_its_sizes_and_an_unknown_region_gets_a_warning()
     rows, warnings = check(f"time,provider,type,region,price\n{AT},Azure,NC24ads A100 v4,useast,0.8\n")
     assert rows["instance_type"].to_list() == ["Standard_NC24ads_A100_v4"]
     assert "'useast' is new to us" in warnings["odd_regions"]
-
-
-def offer_with(tmp_path, heading, cell, gpu="8x HGX A100"):
-    card = tmp_path / "card.csv"
-    card.write_text(f"provider,instance_type,gpu,usd_per_hour,date,{heading}\nacme,big,{gpu},14,2024-03-01,{cell}\n")
-    return read_rate_card(card).select("accelerator", "accelerator_count", "accelerator_memory_mib").row(0)
-
-
-def test_a_card_is_read_with_the_units_that_it_names(tmp_path):
-    assert offer_with(tmp_path, "GPU memory (MiB)", 81920) == ("A100", 8, 81920)
-    assert offer_with(tmp_path, "currency", "US Dollar") == ("A100", 8, None)
-    assert offer_with(tmp_path, "unit", "per GPU-hour", gpu="1x A100 40GB") == ("A100", 1, 40960)
-
-
-@pytest.mark.parametrize(
-    ("heading", "cell", "cause"),
-    [
-        ("unit", "per GPU-hour", "whole instance"),
-        ("unit", "month", "whole instance"),
-        ("VRAM", 640, "that much memory"),
-    ],
-)
-def test_a_card_in_other_units_is_refused(tmp_path, heading, cell, cause):
-    with pytest.raises(BadInput, match=cause):
-        offer_with(tmp_path, heading, cell)
 
 
 @pytest.mark.parametrize(

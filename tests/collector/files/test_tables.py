@@ -1,4 +1,4 @@
-"""The reader that price files and rate cards share."""
+"""Encodings, line ends and quoting in tables of text."""
 
 import io
 
@@ -7,8 +7,6 @@ import pytest
 from collector.files.reading import Refused
 from collector.files.tables import open_table
 from collector.files.text import HEAD_SIZE, Text, decode
-from spotcast.config.rate_card_file import read_rate_card
-from storage.domain.errors import BadInput
 
 CARD = "provider;instance_type;GPU;GPUs;GPU memory;price;date\nAcme;big;A100;8;80;14,5;2024-03-01\n"
 
@@ -57,46 +55,3 @@ def test_odd_quoting_keeps_cells_and_line_numbers():
     ]
     with pytest.raises(Refused, match="never closed"):
         rows_of('a,b\n1,"2\n3,4\n')
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CARD,
-        f"sep=;\n{CARD}",
-        f"Our GPU quotes, by provider;;\n\n{CARD};;;\n# the end",
-        CARD.replace("GPU memory", '"GPU\nmemory"'),
-        CARD.replace("14,5", "14.5").replace(";", ", "),
-    ],
-)
-def test_forms_of_a_rate_card(text, tmp_path):
-    (tmp_path / "card").write_text(text, "utf-16")
-
-    assert read_rate_card(tmp_path / "card").rows() == [("acme", "big", None, "A100", 8, 81920, 14.5, 1709251200)]
-
-
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        ("", "no column provider"),
-        (CARD.replace(";", ","), "line 2: it has more cells"),
-        (CARD.replace("GPUs", "usd_per_hour"), "two columns for usd_per_hour"),
-        ("Quotes\n\n" + CARD.replace("14,5", ""), "line 4: usd_per_hour is missing"),
-        (CARD.replace("big", '"big'), "card, line 2: a quote"),
-    ],
-)
-def test_a_refused_rate_card(text, complaint, tmp_path):
-    (tmp_path / "card").write_text(text)
-
-    with pytest.raises(BadInput, match=complaint):
-        read_rate_card(tmp_path / "card")
-
-
-@pytest.mark.parametrize("note", ['"best" offer', '"quote\n#1234"'])
-def test_a_rate_cards_notes_hide_no_row(note, tmp_path):
-    card = (
-        f'provider,type,price,date,note\n# "a comment\nacme,big,9,2024-01-01,{note}\nacme,cheap,1,2024-01-01,rack 19"\n'
-    )
-    (tmp_path / "card.csv").write_text(card)
-
-    assert read_rate_card(tmp_path / "card.csv")["instance_type"].to_list() == ["big", "cheap"]

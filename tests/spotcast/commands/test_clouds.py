@@ -115,9 +115,9 @@ def test_a_rate_card_joins_a_plan_with_the_same_accelerators(clouds, card, forec
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        (";Date", ";When", "no column date"),
-        ("1,64", "-1", "line 4: usd_per_hour"),
-        ("2025-01-01;us", "1/2/2025;us", "line 3: date"),
+        (";Date", ";When", "--rate-card-date"),
+        ("1,64", "-1", "line 4: the price '-1'"),
+        ("2025-01-01;us", "1/2/2025;us", "line 3: in the date"),
         ("8;40;14", "8;80;14", "line 3: an earlier row gives lambda's 8x A100 other accelerators"),
     ],
 )
