@@ -23,7 +23,7 @@ from storage.domain.times import spell_duration
 
 # Far above any real reply: the largest, the Spot Advisor's, has 1 MB.
 MAX_REPLY_BYTES = 64 * 2**20
-RETRYABLE_STATUSES = (429, 500, 502, 503, 504)
+_SERVER_ERRORS = (500, 502, 503, 504)
 
 
 class _Retry(Retry):
@@ -86,11 +86,12 @@ def fetch_json(request: Callable[[], HTTPResponse], explain: Callable[[HTTPRespo
     return parsed
 
 
-def with_retries(request: Callable[[], HTTPResponse]) -> HTTPResponse:
+def with_retries(request: Callable[[], HTTPResponse], waits_if_throttled: bool = True) -> HTTPResponse:
     """The reply to `request`, which is repeated through throttling and server errors."""
+    statuses = (*_SERVER_ERRORS, HTTPStatus.TOO_MANY_REQUESTS) if waits_if_throttled else _SERVER_ERRORS
     # Each try has a deadline of its own, which the waits between tries must not use up.
     retry = _RETRY
-    while (reply := request()).status in RETRYABLE_STATUSES:
+    while (reply := request()).status in statuses:
         try:
             retry = retry.increment(response=reply)
         except MaxRetryError:

@@ -43,6 +43,8 @@ def _check_versions(newest: Newest, access: Access) -> Finding:
         return _VERSIONS.skipped_without(access.public_history_url)
     if newest.check.list_failure:
         return _VERSIONS.failed_with(CallFailed(newest.check.list_failure))
+    if newest.is_mirrored:
+        return _VERSIONS.failed("GitHub is rate limiting this address, so the file is the mirror's", "Try in an hour.")
     return _VERSIONS.passed(f"{len(newest.earlier)} are listed, for forecasts")
 
 

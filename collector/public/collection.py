@@ -12,7 +12,7 @@ from collector.failures import CallFailed
 from collector.public import history, specs
 from collector.public.downloads import Downloads
 from collector.public.layout import Refused
-from collector.public.versions import Newest, get_earlier, get_newest
+from collector.public.versions import Newest, get_earlier, get_newest, within_allowance
 from collector.recorder import Recorder
 from collector.report import RETENTION, Access, CollectRequest, NoRegion, Progress, Report, no_progress
 from storage.db.store import Holdings, Store
@@ -139,6 +139,7 @@ def _prices(
     lacking = history.find_lacking(markets, held.coverage, sorted(known_times))
 
     needed = [commit for commit in commits if any(commit.time in missing for missing in lacking)]
+    needed = within_allowance(commits, needed, newest, downloads)
     is_wanted = pl.col("instance_type").is_in(markets["instance_type"].unique().to_list())
     versions, failure = get_earlier(needed, newest, is_wanted, downloads, access, progress)
     versions[check.time] = newest.rows.filter(is_wanted)

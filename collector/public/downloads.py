@@ -5,6 +5,7 @@ The store takes only the types that were asked for. With these, asking for anoth
 
 import hashlib
 import io
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,6 +43,10 @@ class Downloads:
             return msgspec.json.decode(self._read(_LAST_CHECK), type=LastCheck)
         except msgspec.DecodeError:
             return None
+
+    def has(self, name: str) -> bool:
+        """Whether a version is here, without reading it."""
+        return os.path.isfile(self._folder / f"{name}.version")  # noqa: PTH113 (never raises)
 
     def rows(self, name: str) -> pl.DataFrame | None:
         """A version, if it is here."""

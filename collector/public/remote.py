@@ -21,6 +21,14 @@ MAX_FILE_BYTES = 32 * 2**20
 # One page of GitHub's list, which at four a day is 25 days.
 MAX_VERSIONS = 100
 _ON_BRANCH = re.compile(r"(?P<repository>.+?)/(?:refs/heads/)?(?:master|main)/(?P<path>[^?]+)")
+# Where SkyPilot's own client turns when GitHub limits it. A user's own address has no mirror.
+MIRRORS = {
+    "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs/v8/aws/vms.csv": (
+        "https://skypilot-catalog.s3.us-east-1.amazonaws.com/catalogs/v8/aws/vms.csv"
+    )
+}
+# GitHub's API says 403 for its hourly limit.
+_LIMITED = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.FORBIDDEN)
 _GZIP = b"\x1f\x8b"
 
 
@@ -37,11 +45,20 @@ class Download(NamedTuple):
     content: bytes | None
     modified_at: int | None
     conditions: dict[str, str]  # the headers that ask for it only if it changes again
+    is_mirrored: bool = False
 
 
 def fetch_newest(url: str, timeout: float, conditions: Mapping[str, str]) -> Download:
-    """The file at its standing address, unless `conditions` show that we have it."""
-    reply = http.with_retries(lambda: _get(url, timeout, conditions))
+    """The file at its standing address, unless `conditions` show that we have it. Past a rate limit, its mirror's."""
+    mirror = MIRRORS.get(url)
+    # The limit lasts up to an hour, so where there is a mirror it is not waited for.
+    reply = http.with_retries(lambda: _get(url, timeout, conditions), waits_if_throttled=not mirror)
+    if mirror and reply.status in _LIMITED:
+        try:
+            # One server's conditions mean nothing to another.
+            return fetch_newest(mirror, timeout, {})._replace(conditions={}, is_mirrored=True)
+        except CallFailed as failure:
+            raise CallFailed(f"is rate limited (HTTP {reply.status}), and its mirror {failure}") from failure
     if reply.status == HTTPStatus.NOT_MODIFIED and conditions:
         return Download(None, None, dict(conditions))
     content = _content(reply)
@@ -95,8 +112,7 @@ def _get(url: str, timeout: float, headers: Mapping[str, str] = {}) -> HTTPRespo
 
 
 def _content(reply: HTTPResponse) -> bytes:
-    # GitHub's API says 403 for its hourly limit.
-    if reply.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.FORBIDDEN):
+    if reply.status in _LIMITED:
         raise CallFailed(f"is rate limited or refused. Try again in an hour (HTTP {reply.status})", denied=True)
     if reply.status != HTTPStatus.OK:
         raise CallFailed(f"answered HTTP {reply.status}. Check the address in the settings, or try again later")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from collector.failures import CallFailed
-from collector.public import remote
+from collector.public import remote, thinning
 from collector.public.downloads import Downloads, LastCheck
 from collector.public.layout import Refused, check_whole, read_rows
 from collector.public.remote import Commit
@@ -37,6 +37,8 @@ class Newest:
     check: LastCheck
     previous_time: int | None = None  # of the version that was newest at the last check
     fetched: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # earlier versions, by commit
+    is_from_cache: bool = False  # the last check was recent enough, so nothing was asked
+    is_mirrored: bool = False  # GitHub is limiting us, so no earlier version can be had
 
     @property
     def earlier(self) -> list[Commit]:
@@ -51,14 +53,20 @@ def get_newest(access: Access, last: LastCheck | None, last_rows: pl.DataFrame |
         last = last_rows = None
     elif access.is_query and last.addresses == addresses and 0 <= now - last.checked_at < HOUR:
         _check_date(last.time, now)
-        return Newest(last_rows, last)
+        return Newest(last_rows, last, is_from_cache=True)
 
-    content, modified_at, conditions = remote.fetch_newest(
+    content, modified_at, conditions, is_mirrored = remote.fetch_newest(
         access.public_url, access.timeout, last.conditions if last else {}
     )
     # Listed second, so that the file can't be newer than the list.
     commits, list_failure = _list_commits(access)
-    if commits and now - commits[-1].time < _CACHED_FOR and not (last and last.time == commits[-1].time):
+    if is_mirrored:
+        # The mirror can be behind. Its file is not that of a later commit, and never replaces a newer one of ours.
+        known_until = (modified_at or now) + _CACHED_FOR
+        if last and last.is_dated and last.time > known_until:
+            content, modified_at, known_until = None, None, last.time
+        commits = [commit for commit in commits if commit.time <= known_until]
+    elif commits and now - commits[-1].time < _CACHED_FOR and not (last and last.time == commits[-1].time):
         with suppress(CallFailed):
             content, conditions = remote.fetch_version(access.public_url, commits[-1], access.timeout), {}
 
@@ -82,12 +90,12 @@ def get_newest(access: Access, last: LastCheck | None, last_rows: pl.DataFrame |
     if last and now - last.time <= FROZEN_AFTER:
         check_whole(rows, last_rows)
     else:
-        fetched = _fetch_previous(commits, access)
+        fetched = {} if is_mirrored else _fetch_previous(commits, access)
         check_whole(rows, next(iter(fetched.values()), None))
 
     listed = [(commit.time, commit.sha) for commit in commits]
     check = LastCheck(addresses, now, name, min(its_time, now), is_dated, conditions, listed, list_failure)
-    return Newest(rows, check, last.time if last else None, fetched)
+    return Newest(rows, check, last.time if last else None, fetched, is_mirrored=is_mirrored)
 
 
 def _list_commits(access: Access) -> tuple[list[Commit], str | None]:
@@ -117,6 +125,18 @@ def _fetch_previous(commits: Sequence[Commit], access: Access) -> dict[str, pl.D
     return {}
 
 
+def within_allowance(
+    commits: Sequence[Commit], needed: Sequence[Commit], newest: Newest, downloads: Downloads
+) -> list[Commit]:
+    """Those of the needed versions that are on disk, and those that this collection should download."""
+    missing = [commit for commit in needed if not downloads.has(commit.sha)]
+    if newest.is_from_cache:
+        chosen = thinning.daily(commits, missing, newest.check.time)
+    else:
+        chosen = thinning.choose(commits, missing, newest.check.time, is_first=newest.previous_time is None)
+    return [commit for commit in needed if commit in chosen or commit not in missing]
+
+
 def get_earlier(
     commits: Sequence[Commit], newest: Newest, is_wanted: pl.Expr, downloads: Downloads, access: Access, bar: Progress
 ) -> tuple[dict[int, pl.DataFrame], str | None]:
@@ -127,6 +147,8 @@ def get_earlier(
     longest_wait = _LONGEST_WAIT_OF_QUERY if access.is_query else _LONGEST_WAIT
     deadline = time.monotonic() + longest_wait
     failures: list[CallFailed] = []
+    if newest.is_mirrored:
+        failures.append(CallFailed("is rate limited, and the mirror has only the newest. Try in an hour", denied=True))
 
     def download(commit: Commit) -> pl.DataFrame | None:
         rows = newest.fetched.get(commit.sha)

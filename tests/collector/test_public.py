@@ -2,16 +2,18 @@
 
 import gzip
 import shutil
+from itertools import pairwise
 
 import polars as pl
 import pytest
 
-from collector.public import remote
+from collector.public import remote, thinning
 from collector.public.layout import Refused, check_whole, read_rows
 from exporter.sources import collection_sources
 from exporter.table import Source
 from forecast.outlook.state import describe
 from forecast.placement.scope import Scope
+from spotcast.config.settings import Settings
 from storage.domain import times
 from storage.domain.times import DAY, HOUR, MINUTE
 from tests import prices
@@ -129,6 +131,96 @@ def test_the_newest_file_serves_alone_and_the_rest_follows(forecast, store, cata
     catalogue.faults.clear()
     forecast("collect", "--public")
     assert stored(store)[:4] == list(zip(built, [10, 11, 12, 13], strict=True))
+
+
+@pytest.fixture
+def three_weeks(catalogue, clock):
+    """The times of 84 versions, at the catalogue's own uneven hours."""
+    found = sorted(clock.now - day * DAY - hours * HOUR for day in range(21) for hours in (1, 8, 15, 22))
+    for number, time in enumerate(found):
+        catalogue.publish(time, version(10 + number / 100))
+    return found
+
+
+@pytest.fixture
+def mirror(catalogue, monkeypatch):
+    monkeypatch.setattr(remote, "MIRRORS", {catalogue.environment["SPOTCAST_PUBLIC_URL"]: catalogue.mirror_url})
+
+
+def test_a_first_run_takes_one_version_a_day(forecast, store, catalogue, three_weeks):
+    result = forecast("prices", "p4d", "--public", json=True)
+
+    asked, got = catalogue.asked(), [time for time, _ in stored(store)]
+    assert (asked[0], len(asked)) == ("newest", 24)
+    assert got == [three_weeks[0], *three_weeks[3::4]]
+    assert "source_unavailable" not in result.codes
+
+    forecast("prices", "a1", "--public")
+    assert (catalogue.asked(), len(stored(store, "a1.large"))) == ([], len(got))
+
+
+@pytest.mark.slow
+def test_later_collections_fill_in_the_history_within_the_hourly_limit(forecast, store, catalogue, three_weeks):
+    requests = []
+    for _ in range(7):
+        forecast("collect", "--public")
+        requests.append(len(catalogue.asked()))
+
+    assert (max(requests) <= 30, sum(requests[:4]) < 60) == (True, True)
+    assert stored(store) == [(time, pytest.approx(10 + number / 100)) for number, time in enumerate(three_weeks)]
+    assert store.gaps().is_empty()
+
+
+@pytest.mark.parametrize("hours_apart", [1, 6, 7, 14, 19])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_thinning_fits_the_allowance_at_any_pace(hours_apart, is_first):
+    commits = [remote.Commit(time, str(time)) for time in range(0, 21 * DAY, hours_apart * HOUR)][-100:]
+
+    chosen = sorted(commit.time for commit in thinning.choose(commits, commits, 21 * DAY, is_first))
+
+    assert 0 < len(chosen) <= thinning.MOST_DOWNLOADS
+    assert max(later - time for time, later in pairwise([*chosen, 21 * DAY])) <= 26 * HOUR
+
+
+def test_the_default_address_alone_has_a_mirror(forecast, catalogue, built):
+    assert list(remote.MIRRORS) == [Settings().public_url]
+    catalogue.raw_files_left = 0
+
+    assert "is rate limited or refused" in forecast("collect", "--public", status=1).err
+    assert set(catalogue.asked()) == {"newest"}
+
+
+def test_past_the_limit_the_newest_file_comes_from_the_mirror(forecast, store, catalogue, built, mirror):
+    catalogue.raw_files_left = 0
+    result = forecast("prices", "p4d", "--public", json=True)
+
+    assert catalogue.asked() == ["newest", "mirror", "list"]
+    assert stored(store) == [(built[-1], 13)]
+    assert "source_unavailable" in result.codes
+
+    catalogue.raw_files_left = 60
+    forecast("collect", "--public")
+    assert "If-None-Match" not in catalogue.requests[0]["headers"]
+    assert stored(store) == list(zip(built, [10, 11, 12, 13], strict=True))
+
+
+def test_a_mirror_that_is_behind_keeps_its_own_date(forecast, store, catalogue, built, mirror):
+    catalogue.raw_files_left, catalogue.mirror_lag = 0, 1
+    forecast("collect", "--public")
+    assert stored(store) == [(built[-2], 12)]
+
+    catalogue.raw_files_left = 60
+    forecast("collect", "--public")
+    catalogue.raw_files_left = 0
+    assert f"catalogue of {times.iso(built[-1])}" in forecast("collect", "--public").err
+    assert stored(store) == list(zip(built, [10, 11, 12, 13], strict=True))
+
+
+def test_a_mirror_that_fails_too_is_named(forecast, catalogue, built, mirror):
+    catalogue.raw_files_left = 0
+    catalogue.fail("error", "mirror")
+
+    assert "(HTTP 429), and its mirror answered HTTP 500" in forecast("collect", "--public", status=1).err
 
 
 def test_a_file_that_lags_behind_its_commit_is_not_given_that_date(forecast, store, catalogue, built, clock):

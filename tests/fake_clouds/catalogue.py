@@ -11,7 +11,7 @@ PATH = "catalogs/v8/aws/vms.csv"
 
 
 class FakeCatalogue(FakeCloud):
-    """A fault's region is the kind of request: newest, list or version."""
+    """A fault's region is the kind of request: newest, list, version or mirror."""
 
     def __init__(self):
         super().__init__()
@@ -19,6 +19,9 @@ class FakeCatalogue(FakeCloud):
         self.modified_at = None  # GitHub sends no Last-Modified, and a mirror may
         self.newest = None  # served in place of the last version
         self.newest_headers = {}
+        self.raw_files_left = float("inf")  # of GitHub's hourly limit
+        self.mirror_url = f"{self.url}/bucket/{PATH}"
+        self.mirror_lag = 0  # in versions
         self.environment = {
             "SPOTCAST_PUBLIC_URL": f"{self.url}/org/catalog/master/{PATH}",
             "SPOTCAST_PUBLIC_HISTORY_URL": f"{self.url}/repos/org/catalog/commits",
@@ -38,6 +41,8 @@ class FakeCatalogue(FakeCloud):
     def region_of(self, request):
         if request["path"].endswith("/commits"):
             return "list"
+        if request["path"].startswith("/bucket/"):
+            return "mirror"
         return "newest" if "/master/" in request["path"] else "version"
 
     def throttle(self):
@@ -53,6 +58,12 @@ class FakeCatalogue(FakeCloud):
                 if request["query"]["path"] == PATH
             ]
             return 200, commits[: int(request["query"].get("per_page", 30))], {}
+        if kind == "mirror":
+            time, content = newest_first[self.mirror_lag][1]
+            return 200, content, {"Last-Modified": formatdate(time + 30, usegmt=True), "ETag": '"mirror"'}
+        self.raw_files_left -= 1
+        if self.raw_files_left < 0:
+            return self.throttle()
         if kind == "version":
             content = self.versions[request["path"].split("/")[3]][1]
             return 200, gzip.compress(content, 1), {"Content-Encoding": "gzip"}
