@@ -181,11 +181,14 @@ def test_memory_in_gb_and_in_gib_is_the_same(load, forecast, tmp_path):
     [("TODAY,us", ["on_demand"]), ("TODAY,us-east4", ["spot", "fixed"]), ("2025-01-01,us-central1", ["spot", "fixed"])],
 )
 def test_no_row_for_google_is_lost(date_and_place, purchases, clouds, forecast, tmp_path):
-    result = forecast("compare", A2, *card_of(tmp_path, f"gcp,{A2},,,,5,{date_and_place}"), json=True)
+    today = iso(now())[:10]  # read once, since midnight may pass
+    card = card_of(tmp_path, f"gcp,{A2},,,,5,{date_and_place}".replace("TODAY", today))
+
+    result = forecast("compare", A2, *card, json=True)
 
     assert [row["purchase"] for row in result.rows] == purchases
     dated = [warning["message"] for warning in result.json["warnings"] if warning["code"] == "on_demand_from_card"]
-    assert [f"{A2} ({iso(now())[:10]})" in message for message in dated] == [True] * (purchases == ["on_demand"])
+    assert [f"{A2} ({today})" in message for message in dated] == [True] * (purchases == ["on_demand"])
 
 
 def test_googles_zones_and_its_own_latest_time(load, forecast):
