@@ -43,6 +43,7 @@ class FakeGcp(FakeCloud):
         super().__init__()
         self.history = {}  # (region, type): [(since, price)]; a price of None begins a gap
         self.preemption_rates = [0.9, 0.1, 0.3]  # from today back
+        self._today = now() - DAY // 2  # when it began, so that no day ends during a test
         self.accelerator = "nvidia-tesla-a100"
         account = {"type": "service_account", "project_id": "ours", "client_email": "dummy@ours.invalid"}
         (folder / "key.json").write_text(
@@ -102,7 +103,7 @@ class FakeGcp(FakeCloud):
         )
         if not steps:
             return None
-        ends, today = [*(since for since, _ in steps[1:]), now() + DAY], now() // DAY * DAY
+        ends, today = [*(since for since, _ in steps[1:]), now() + DAY], self._today
         prices = [
             {"interval": {"startTime": iso(since), "endTime": iso(end)}, "listPrice": _money(price)}
             for (since, price), end in zip(steps, ends, strict=True)
