@@ -6,7 +6,7 @@ from exporter.metrics import render
 from forecast.placement.job import Job
 from forecast.placement.scope import Scope
 from spotcast.service.service import Service
-from storage.domain.times import HOUR
+from storage.domain.times import HOUR, iso
 from tests.exporter.samples import promtool_complaints, samples
 from tests.prices import P4D, flat, now
 
@@ -67,7 +67,7 @@ def test_evidence_is_shown_dated_and_acted_on(fake, forecast, files, monkeypatch
     assert samples(text, "best_placement_info")[0][0]["region"] == "us-east-2"
     assert promtool_complaints(text) == (0, "")
 
-    earlier = forecast("prices", "--as-of", forecast("prices", json=True).json["as_of"][:10] + "T00:00Z", json=True)
+    earlier = forecast("prices", "--as-of", iso(now() - HOUR), json=True)
     assert {row["placement_score"] for row in earlier.rows} == {None}
     monkeypatch.setattr("storage.domain.times.now", lambda: now() + 7 * HOUR)
     assert {row["placement_score"] for row in forecast("prices", "--offline", json=True).rows} == {None}
