@@ -47,7 +47,8 @@ class Recorder:
         batches = [event for event in events if isinstance(event, PriceBatch)]
         catalogues = [event for event in events if isinstance(event, Catalogue)]
         attempts = [event for event in events if isinstance(event, Attempt)]
-        if batches or catalogues or attempts:
+        # A collection that fetches nothing must not migrate the store just to say so.
+        if batches or catalogues or (attempts and not self._store.database.is_outdated()):
             added = self._store.add_collected(self._origin, self.now, batches, catalogues, attempts)
             for region, count in added.items():
                 self._result(region).new_records += count

@@ -8,6 +8,7 @@ import polars as pl
 
 from collector.aws import advisor
 from collector.aws.client import Client, Session
+from collector.aws.identity import account_digest
 from collector.aws.on_demand import on_demand_sources
 from collector.aws.own_usage import OwnUsage
 from collector.aws.quotas import quota_sources
@@ -33,15 +34,16 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     if request.product not in EC2_NAMES:
         suggestion = did_you_mean(request.product, EC2_NAMES)
         raise BadInput(f"Can't collect the product {request.product!r}. Choose from {some_of(EC2_NAMES)}.{suggestion}")
+    session = _sign_in(store, request, access)
     held = store.holdings()
-    session = Session(access.timeout, request.limits, access.terminal)
     recorder, clients = _begin(store, held, session, request, progress)
     if request.since > RETENTION:
         request = replace(request, since=RETENTION)
         message = "AWS keeps 90 days of history, so no more was asked for. `forecast import` loads older files."
         recorder.notices.append(Notice("since_cut", message))
     type_names = session.type_names()
-    if set(type_names) != set(held.offerings.filter(provider=AWS, region="")["instance_type"]):
+    stored_names = held.offerings.filter(provider=AWS, region="")["instance_type"]
+    if set(type_names) != set(stored_names) and not store.database.is_outdated():  # not worth a migration
         store.set_type_names(AWS, type_names)
 
     fetchers = [RegionFetcher(ec2, region, request, held, type_names, recorder.now) for region, ec2 in clients.items()]
@@ -49,6 +51,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
 
     reached = [result.region for result in recorder.results.values() if result.records or not result.error]
     if reached:
+        store.remember_account(None)  # where STS didn't answer, only now are the credentials known to work
         _collect_extras(store, recorder, session, request, access, reached, type_names)
     progress(1, 1)
     return recorder.report()
@@ -56,12 +59,20 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
 
 def collect_specs(store: Store, request: CollectRequest, access: Access) -> Report:
     """Stores each region's zones and types, without prices."""
+    session = _sign_in(store, request, access)
     held = store.holdings()
-    session = Session(access.timeout, request.limits, access.terminal)
     recorder, clients = _begin(store, held, session, request, no_progress)
     fetchers = [RegionFetcher(ec2, region, request, held, (), recorder.now) for region, ec2 in clients.items()]
     recorder.run([fetcher.catalogue() for fetcher in fetchers])
     return recorder.report()
+
+
+def _sign_in(store: Store, request: CollectRequest, access: Access) -> Session:
+    """Finds the credentials, and tells the store whose they are."""
+    session = Session(access.timeout, request.limits, access.terminal)
+    if account := account_digest(session):
+        store.remember_account(account)
+    return session
 
 
 def _begin(

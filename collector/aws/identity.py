@@ -7,7 +7,10 @@ from collector.aws.client import Session
 from collector.aws.partitions import title_of
 from collector.failures import CallFailed
 from collector.redaction import login_names, redact, without_names
+from storage.domain.usage import digest
 
+# A network may let EC2 through and not STS, and prices must not wait long for it.
+_STS_SECONDS = 3
 # By botocore's names.
 _SOURCES = {
     "env": "keys in environment variables",
@@ -50,6 +53,12 @@ def identify(session: Session) -> Identity:
     return Identity(account, kind, role, path[-1] if path else "")
 
 
+def account_digest(session: Session) -> str | None:
+    """What stands for the account's id in the store. None if STS didn't say."""
+    account = identify(session).account
+    return digest(account) if account else None
+
+
 def describe(session: Session, identity: Identity) -> str:
     """The source, the profile, the role, the account's last digits and the region."""
     parts = [_SOURCES.get(session.credential_source, session.credential_source)]
@@ -72,7 +81,8 @@ def describe(session: Session, identity: Identity) -> str:
 
 
 def _caller_arn(session: Session, region: str) -> str:
-    arn = str(session.sts(region).call("GetCallerIdentity").get("Arn"))
+    sts = session.sts(region).with_timeout(min(session.timeout / 2, _STS_SECONDS))
+    arn = str(sts.call("GetCallerIdentity").get("Arn"))
     if not arn.startswith("arn:") or arn.count(":") < 5:
         raise CallFailed("unexpected reply to GetCallerIdentity")
     return arn

@@ -14,11 +14,11 @@ from typing import IO
 import polars as pl
 
 from forecast.outlook.state import Outlook
-from storage.db.files import replace_file
+from storage.db.files import StoreFiles, replace_file
 from storage.domain.instance_types import family, select_types
 
 # Raise it with any change to the outlook's columns, or to the models that fill them.
-VERSION = 13
+VERSION = 14
 _CHECKSUM_CHARACTERS = 8
 _BLOCK_POOLS = 500
 _KIND = ["provider", "instance_type", "product"]
@@ -41,8 +41,8 @@ def verified(part: bytes) -> bytes:
     return content
 
 
-def publish(outlook: Outlook, path: Path) -> None:
-    """Writes the outlook's file, which readers see whole or not at all."""
+def publish(outlook: Outlook, path: Path, like: Path | None = None) -> None:
+    """Writes the outlook's file, which readers see whole or not at all. It is no more open than the file `like`."""
     facts = {name: value for name, value in vars(outlook).items() if not isinstance(value, pl.DataFrame)}
     frames = {name: value for name, value in vars(outlook).items() if name not in facts}
     pools = frames.pop("pools").with_row_index("position")
@@ -53,24 +53,33 @@ def publish(outlook: Outlook, path: Path) -> None:
     frames |= {f"block {block}": rows for (block,), rows in pools.group_by("block")}
     parts = {name: with_checksum(frame.write_ipc(None).getvalue()) for name, frame in frames.items()}
     header = {"version": VERSION, "facts": facts, "sizes": {name: len(part) for name, part in parts.items()}}
-    replace_file(path, b"".join([with_checksum(json.dumps(header).encode() + b"\n"), *parts.values()]))
+    replace_file(path, b"".join([with_checksum(json.dumps(header).encode() + b"\n"), *parts.values()]), like)
 
 
-def load(path: Path, fingerprint: str | None, patterns: Sequence[str] = ()) -> Outlook | None:
+def find(files: StoreFiles, sign_in: str, fingerprint: str | None, patterns: Sequence[str] = ()) -> Outlook | None:
+    """The newest outlook of the account that `sign_in` leads to. See `load`."""
+    outlooks = (load(path, fingerprint, patterns, sign_in) for path in files.outlooks())
+    return next(filter(None, outlooks), None)
+
+
+def load(path: Path, fingerprint: str | None, patterns: Sequence[str] = (), sign_in: str = "") -> Outlook | None:
     """Reads the outlook. None if it is missing, damaged, of another version, or from a store without `fingerprint`.
 
     With `patterns`, it has every pool of those types, and only a sample of the others.
+    One that was built for an account is given only for a `sign_in` of that account.
     """
     try:
         with path.open("rb") as file:
-            return _read(file, fingerprint, patterns)
+            return _read(file, fingerprint, patterns, sign_in)
     except (OSError, ValueError):
         return None
 
 
-def _read(file: IO[bytes], fingerprint: str | None, patterns: Sequence[str]) -> Outlook | None:
+def _read(file: IO[bytes], fingerprint: str | None, patterns: Sequence[str], sign_in: str) -> Outlook | None:
     header = json.loads(verified(file.readline()))
     if header["version"] != VERSION or fingerprint not in (None, header["facts"]["fingerprint"]):
+        return None
+    if header["facts"]["sign_ins"] and sign_in not in header["facts"]["sign_ins"]:
         return None
     sizes = header["sizes"]
     starts = dict(zip(sizes, accumulate(sizes.values(), initial=file.tell()), strict=False))

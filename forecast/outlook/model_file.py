@@ -23,9 +23,9 @@ class Saved:
     products: dict[str, Trained]
 
 
-def save(by_provider: dict[str, Saved], path: Path) -> None:
-    """Writes the file, which readers see whole or not at all."""
-    replace_file(path, with_checksum(msgspec.msgpack.encode({VERSION: by_provider}, enc_hook=_to_bytes)))
+def save(by_provider: dict[str, Saved], path: Path, like: Path | None = None) -> None:
+    """Writes the file, which readers see whole or not at all. It is no more open than the file `like`."""
+    replace_file(path, with_checksum(msgspec.msgpack.encode({VERSION: by_provider}, enc_hook=_to_bytes)), like)
 
 
 def load(path: Path) -> dict[str, Saved]:

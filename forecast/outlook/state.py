@@ -1,6 +1,6 @@
 """The outlook: all that a query needs to know about the store, with a forecast for each live pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from forecast.history.liveness import current_state
 from forecast.outlook.capacity import with_evidence, with_quotas
 from forecast.outlook.runs import recent_runs
 from forecast.outlook.specs import specs_of
-from storage.domain.frames import MARKET, ON_DEMAND_LIFETIME, Snapshot
+from storage.domain.frames import MARKET, ON_DEMAND_LIFETIME, OWN_ACCOUNT, Snapshot
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Outlook:
     runs: pl.DataFrame  # `recent_runs`, with the quota that each is under
     zones: pl.DataFrame
     specs: pl.DataFrame
+    account: str | None = OWN_ACCOUNT  # the name and the sign-ins of Snapshot's
+    sign_ins: list[str] = field(default_factory=list)
 
 
 def describe(snapshot: Snapshot, now: int) -> Outlook:
@@ -59,4 +61,6 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
         with_quotas(recent_runs(snapshot, snapshot.as_of or now), snapshot.quotas),
         snapshot.zones,
         snapshot.specs,
+        snapshot.account.name,
+        snapshot.account.sign_ins,
     )

@@ -78,6 +78,12 @@ def run(request: Request, service: Service) -> Answer:
             parts.append((companion, _with_progress(export.evidence.batches(), progress, export.records, total)))
         sizes = write_export(parts)
 
+    if others := export.evidence.accounts_left_out:
+        message = (
+            f"The probes and runs of {plural(others, 'other AWS account')} are left out. "
+            "Export with each one's credentials, or keep them all with `forecast backup`."
+        )
+        notices.append(Notice("other_accounts", message))
     if not export.records:
         notices.append(Notice("no_prices", f"There are no prices to export, so {prices.path} was not written."))
     if not has_evidence and remove_earlier(companion):

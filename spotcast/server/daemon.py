@@ -28,6 +28,7 @@ from spotcast.server.duties import Duties
 from spotcast.server.refit import Refitter
 from spotcast.server.steps import Step, Steps
 from spotcast.service.service import collection_request
+from storage.db.failures import Unusable
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice, SpotcastError, plural
 from storage.domain.frames import SPOT_PRICES
@@ -47,12 +48,14 @@ class Daemon:
     def __init__(self, duties: Duties) -> None:
         self.duties = duties
         self.on_new_duties: list[Callable[[Duties], None]] = []
-        self.refitter = Refitter(duties.service.files)
+        self.refitter = Refitter(duties.service.files, duties.service.sign_in)
         self.stopping = threading.Event()
         self.wrong_call: BadInput | None = None  # a typo that only AWS could reveal
         self._proven: Duties | None = None  # the last duties with which collecting worked
         self._errors: Counter[tuple[str, str]] = Counter()
         self._steps = Steps()
+        self._can_read = self._can_write = True  # the store, as far as is known
+        self._checked: str | None = None  # the store's fingerprint when it last opened
         self._busy, self._rendering = threading.RLock(), threading.Lock()
         self._behind = threading.Event()  # set by a reload, until a cycle has begun with its duties
         # Whatever was published last is better than nothing while the first collection runs.
@@ -79,6 +82,7 @@ class Daemon:
             if self.wrong_call:  # only now, or the process could end before the cause is logged
                 self.stopping.set()
                 return
+            self.check_store()
             self._refit()
             self._publish()
             if backups := self.duties.backups:
@@ -97,6 +101,21 @@ class Daemon:
         if self.outlook is not self._rendered or time.monotonic() >= self._next_render_at:
             self._publish()
         else:
+            self._publish_own_health()
+
+    def check_store(self) -> None:
+        """Opens the store if it has changed, since a daemon that can't use it is not ready."""
+        service, could_read = self.duties.service, self._can_read
+        try:
+            fingerprint = service.files.fingerprint()
+            if fingerprint != self._checked or not could_read:
+                service.store.label()
+            self._checked, self._can_read = fingerprint, True
+        except (SpotcastError, OSError) as error:
+            self._can_read = False
+            if could_read:
+                log.error("Not ready, since the database can't be used. %s", printable(str(error)))
+        if self._can_read != could_read:
             self._publish_own_health()
 
     def reload(self, read: Callable[[], Duties]) -> None:
@@ -119,6 +138,7 @@ class Daemon:
 
     def _adopt(self, duties: Duties) -> None:
         self.duties = duties
+        self._can_write |= duties.offline
         self.outlook = self._load() or self.outlook  # with the new rate card
         for listener in self.on_new_duties:
             listener(duties)
@@ -128,11 +148,12 @@ class Daemon:
         try:
             report = self._fetch(duties, request)
         except Exception as error:
+            self._can_write, self._checked = not isinstance(error, Unusable), None
             if isinstance(error, BadInput) and duties is not self._proven:
                 self._give_up(duties, error)
             self._errors.update((name, region) for name in request.providers for region in self._known_regions(name))
             raise
-        self._proven = duties
+        self._proven, self._can_write = duties, True
         self._errors.update({(result.provider, result.region): int(bool(result.error)) for result in report.regions})
         for notice in report.notices:
             log.log(logging.INFO if notice.code in NOTES else logging.WARNING, "%s", printable(explain(notice)))
@@ -183,20 +204,23 @@ class Daemon:
         with suppress(OSError):  # the attempt below reports it
             if not service.files.exists():
                 return
-            if self.outlook and self.outlook.fingerprint == service.files.fingerprint():
+            is_ours = self.outlook and service.sign_in in (self.outlook.sign_ins or [service.sign_in])
+            if self.outlook and is_ours and self.outlook.fingerprint == service.files.fingerprint():
                 self._steps.forget_failure(Step.REFIT)
                 return
         with self._steps.attempt(Step.REFIT):
             if service.published() is None:
+                self.refitter.sign_in = service.sign_in
                 self.refitter.refit()
             if outlook := self._load():
                 self.outlook, self._attempts = outlook, outlook.attempts
 
     def _load(self) -> Outlook | None:
-        outlook = cache.load(self.duties.service.files.outlook, None)
+        service = self.duties.service
+        outlook = cache.find(service.files, service.sign_in, None)
         if outlook is None:
             return None
-        return with_on_demand(outlook, self.duties.service.rate_card, times.now())
+        return with_on_demand(outlook, service.rate_card, times.now())
 
     def _publish(self, with_jobs: bool = True) -> None:
         # One at a time, or a slow render of older prices could land after a newer one.
@@ -221,8 +245,8 @@ class Daemon:
         """This part is rendered apart, so that it can tell of a failure to render the rest."""
         with self._rendering:
             page = metrics.render_sources(self._own_health()) + self._page
-            is_ready = self._rendered is not None and not self._rendered.pools.is_empty()
-            self.published = routes.Published(page, is_ready)
+            has_prices = self._rendered is not None and not self._rendered.pools.is_empty()
+            self.published = routes.Published(page, has_prices and self._can_read and self._can_write)
 
     def _own_health(self) -> Sources:
         duties, now = self.duties, times.now()

@@ -20,7 +20,8 @@ _TIED = "--until-stdin-closes"
 class Refitter:
     """Runs one child at a time, and can end it from another thread."""
 
-    def __init__(self, files: StoreFiles) -> None:
+    def __init__(self, files: StoreFiles, sign_in: str) -> None:
+        self.sign_in = sign_in  # the daemon's, which the AWS settings may have moved on from
         self._files = files
         self._lock = threading.Lock()
         self._child: subprocess.Popen[str] | None = None
@@ -29,7 +30,7 @@ class Refitter:
     def refit(self) -> None:
         """Returns once the child has published the outlook."""
         # -P: our packages have common names, which a folder in the working directory must not shadow.
-        command = [sys.executable, "-P", "-m", "spotcast.server.refit", str(self._files.database), _TIED]
+        command = [sys.executable, "-P", "-m", "spotcast.server.refit", str(self._files.database), self.sign_in, _TIED]
         with self._lock:
             if self._stopped:
                 return
@@ -68,7 +69,7 @@ def _end_with_the_daemon() -> None:
     os._exit(1)
 
 
-def _main(database: str, *options: str) -> None:
+def _main(database: str, sign_in: str = "", *options: str) -> None:
     if _TIED in options:
         threading.Thread(target=_end_with_the_daemon, daemon=True).start()
     if hasattr(os, "nice"):
@@ -77,7 +78,9 @@ def _main(database: str, *options: str) -> None:
     from spotcast.service.service import Service
 
     try:
-        Service(StoreFiles(Path(database))).refit(must_publish=True)
+        service = Service(StoreFiles(Path(database)))
+        service.sign_in = sign_in or service.sign_in
+        service.refit(must_publish=True)
     except SpotcastError as error:
         sys.exit(explain(error))
     gc.freeze()  # spares Python a last search for garbage

@@ -28,6 +28,7 @@ log = logging.getLogger("spotcast")
 
 # Between collections prices age, "now" moves on, and an import may arrive.
 _REPUBLISH_SECONDS = 60
+_CHECK_STORE_SECONDS = 5
 # How often the clock and the config file are looked at.
 _LOOK_SECONDS = 1
 
@@ -63,6 +64,7 @@ def run(read: ReadSettings, debug: bool) -> int:
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         scheduler.add_job(daemon.cycle, "interval", seconds=settings.interval, next_run_time=datetime.now(UTC))
         scheduler.add_job(daemon.republish, "interval", seconds=_REPUBLISH_SECONDS)
+        scheduler.add_job(daemon.check_store, "interval", seconds=_CHECK_STORE_SECONDS)
         scheduler.start()
         while not daemon.stopping.wait(_LOOK_SECONDS):
             undo_clock_setback(scheduler)

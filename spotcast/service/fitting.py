@@ -14,14 +14,14 @@ from storage.domain import times
 from storage.domain.frames import Snapshot
 
 
-def update(store: Store) -> Outlook:
+def update(store: Store, may_save: bool = True) -> Outlook:
     """The outlook for the store as it is. Saves what it had to train, so the caller must hold the refit lock."""
-    path = store.database.files.models
-    snapshot, saved = _recent(store, None), model_file.load(path)
+    files = store.database.files
+    snapshot, saved = _recent(store, None), model_file.load(files.models)
     current = _bring_up_to_date(store, snapshot, saved)
-    if any(models is not saved.get(provider) for provider, models in current.items()):
+    if may_save and any(models is not saved.get(provider) for provider, models in current.items()):
         with suppress(OSError):  # a full disk costs only another training
-            model_file.save(current, path)
+            model_file.save(current, files.models, like=files.database)
     return build_outlook(snapshot, times.now(), _models(current))
 
 

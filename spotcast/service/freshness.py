@@ -152,6 +152,8 @@ def _listing_is_due(provider: str, outlook: Outlook, scope: Scope, now: int) -> 
         return not _only_paused_regions_are_left(provider, outlook, scope, recently, now)
     if is_imported:
         return False
+    if outlook.account is None and _paused(outlook, scope, now).is_empty():  # a collection learns whose we are
+        return True
 
     if _regions_behind(outlook, scope, recently) - set(_paused(outlook, scope, now)["region"]):
         return True
@@ -173,8 +175,10 @@ def _regions_behind(outlook: Outlook, scope: Scope, recently: int) -> set[str]:
     own = replace(outlook, coverage=outlook.coverage.filter(pl.col("source") != PUBLIC))
     listed = listed_until(own, scope.patterns, scope.limits, scope.product, scope.requirement)
     # A region's success is noted last. So one that is older than the newest listing means that a run was killed.
-    finished = dict(outlook.attempts.filter(part=SPOT_PRICES).select("region", "succeeded_at").iter_rows())
-    return {region for region, until in listed.items() if until < recently or (finished.get(region) or 0) < until}
+    # Another account's collection brings the prices, but not our quotas and usage.
+    finished = outlook.attempts.filter(pl.col("succeeded_at") >= recently, part=SPOT_PRICES)
+    finished_at = dict(finished.select("region", "any_succeeded_at").iter_rows())
+    return {region for region, until in listed.items() if until < recently or finished_at.get(region, 0) < until}
 
 
 def _lacks_a_type(pools: pl.DataFrame, scope: Scope) -> bool:

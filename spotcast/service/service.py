@@ -7,7 +7,7 @@ needs none of them, and they would take most of its time.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,7 +26,9 @@ from spotcast.render.progress import Bar
 from spotcast.service.batches import read_steps
 from spotcast.service.freshness import explain_pause, has_current_pools, providers_due
 from spotcast.service.view import View
+from storage.db.failures import HeldByOlderRelease
 from storage.db.files import StoreFiles
+from storage.db.sign_in import current_sign_in
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.errors import BadInput, NoCredentials, Notice, SpotcastError
@@ -40,6 +42,11 @@ if TYPE_CHECKING:
 
 ProgressBar = Callable[[str], AbstractContextManager[Bar]]
 _LONGEST_REFIT = 10 * times.MINUTE
+_UNKNOWN_ACCOUNT = Notice(
+    "unknown_account",
+    "No account's zone names, quotas, scores or usage are used, since nothing was collected with these AWS settings. "
+    "Set the AWS_PROFILE that collected, or run `forecast collect` once.",
+)
 
 
 @contextmanager
@@ -78,6 +85,9 @@ class Service:
         self.rate_card = rate_card
         self._access = access or Access()
         self.public = self._access.public and not demo
+        # Whose zone names, quotas and usage the answers use. It changes only with a collection.
+        self.sign_in = current_sign_in()
+        files.narrow_companions()
 
     @classmethod
     def of(cls, settings: Settings, is_query: bool, bar: ProgressBar = no_bar) -> Service:
@@ -105,10 +115,11 @@ class Service:
         """The database."""
         from storage.db.store import Store
 
-        return Store(self.files)
+        return Store(self.files, sign_in=self.sign_in)
 
     def collect(self, request: CollectRequest) -> Report:
         """Fetches and stores what the request lacks. In demo mode, that is the simulated market up to now."""
+        self._prepare_to_collect()
         if self.demo:
             from collector.demo import market
 
@@ -122,6 +133,7 @@ class Service:
         """Fetches the catalogue of instance types, and no prices."""
         from collector.registry import collect_specs
 
+        self._prepare_to_collect()
         with self.bar("Collecting") as bar:
             return collect_specs(self.store, request, replace(self._access, terminal=bar.terminal))
 
@@ -165,11 +177,12 @@ class Service:
         if self.demo and not self.files.is_read_only():
             outlook = self.published() or self._describe(None)
             if not (outlook.coverage["until"] > times.now() - times.HOUR).any():
-                self.collect(CollectRequest())
+                with suppress(HeldByOlderRelease):  # whose daemon keeps it current
+                    self.collect(CollectRequest())
 
     def published(self, patterns: Sequence[str] = ()) -> Outlook | None:
         """The cached outlook, if it was built from the store as it is now."""
-        return cache.load(self.files.outlook, self.files.fingerprint(), patterns)
+        return cache.find(self.files, self.sign_in, self.files.fingerprint(), patterns)
 
     def refit(self, must_publish: bool = False) -> Outlook:
         """The outlook for the store as it is now. Where another process is fitting it, this waits for that one."""
@@ -178,10 +191,12 @@ class Service:
         with self.store.database.exclusive("refit", _LONGEST_REFIT):
             if outlook := self.published():
                 return outlook
+            may_publish = not self._is_older_releases()
             with self.bar("Fitting"):
-                outlook = fitting.update(self.store)
+                outlook = fitting.update(self.store, may_publish)
             try:
-                cache.publish(outlook, self.files.outlook)
+                if may_publish:
+                    cache.publish(outlook, self.files.outlook_of(outlook.account), like=self.files.database)
             except OSError:
                 if must_publish:  # otherwise a full disk costs only the cache
                     raise
@@ -204,6 +219,7 @@ class Service:
         now = times.now()
         if fitted and outlook is not published and has_current_pools(outlook, scope, now):
             outlook = self.refit()
+        notices += self._about_account(outlook)
         return View(with_on_demand(outlook, self.rate_card, now), now, notices, not_collected)
 
     def view_as_of(self, as_of: int, fitted: bool) -> View:
@@ -218,7 +234,7 @@ class Service:
             outlook = self._describe(as_of)
         # How collecting goes today says nothing about then.
         outlook = replace(outlook, attempts=outlook.attempts.clear(), regions=[])
-        return View(with_on_demand(outlook, self.rate_card, as_of), as_of)
+        return View(with_on_demand(outlook, self.rate_card, as_of), as_of, self._about_account(outlook))
 
     def past_steps_reader(self, view: View, pools: pl.DataFrame, period: int) -> StepsOf:
         """Reads the store once, and then gives steps for a few pools at a time. All at once can take gigabytes."""
@@ -227,6 +243,22 @@ class Service:
     def past_steps(self, view: View, pools: pl.DataFrame, period: int) -> pl.DataFrame:
         """Each price of those pools in the last `period` seconds, with the time until which it held."""
         return self.past_steps_reader(view, pools, period)(pools)
+
+    def _prepare_to_collect(self) -> None:
+        """Refuses before anything is fetched if it could not be stored, and takes up any renewed credentials."""
+        self.store.database.refuse_if_older_release_runs()
+        self.sign_in = self.store.database.sign_in = current_sign_in()
+
+    def _is_older_releases(self) -> bool:
+        """Whether an older release is at work on the store, so that the caches beside it are that one's."""
+        try:
+            self.store.database.refuse_if_older_release_runs()
+        except HeldByOlderRelease:
+            return True
+        return False
+
+    def _about_account(self, outlook: Outlook) -> list[Notice]:
+        return [_UNKNOWN_ACCOUNT] if outlook.account is None and not self.public else []
 
     def _describe(self, as_of: int | None) -> Outlook:
         return describe(self.store.snapshot(0, as_of), times.now())

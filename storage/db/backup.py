@@ -6,17 +6,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
-from storage.db import integrity, loads
+from storage.db import loads
 from storage.db.database import Database
-from storage.db.drafts import flush_folder, put_in_place, scratch_folder
+from storage.db.drafts import flush_folder, put_in_place
 from storage.db.failures import Damaged, NotOurs, TooNew
 from storage.db.files import StoreFiles
 from storage.db.guard import refuse_database_files
 from storage.db.integrity import Contents
-from storage.domain import times
 from storage.domain.errors import BadInput, Hint, NoAnswer, Remedy, SpotcastError
 
 
@@ -35,7 +33,7 @@ def back_up(database: Database, target: Path) -> Contents:
         raise NoAnswer("no_prices", message, hint=Hint(Remedy.CHOOSE_DATABASE))
     _check_name_is_free(target)
     try:
-        with _verified_copy(database, target.parent) as (copy, contents):
+        with database.checked_copy(target.parent) as (copy, contents):
             _check_name_is_free(target)  # again, since copying takes a while
             put_in_place(copy.files.database, target)
     except OSError as error:
@@ -52,9 +50,11 @@ def restore(database: Database, backup: Path, is_demo: bool, now: int) -> Restor
     if files.exists() and files.database.samefile(backup):
         raise BadInput(f"{backup} is the database itself. Name a backup of it.")
 
+    has_daemon = SpotcastError(f"A daemon is using {files.database}. Stop it, and then restore.")
+    has_import = SpotcastError(f"An import into {files.database} is running. Restore once it has ended.")
     with (
-        database.refusing_if_held("daemon", f"A daemon is using {files.database}. Stop it, and then restore."),
-        database.refusing_if_held("import", f"An import into {files.database} is running. Restore once it has ended."),
+        database.refusing_if_held("daemon", has_daemon),
+        database.refusing_if_held("import", has_import),
         database.explain_errors(),
         _ready_to_restore(source, files.database.parent) as (copy, contents),
         database.locked(),
@@ -77,22 +77,11 @@ def _check_name_is_free(target: Path) -> None:
 
 
 @contextmanager
-def _verified_copy(source: Database, parent: Path) -> Iterator[tuple[Database, Contents]]:
-    with scratch_folder(parent) as folder:
-        copy = source.copy_into(folder)
-        # The log is taken into the copy, not the original, whose disk may be full.
-        copy.checkpoint()
-        with copy.read_unmigrated() as connection:
-            contents = integrity.verify(connection, source.name)
-        yield copy, contents
-
-
-@contextmanager
 def _ready_to_restore(source: Database, parent: Path) -> Iterator[tuple[Database, Contents]]:
     """A sound copy of a backup, in the current format. What is wrong with a backup has other remedies than usual."""
     with ExitStack() as stack:
         try:
-            copy, contents = stack.enter_context(_verified_copy(source, parent))
+            copy, contents = stack.enter_context(source.checked_copy(parent))
         except Damaged as error:
             raise BadInput(f"{error.cause} Nothing was changed. Restore another backup.") from error
         except TooNew as error:
@@ -131,22 +120,20 @@ def _replace(database: Database, draft: Path, now: int) -> Path | None:
     if files.exists():
         with suppress(Damaged, TooNew):
             database.checkpoint()
-    for stale in [*files.logs, files.outlook]:
+    for stale in [*files.logs, *files.outlooks()]:
         stale.unlink(missing_ok=True)
     flush_folder(files.database.parent)
     files.replace_token()
     if files.database.exists():
         _copy_access(files.database, draft)
     put_in_place(draft, files.database)
+    files.narrow_companions()
     return kept
 
 
 def _keep(files: StoreFiles, scratch: Path, now: int) -> Path:
     """Copies the database and its logs byte for byte, under names by which they still open together."""
-    stem = f"{files.database.stem}.replaced-{times.to_datetime(now):%Y%m%dT%H%M%SZ}"
-    names = (f"{stem}-{number}.duckdb" if number > 1 else f"{stem}.duckdb" for number in count(1))
-    places = (StoreFiles(files.database.with_name(name)) for name in names)
-    kept = next(place for place in places if not any(map(os.path.lexists, [place.database, *place.logs])))
+    kept = files.unused_name("replaced", now)
 
     # The database comes last, so that it is never there without its log.
     for original, target in zip([*files.logs, files.database], [*kept.logs, kept.database], strict=True):

@@ -4,9 +4,12 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from storage.db import dated_values
+from storage.db.accounts import OURS
 from storage.db.sql import MARKET_COLUMNS, fetch, register
 from storage.domain.frames import MARKET
 from storage.domain.times import HOUR, WEEK
+
+_OUR_SCORES = f"(SELECT * EXCLUDE (owner) FROM placement_scores WHERE owner = {OURS})"
 
 
 def add_preemptions(connection: DuckDBPyConnection, days: pl.DataFrame) -> None:
@@ -35,16 +38,19 @@ def add_scores(connection: DuckDBPyConnection, scores: pl.DataFrame, now: int) -
     connection.execute("DELETE FROM placement_scores WHERE time > ?", [now + HOUR])
     register(connection, batch=scores)
     connection.execute(
-        "INSERT INTO placement_scores FROM (FROM batch EXCEPT FROM placement_scores WHERE time >= ?) ORDER BY time",
+        f"""
+        INSERT INTO placement_scores
+        SELECT *, {OURS} FROM (FROM batch EXCEPT FROM {_OUR_SCORES} WHERE time >= ?) ORDER BY time
+        """,
         [scores["time"].min()],
     )
 
 
 def latest_scores(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
     """The scores in each region's last reply. A zone that it left out has no score, whatever it had before."""
-    query = """
-        SELECT * FROM placement_scores WHERE (provider, region, instance_type, time) IN (
-            SELECT (provider, region, instance_type, max(time)) FROM placement_scores WHERE time <= ?
+    query = f"""
+        SELECT * FROM {_OUR_SCORES} WHERE (provider, region, instance_type, time) IN (
+            SELECT (provider, region, instance_type, max(time)) FROM {_OUR_SCORES} WHERE time <= ?
             GROUP BY provider, region, instance_type
         ) AND score IS NOT NULL
         QUALIFY row_number() OVER (PARTITION BY provider, instance_type, zone_id ORDER BY nodes DESC, score) = 1
@@ -54,4 +60,4 @@ def latest_scores(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
 
 def score_history(connection: DuckDBPyConnection, since: int, until: int) -> pl.DataFrame:
     """Every placement score between two times."""
-    return fetch(connection, "SELECT * FROM placement_scores WHERE time BETWEEN ? AND ?", [since, until])
+    return fetch(connection, f"SELECT * FROM {_OUR_SCORES} WHERE time BETWEEN ? AND ?", [since, until])

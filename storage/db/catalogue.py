@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from storage.db.accounts import OURS
 from storage.db.sql import fetch, register
 
 
@@ -54,11 +55,11 @@ def sold_in(connection: DuckDBPyConnection) -> pl.DataFrame:
 
 def enabled_regions(connection: DuckDBPyConnection) -> list[str]:
     """The regions that the account can use."""
-    rows = connection.execute("SELECT region FROM enabled_regions ORDER BY region").fetchall()
+    rows = connection.execute(f"SELECT region FROM enabled_regions WHERE owner = {OURS} ORDER BY region").fetchall()
     return [region for (region,) in rows]
 
 
 def replace_enabled_regions(connection: DuckDBPyConnection, provider: str, regions: Sequence[str]) -> None:
     """Replaces the list of regions that the account can use."""
-    connection.execute("DELETE FROM enabled_regions WHERE provider = ?", [provider])
-    connection.execute("INSERT INTO enabled_regions SELECT ?, unnest(?::TEXT[])", [provider, list(regions)])
+    connection.execute(f"DELETE FROM enabled_regions WHERE owner = {OURS} AND provider = ?", [provider])
+    connection.execute(f"INSERT INTO enabled_regions SELECT ?, unnest(?::TEXT[]), {OURS}", [provider, list(regions)])

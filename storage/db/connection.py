@@ -5,13 +5,15 @@ attaches its file for each transaction. Detaching releases the file, as closing 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection
+
+from storage.db.files import StoreFiles, narrow_access
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "1GB",
@@ -51,9 +53,13 @@ def attached(path: Path, read_only: bool, temp_directory: Path) -> Iterator[Duck
     options = f"TYPE duckdb, READ_ONLY {read_only}"
     if not path.exists():
         options += f", BLOCK_SIZE {_BLOCK_BYTES}"
+    log = StoreFiles(path).beside("wal")
     try:
         with instance.connection.cursor() as connection:
             connection.execute(f"ATTACH '{quoted_path}' AS store ({options}); USE store")
+            if not read_only:  # DuckDB would create its log for anyone to read
+                log.touch()
+                narrow_access(log, path)
             yield connection
     finally:
         instance.uses_left -= 1
@@ -65,3 +71,6 @@ def attached(path: Path, read_only: bool, temp_directory: Path) -> Iterator[Duck
         if instance.uses_left <= 0:
             _instance.cache_clear()
             instance.connection.close()
+        with suppress(OSError):
+            if not read_only and not log.stat().st_size:
+                log.unlink()

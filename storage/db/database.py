@@ -1,45 +1,63 @@
 """Short, exclusive transactions on the DuckDB file, which only one process can have open at a time."""
 
+import logging
 import shutil
 import tempfile
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import Timeout
 
-from storage.db import failures, schema
+from storage.db import accounts, failures, integrity, schema
 from storage.db.connection import attached, in_memory
 from storage.db.drafts import put_in_place, scratch_folder
-from storage.db.failures import Damaged, NotOurs, TooNew
-from storage.db.files import StoreFiles
+from storage.db.failures import Damaged, HeldByOlderRelease, NotOurs, TooNew, Unusable
+from storage.db.files import StoreFiles, narrow_access
 from storage.db.guard import refuse_companions
-from storage.db.locks import database_lock, named_lock, thread_lock
+from storage.db.integrity import Contents
+from storage.db.locks import database_lock, is_held, named_lock, thread_lock
+from storage.db.sign_in import current_sign_in
+from storage.domain import times
 from storage.domain.errors import BadInput, Busy, Hint, Remedy, SpotcastError
+
+log = logging.getLogger("spotcast")
 
 _RETRY_SECONDS = 0.1
 _CHOOSE_DATABASE = Hint(Remedy.CHOOSE_DATABASE)
 
 
+def _our_daemon() -> str:
+    """The lock that a daemon holds besides "daemon", to show which format it knows."""
+    return f"daemon-{len(schema.MIGRATIONS)}"
+
+
 class Database:
-    """Opens the file for each transaction. It creates or migrates the file first, and explains what goes wrong."""
+    """Opens the file for each transaction, and explains what goes wrong. Only a write creates or migrates it."""
 
     def __init__(
-        self, files: StoreFiles, timeout: float = 30, name: Path | None = None, is_backup: bool = False
+        self,
+        files: StoreFiles,
+        timeout: float = 30,
+        name: Path | None = None,
+        is_backup: bool = False,
+        sign_in: str | None = None,
     ) -> None:
         """`timeout` is how many seconds to wait for another process that is using the file.
 
         `name` is what messages call the file. Reading one that `is_backup` leaves no lock files beside it.
+        `sign_in` chooses each transaction's account. By default it is the environment's at the time.
         """
         self.files = files
         self.name = name or files.database
+        self.sign_in = sign_in
         self._timeout = timeout
         self._is_backup = is_backup
-        self._is_migrated = False
+        self._is_current = False  # whether the file is known to need no migration
         self._migrated_copy: tuple[str, Database] | None = None  # with the fingerprint of its original
 
     def exists(self) -> bool:
@@ -48,18 +66,26 @@ class Database:
             raise Damaged(self.name, "the file is empty")
         return self.files.exists()
 
+    def is_outdated(self) -> bool:
+        """Whether the file has an older format, so that a write would migrate it."""
+        return not self._is_current and self.exists() and self._version() < len(schema.MIGRATIONS)
+
     @contextmanager
     def read(self) -> Iterator[DuckDBPyConnection]:
-        """A read-only connection. A database that does not exist reads as an empty one, and is not created."""
-        if not self.files.database.is_dir() and not self.exists():
-            with in_memory(self.files.beside("tmp")) as connection:
+        """A read-only connection. A missing database reads as an empty one, and an older one as if it were migrated."""
+        with ExitStack() as stack:
+            version = 0
+            if self.files.database.is_dir() or self.exists():
+                stack.enter_context(self.locked(to_read=True))
+                version = len(schema.MIGRATIONS) if self._is_current else self._version()
+            if version == 0:
+                connection = stack.enter_context(in_memory(self.files.beside("tmp")))
                 schema.migrate(connection, 0)
-                yield connection
-            return
-        readable = self
-        if not self._is_migrated:
-            readable = self._in_current_format()
-        with readable.read_unmigrated() as connection:
+            elif version < len(schema.MIGRATIONS):
+                connection = stack.enter_context(self._copy_in_current_format().read_unmigrated())
+            else:
+                connection = stack.enter_context(self.read_unmigrated())
+            accounts.enter(connection, self.sign_in or current_sign_in())
             yield connection
 
     @contextmanager
@@ -76,24 +102,53 @@ class Database:
         with self.locked():
             if not self.exists():
                 self._create()
-            elif not self._is_migrated:
-                self.migrate()
-            self._is_migrated = True
+                self._is_current = True
+            self.upgrade()
             with self._connect(self.files.database, read_only=False) as connection:
                 self._check_version(connection)
                 connection.begin()
+                accounts.enter(connection, self.sign_in or current_sign_in())
                 yield connection
                 # The token changes first. A crash between the two then costs a needless refit, never a stale outlook.
                 self.files.replace_token()
+                self.files.narrow_companions()
                 connection.commit()
 
+    def upgrade(self) -> None:
+        """Migrates a file of an older format, after keeping a checked copy of it. Refuses while others rely on it."""
+        if not self.is_outdated():
+            return
+        with self.locked(), self._without_older_release():
+            version = self._version()
+            if version == 0:  # it has no tables yet
+                self.migrate()
+            elif version < len(schema.MIGRATIONS):
+                kept = self._keep_copy(version)
+                log.warning(
+                    "Migrating %s from format %d to %d, which older releases can't open. A checked copy is kept as %s.",
+                    *(self.name, version, len(schema.MIGRATIONS), kept),
+                )
+                try:
+                    self.files.replace_token()
+                    self.migrate()
+                except Exception:
+                    if self._version() == version:  # or each new try would leave another copy
+                        kept.unlink()
+                    raise
+
     def migrate(self) -> None:
-        """Brings the file to the current format."""
+        """Brings the file to the current format, with no precautions. It is for copies: see `upgrade`."""
         with self.locked():
             # Read-only first: merely opening a file for writing can change it, and we may have to refuse this one.
             if (version := self._version()) < len(schema.MIGRATIONS):
                 with self._connect(self.files.database, read_only=False) as connection:
                     schema.migrate(connection, version)
+
+    def refuse_if_older_release_runs(self) -> None:
+        """Raises HeldByOlderRelease where a write would."""
+        if self.is_outdated() and not self.files.is_read_only():
+            with self.locked(), self._without_older_release():
+                pass
 
     def checkpoint(self) -> None:
         """Moves the commits that are still in the write-ahead log into the file itself."""
@@ -118,7 +173,19 @@ class Database:
             except OSError as error:
                 message = f"Can't copy {self.name} into {folder.parent}: {error.strerror}. Check the space there."
                 raise SpotcastError(message) from error
+        narrow_access(copy.database, self.files.database)
         return Database(copy, name=self.name)
+
+    @contextmanager
+    def checked_copy(self, parent: Path) -> Iterator[tuple["Database", Contents]]:
+        """A copy in one file that has been read back whole. It lies hidden in `parent` while the block runs."""
+        with scratch_folder(parent) as folder:
+            copy = self.copy_into(folder)
+            # The log is taken into the copy, not the original, whose disk may be full.
+            copy.checkpoint()
+            with copy.read_unmigrated() as connection:
+                contents = integrity.verify(connection, self.name)
+            yield copy, contents
 
     @contextmanager
     def locked(self, to_read: bool = False) -> Iterator[None]:
@@ -139,20 +206,23 @@ class Database:
                 held.enter_context(named_lock(self.files, task, timeout))
             yield
 
-    def sole_daemon(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def sole_daemon(self) -> Iterator[None]:
         """Claims the database for this daemon, or fails at once if another has claimed it."""
         message = f"Another daemon is using {self.name}, and only one can. Stop it first."
-        return self.refusing_if_held("daemon", message, _CHOOSE_DATABASE)
+        taken = SpotcastError(message, _CHOOSE_DATABASE)
+        with self.refusing_if_held("daemon", taken), self.refusing_if_held(_our_daemon(), taken):
+            yield
 
     @contextmanager
-    def refusing_if_held(self, task: str, message: str, hint: Hint | None = None) -> Iterator[None]:
-        """Holds a task's lock, or fails at once with `message` if another process does."""
+    def refusing_if_held(self, task: str, refusal: SpotcastError) -> Iterator[None]:
+        """Holds a task's lock, or raises `refusal` at once if another process does."""
         with self.explain_errors():
             lock = named_lock(self.files, task, timeout=0)
             try:
                 lock.acquire()
             except Timeout as error:
-                raise SpotcastError(message, hint) from error
+                raise refusal from error
         try:
             yield
         finally:
@@ -172,21 +242,32 @@ class Database:
                 error, OSError | duckdb.IOException | duckdb.FatalException | duckdb.TransactionException
             ):
                 raise
-            raise SpotcastError(
+            raise Unusable(
                 f"Can't use {self.name}: {error}. Check the disk's free space and the folder's permissions.",
                 _CHOOSE_DATABASE,
             ) from error
 
-    def _in_current_format(self) -> "Database":
-        """This database, migrated. Or where it is old and can't be written, a migrated copy that lasts while we do."""
-        if self._version() < len(schema.MIGRATIONS):
-            if self.files.is_read_only():
-                return self._copy_in_current_format()
-            self.migrate()
-        self._is_migrated = True
-        return self
+    @contextmanager
+    def _without_older_release(self) -> Iterator[None]:
+        """Keeps out the daemons and imports that a migration would break, and refuses if one is running."""
+        with ExitStack() as held:
+            if not is_held(self.files, _our_daemon()):
+                held.enter_context(self.refusing_if_held("daemon", HeldByOlderRelease(self.name, "daemon")))
+            held.enter_context(self.refusing_if_held("import", HeldByOlderRelease(self.name, "import")))
+            yield
+
+    def _keep_copy(self, version: int) -> Path:
+        kept = self.files.unused_name(f"format-{version}", times.now()).database
+        try:
+            with self.explain_errors(), self.checked_copy(kept.parent) as (copy, _):
+                put_in_place(copy.files.database, kept)
+        except SpotcastError as error:
+            message = f"{self.name} must be migrated before it can be written, and was left as it is. {error}"
+            raise Unusable(message, error.hint) from error
+        return kept
 
     def _copy_in_current_format(self) -> "Database":
+        """A private, migrated copy, which lasts until the original changes or we end."""
         fingerprint = self.files.fingerprint()
         if self._migrated_copy is None or self._migrated_copy[0] != fingerprint:
             with self.explain_errors(), ExitStack() as stack:
@@ -209,7 +290,9 @@ class Database:
 
     def _version(self) -> int:
         with self.locked(to_read=True), self._connect(self.files.database, read_only=True) as connection:
-            return self._check_version(connection)
+            version = self._check_version(connection)
+        self._is_current = version == len(schema.MIGRATIONS)
+        return version
 
     def _check_version(self, connection: DuckDBPyConnection) -> int:
         """The schema's version. Refuses another program's database, and a newer release's."""

@@ -8,6 +8,7 @@ from typing import Literal
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from storage.db.accounts import OURS
 from storage.db.sql import fetch, register
 from storage.domain.frames import MARKET
 
@@ -17,6 +18,7 @@ _KEYS: dict[Table, list[str]] = {
     "quotas": ["provider", "region", "series"],
     "reserved_rates": [*MARKET, "years", "payment"],
 }
+_BY_ACCOUNT = ("quotas",)
 
 
 def add(connection: DuckDBPyConnection, table: Table, seen: pl.DataFrame) -> None:
@@ -36,8 +38,10 @@ def add(connection: DuckDBPyConnection, table: Table, seen: pl.DataFrame) -> Non
             UPDATE {table} SET confirmed_at = compared.confirmed_at, since = least({table}.since, compared.since)
             FROM compared WHERE {table}.rowid = confirms AND {table}.confirmed_at <> compared.confirmed_at
         """)
+    owner = f", {OURS} AS owner" if table in _BY_ACCOUNT else ""
     connection.execute(f"""
-        INSERT INTO {table} BY NAME SELECT * EXCLUDE (confirms) FROM compared WHERE confirms IS NULL ORDER BY {key}
+        INSERT INTO {table} BY NAME
+        SELECT * EXCLUDE (confirms){owner} FROM compared WHERE confirms IS NULL ORDER BY {key}
     """)
 
 
@@ -51,4 +55,7 @@ def in_force(connection: DuckDBPyConnection, table: Table, until: int) -> pl.Dat
 def _latest_rows(table: Table, where: str = "true") -> str:
     """A query for each key's latest row. That is the one stored last, whatever its dates say."""
     newest_first = f"PARTITION BY {', '.join(_KEYS[table])} ORDER BY rowid DESC"
-    return f"SELECT rowid AS row, * FROM {table} WHERE {where} QUALIFY row_number() OVER ({newest_first}) = 1"
+    columns = "*"
+    if table in _BY_ACCOUNT:
+        columns, where = "* EXCLUDE (owner)", f"{where} AND owner = {OURS}"
+    return f"SELECT rowid AS row, {columns} FROM {table} WHERE {where} QUALIFY row_number() OVER ({newest_first}) = 1"

@@ -23,7 +23,9 @@ def of_prices(connection: DuckDBPyConnection, provider: str, until: int) -> str:
         ) USING (pool_id)
     """
     counts = fetch(connection, query, {"until": until}).filter(pl.col("records") > 0)
+    # Without zone names, so that all accounts share the models.
     held = pools.read(connection).filter(provider=provider).join(counts, "pool_id")
+    held = held.drop("availability_zone", "name_is_foreign")
     watched = coverage.cut_at(coverage.read_by_type(connection).filter(provider=provider), pl.lit(until))
     return of_frames(held, watched)
 

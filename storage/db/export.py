@@ -48,7 +48,7 @@ class Export:
         self._database = database
         with database.read() as connection:
             accelerators = catalogue.specs(connection).select("provider", "instance_type", "accelerator")
-            every_pool = pools.read(connection)
+            every_pool = pools.read_by_account(connection)
             seen = export_evidence.stored_types(connection)
             types = pl.concat([every_pool.select(seen.columns), seen]).unique()
             names = choose(types.join(accelerators, seen.columns, "left").sort(seen.columns))
@@ -66,6 +66,7 @@ class Export:
             intervals = coverage.read_by_type(connection)
             on_demand_prices = on_demand.read_history(connection)
             self._own_label = pools.own_label(connection)
+            self._other_labels = pools.other_labels(connection)
             self.simulated = loads.is_simulated(connection)
 
         # Markets and groups get numbers, which are quicker to join on than their columns.
@@ -112,7 +113,7 @@ class Export:
             pl.col("product").replace(EC2_NAMES),
             pl.col("usd_per_hour"),
             pl.when(on_demand_is_known, ~pl.col("is_edge")).then("on_demand"),
-            account_label(self._own_label),
+            account_label(self._own_label).replace(self._other_labels),
             pl.when(pl.col("group").is_first_distinct()).then(PROVENANCE),
         ]
         columns = [value.alias(name) for name, value in zip(COLUMNS, values, strict=True)]
@@ -133,8 +134,8 @@ def _provenance_cells(
     groups = exported.group_by("group", *_GROUP).agg(pl.col("records").sum())
     cells = []
     for _, *market, account, records in groups.iter_rows():
-        # Our own zones share their coverage with those that are known by id.
-        covered_as = "" if account == OWN_ACCOUNT else account
+        # Collected zones share their coverage with those that are known by id.
+        covered_as = "" if account.startswith(OWN_ACCOUNT) else account
         group_spans = spans_by_group.get((*market, covered_as), [])
         prices, public_spans = prices_by_market.get(tuple(market), []), public_by_group.get((*market, covered_as), [])
         cells.append(Provenance(records, group_spans, prices, has_evidence, public_spans).to_text())

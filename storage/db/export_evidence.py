@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from storage.db import loads, pools
+from storage.db import accounts, loads, pools
 from storage.db.database import Database
-from storage.db.evidence import WITH_OWN_IDS
+from storage.db.evidence import PROBES_SEEN, RUNS_SEEN, WITH_OWN_IDS
 from storage.db.export_rows import account_label, batch_intervals, timestamp
 from storage.db.sql import fetch
 from storage.domain.evidence import REFUSED, SITE
@@ -30,17 +30,16 @@ COLUMNS = [
     "ProductDescription",
 ]
 _BATCH_ROWS = 250_000
-_PROBES_AND_RUNS = """
-    FROM (FROM probes UNION ALL BY NAME SELECT * RENAME (start AS time) FROM runs)
+_PROBES_AND_RUNS = f"""
+    FROM (FROM {PROBES_SEEN} UNION ALL BY NAME SELECT * RENAME (start AS time) FROM {RUNS_SEEN})
     WHERE instance_type IN (SELECT unnest($types::TEXT[]))
 """
 
 
 def stored_types(connection: DuckDBPyConnection) -> pl.DataFrame:
     """The `provider` and `instance_type` of everything that there is evidence for."""
-    return fetch(
-        connection, "SELECT provider, instance_type FROM probes UNION SELECT provider, instance_type FROM runs"
-    )
+    types = "SELECT provider, instance_type FROM"
+    return fetch(connection, f"{types} {PROBES_SEEN} UNION {types} {RUNS_SEEN}")
 
 
 class EvidenceExport:
@@ -54,6 +53,7 @@ class EvidenceExport:
         self._own_label = pools.own_label(connection)
         self._simulated = loads.is_simulated(connection)
         self.expected_rows = int(self._hourly_counts["records"].sum())
+        self.accounts_left_out = accounts.others_with_usage(connection)
         self.probes = self.runs = 0
 
     def batches(self) -> Iterator[pl.DataFrame]:

@@ -19,7 +19,11 @@ class NotOurs(BadInput):
         super().__init__(f"{name} is not a spotcast database, and was left untouched.", Hint(Remedy.IMPORT_FILE))
 
 
-class TooNew(SpotcastError):
+class Unusable(SpotcastError):
+    """The database can't be read or written as it is."""
+
+
+class TooNew(Unusable):
     """A later release wrote the database."""
 
     def __init__(self, name: object, detail: str) -> None:
@@ -29,12 +33,23 @@ class TooNew(SpotcastError):
         )
 
 
-class Damaged(SpotcastError):
+class Damaged(Unusable):
     """A database can't be read, or contradicts itself."""
 
     def __init__(self, name: object, detail: str) -> None:
         self.cause = f"{name} is damaged: {detail}."
         super().__init__(self.cause, Hint(Remedy.RESTORE_BACKUP))
+
+
+class HeldByOlderRelease(Unusable):
+    """A write needs a migration, which would break an older release's daemon or import."""
+
+    def __init__(self, name: object, task: str) -> None:
+        way_out = "Stop that daemon or upgrade it" if task == "daemon" else "Wait for it to end"
+        super().__init__(
+            f"An older spotcast's {task} is using {name}. Writing would migrate the database to a format that it "
+            f"can't open, so nothing was changed. {way_out}, and then try again."
+        )
 
 
 def is_locked(error: Exception) -> bool:

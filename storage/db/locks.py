@@ -6,12 +6,12 @@ Processes of different releases can share one database, so the names of these fi
 import errno
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from storage.db.files import StoreFiles
+from storage.db.files import StoreFiles, narrow_access
 
 _DATABASE_LOCK = "turn"
 _QUEUE_LOCK = "gate"
@@ -25,7 +25,23 @@ _between_threads = threading.RLock()
 def named_lock(files: StoreFiles, name: str, timeout: float) -> FileLock:
     """The lock of that name, not yet acquired. Acquiring it raises filelock.Timeout after `timeout` seconds."""
     files.database.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(files.beside(f"{name}.lock"), timeout=timeout)
+    path = files.beside(f"{name}.lock")
+    if not path.exists():
+        with suppress(OSError):  # acquiring it says what is wrong
+            path.touch()
+            narrow_access(path, files.database)
+    return FileLock(path, timeout=timeout)
+
+
+def is_held(files: StoreFiles, name: str) -> bool:
+    """Whether some process, which may be this one, holds the lock of that name."""
+    if not files.beside(f"{name}.lock").exists():
+        return False
+    try:
+        with named_lock(files, name, timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from storage.db import totals
+from storage.db.accounts import IS_ANOTHERS, OURS, stored_name
 from storage.db.sql import MARKET_COLUMNS, fetch, register
 from storage.domain.clouds.aws import EDGE_ZONE_SHAPE, ORDINARY_ZONE
 from storage.domain.frames import MARKET, OWN_ACCOUNT, pool_account
@@ -15,24 +16,32 @@ from storage.domain.frames import MARKET, OWN_ACCOUNT, pool_account
 _SAME_POOL = " AND ".join(
     f"pools.{column} IS NOT DISTINCT FROM batch.{column}" for column in [*MARKET, "zone_id", "zone_name", "account"]
 )
+# What another account sees the first one as, since OWN_ACCOUNT is then itself.
+_FIRST_ACCOUNT = f"{OWN_ACCOUNT}-first"
 
 
 def read(connection: DuckDBPyConnection) -> pl.DataFrame:
+    """Every pool. One that only another account's name is known for counts as ours, but with a foreign name."""
+    return read_by_account(connection).with_columns(pl.col("account").str.replace(f"^{OWN_ACCOUNT}-.*", OWN_ACCOUNT))
+
+
+def read_by_account(connection: DuckDBPyConnection) -> pl.DataFrame:
     """Every pool. A zone id gets our own account's name for it, or else the name that all imported files agree on."""
-    query = """
+    query = f"""
         WITH names AS (
-            SELECT provider, zone_id, max(kind) AS kind,
-                   max(name) FILTER (account = $own) AS own_name,
-                   if(count(DISTINCT name) = 1, max(name), NULL) AS agreed_name
+            SELECT provider, zone_id, max(kind) AS kind, max(name) FILTER (account = {OURS}) AS own_name,
+                   list(DISTINCT name) FILTER (NOT {IS_ANOTHERS}) AS known_names
             FROM zones GROUP BY ALL
         )
         SELECT pool_id, provider, instance_type, product, region,
-               coalesce(own_name, agreed_name, zone_name) AS availability_zone, zone_id AS availability_zone_id,
-               account,
+               coalesce(own_name, if(len(known_names) = 1, known_names[1], NULL), zone_name) AS availability_zone,
+               zone_id AS availability_zone_id,
+               CASE pools.account WHEN {OURS} THEN $own WHEN $own THEN '{_FIRST_ACCOUNT}' ELSE pools.account END
+                   AS account,
                coalesce(kind <> $ordinary, regexp_matches(coalesce(zone_id, zone_name), $edge), false) AS is_edge,
-               availability_zone IS NOT NULL AND own_name IS NULL AND account <> $own AS name_is_foreign
+               availability_zone IS NOT NULL AND own_name IS NULL AND pools.account <> {OURS} AS name_is_foreign
         FROM pools LEFT JOIN names USING (provider, zone_id)
-        ORDER BY provider, instance_type, product, region, availability_zone NULLS LAST, zone_id, account
+        ORDER BY provider, instance_type, product, region, availability_zone NULLS LAST, zone_id, pools.account
     """
     return fetch(connection, query, {"own": OWN_ACCOUNT, "ordinary": ORDINARY_ZONE, "edge": EDGE_ZONE_SHAPE})
 
@@ -42,7 +51,7 @@ def find_or_create(connection: DuckDBPyConnection, pools: pl.DataFrame) -> pl.Se
     batch = pools.with_row_index("position").select(
         "position",
         *MARKET,
-        pool_account(pl.col("account")),
+        pool_account(pl.col("account").replace(OWN_ACCOUNT, stored_name(connection))),
         zone_id="availability_zone_id",
         zone_name=pl.when(pl.col("availability_zone_id").is_null()).then("availability_zone"),
     )
@@ -59,18 +68,35 @@ def find_or_create(connection: DuckDBPyConnection, pools: pl.DataFrame) -> pl.Se
 
 def own_zones(connection: DuckDBPyConnection) -> pl.DataFrame:
     """The zones as our own account names them."""
-    return fetch(connection, "SELECT * EXCLUDE (account) FROM zones WHERE account = ?", [OWN_ACCOUNT])
+    return fetch(connection, f"SELECT * EXCLUDE (account) FROM zones WHERE account = {OURS}")
+
+
+def store_label(connection: DuckDBPyConnection) -> str:
+    """What tells this store, and its copies, from others. Its exports call the first account so."""
+    return str(fetch(connection, "SELECT own_label FROM identity").item())
 
 
 def own_label(connection: DuckDBPyConnection) -> str:
     """What this store's exports call our own account."""
-    return str(fetch(connection, "SELECT own_label FROM identity").item())
+    return _label(connection, stored_name(connection))
+
+
+def other_labels(connection: DuckDBPyConnection) -> dict[str, str]:
+    """What exports call the other accounts, by their names in `read_by_account`. No import takes these for its own."""
+    names = fetch(connection, f"SELECT DISTINCT account FROM pools WHERE {IS_ANOTHERS}")["account"]
+    return {_FIRST_ACCOUNT if name == OWN_ACCOUNT else name: f"not-{_label(connection, name)}" for name in names}
+
+
+def _label(connection: DuckDBPyConnection, account: str) -> str:
+    # Only the start of a digest, which is too little to work out an account's id from.
+    return store_label(connection) + account.removeprefix(OWN_ACCOUNT)[:7]
 
 
 def add_zones(connection: DuckDBPyConnection, zones: pl.DataFrame, account: str) -> None:
-    """Stores one account's names for zones. Ours are replaced, since the credentials can change. Others add up."""
+    """Stores one account's names for zones. Ours replace those that we had. Those from files add up."""
     register(connection, batch=zones)
     if account == OWN_ACCOUNT:
+        account = stored_name(connection)
         delete_outdated = """
             DELETE FROM zones USING batch
             WHERE account = ? AND (zones.provider, zones.zone_id) = (batch.provider, batch.zone_id)
@@ -93,13 +119,13 @@ def add_zones_of(connection: DuckDBPyConnection, pools: pl.DataFrame) -> None:
 
 def merge_identified(connection: DuckDBPyConnection) -> None:
     """Moves the records of pools known by one of our own zone names to the pool of that zone's id, once we have it."""
-    query = """
+    query = f"""
         SELECT pool_id AS old_id, provider, instance_type, product, region, name AS availability_zone,
                zones.zone_id AS availability_zone_id, account
-        FROM pools JOIN zones USING (provider, region, account) WHERE account = ? AND zone_name = name
+        FROM pools JOIN zones USING (provider, region, account) WHERE account = {OURS} AND zone_name = name
         QUALIFY count(*) OVER (PARTITION BY pool_id) = 1
     """
-    identified = fetch(connection, query, [OWN_ACCOUNT])
+    identified = fetch(connection, query)
     if identified.is_empty():
         return
     register(connection, moves=identified.select("old_id", find_or_create(connection, identified)))

@@ -126,6 +126,30 @@ MIGRATIONS: Sequence[str] = (
             FROM zones GROUP BY ALL
         ) USING (provider, zone_id);
     """,
+    """
+    -- The first account to collect is called 'own', and so inherits what is already stored.
+    CREATE TABLE accounts (account TEXT NOT NULL, id_digest TEXT);
+    -- A sign-in is a digest of the settings that choose the credentials.
+    CREATE TABLE sign_ins (sign_in TEXT NOT NULL, account TEXT NOT NULL);
+
+    -- The account that a row belongs to. It is empty for a row that all share.
+    ALTER TABLE quotas ADD COLUMN owner TEXT DEFAULT 'own';
+    ALTER TABLE placement_scores ADD COLUMN owner TEXT DEFAULT 'own';
+    ALTER TABLE enabled_regions ADD COLUMN owner TEXT DEFAULT 'own';
+    ALTER TABLE sightings ADD COLUMN owner TEXT DEFAULT 'own';
+    ALTER TABLE usage_read ADD COLUMN owner TEXT DEFAULT 'own';
+    ALTER TABLE attempts ADD COLUMN owner TEXT DEFAULT '';
+    ALTER TABLE probes ADD COLUMN owner TEXT DEFAULT '';
+    ALTER TABLE runs ADD COLUMN owner TEXT DEFAULT '';
+    -- So that the first account to collect reads its own at once, in case these were another's.
+    DELETE FROM attempts WHERE part IN ('zones', 'spot quotas') AND error IS NULL;
+    UPDATE attempts SET owner = 'own'
+    WHERE provider = 'aws' AND part NOT IN ('poll', 'public catalogue', 'date for the public prices');
+    UPDATE runs SET owner = 'own' WHERE provider = 'aws';
+    UPDATE probes SET owner = 'own' WHERE account = 'own' OR (provider, region, instance_type, time) IN (
+        SELECT (provider, region, instance_type, time) FROM sightings WHERE kind = 'refused'
+    );
+    """,
 )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from storage.db import accounts, capacity, catalogue, coverage, dated_values, evidence, loads, on_demand, pools, prices
 from storage.db import attempts as attempt_log
-from storage.db import capacity, catalogue, coverage, dated_values, evidence, loads, on_demand, pools, prices
 from storage.db.prices import Selection
 from storage.domain.evidence import Evidence
 from storage.domain.frames import Snapshot
@@ -46,6 +46,7 @@ def read(
         as_of=as_of,
         evidence=Evidence(evidence.probes(connection, span, until), evidence.runs(connection, until)),
         zones=pools.own_zones(connection),
+        account=accounts.current(connection),
     )
 
 

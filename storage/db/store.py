@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from storage.db import attempts as attempt_log
 from storage.db import (
+    accounts,
     capacity,
     catalogue,
     coverage,
@@ -23,6 +23,7 @@ from storage.db import (
     snapshots,
     totals,
 )
+from storage.db import attempts as attempt_log
 from storage.db import usage as own_usage
 from storage.db.database import Database
 from storage.db.files import StoreFiles
@@ -39,6 +40,7 @@ from storage.domain.frames import (
     Origin,
     PriceBatch,
     Snapshot,
+    pool_account,
 )
 from storage.domain.prefetch import one_ahead
 from storage.domain.times import HOUR, Interval
@@ -85,8 +87,18 @@ class Inventory:
 class Store:
     """Everything that other packages can do with the database. It keeps nothing open between calls."""
 
-    def __init__(self, files: StoreFiles, timeout: float = 30) -> None:
-        self.database = Database(files, timeout)
+    def __init__(self, files: StoreFiles, timeout: float = 30, sign_in: str | None = None) -> None:
+        """`sign_in` chooses the AWS account whose data is read and written. By default it is the environment's."""
+        self.database = Database(files, timeout, sign_in=sign_in)
+
+    def remember_account(self, id_digest: str | None) -> None:
+        """Notes whose the credentials are. With no `id_digest`, unknown ones count as an account of their own."""
+        with self.database.read() as connection:
+            account = accounts.current(connection)
+        is_known = account.name is not None and bool(account.sign_ins)
+        if not is_known or id_digest not in (None, account.id_digest):
+            with self.database.write() as connection:
+                accounts.remember(connection, id_digest)
 
     def add_collected(
         self,
@@ -124,8 +136,11 @@ class Store:
 
         It takes many transactions, so that others can use the database meanwhile. Nothing shows until the last.
         """
+        self.database.upgrade()  # which takes the import's lock itself
         with self.database.exclusive("import", timeout=HOUR):
             with self.database.write() as connection:
+                if OWN_ACCOUNT in file.pools.select(pool_account(pl.col("account")))["account"]:
+                    accounts.refuse_unknown(connection, "Your own zone names")
                 # Only one import runs at a time, so an incomplete load is one that was killed.
                 loads.delete_incomplete(connection)
                 load_id = loads.begin(connection, "import", file.name, now)
@@ -167,6 +182,8 @@ class Store:
         """Stores probes and runs in one transaction. Returns how many are new."""
         with self.database.write() as connection:
             load_id = loads.begin(connection, origin, None, now)  # which keeps real and simulated evidence apart
+            if evidence.needs_account(seen):
+                accounts.refuse_unknown(connection, "Runs, and probes with your own zone names,")
             added = evidence.add(connection, seen)
             loads.complete(connection, load_id, keeps_repeats=False, has_records=False)
             return added
@@ -196,6 +213,13 @@ class Store:
         with self.database.read() as connection:
             return pools.own_label(connection)
 
+    def label(self) -> str | None:
+        """What tells this store, and its copies, from others. None if there is no database yet."""
+        if not self.database.exists():
+            return None
+        with self.database.read() as connection:
+            return pools.store_label(connection)
+
     def holdings(self) -> Holdings:
         """What is stored already, other than the prices themselves."""
         with self.database.read() as connection:
@@ -211,11 +235,12 @@ class Store:
             )
 
     def inventory(self) -> Inventory:
-        """How much each region holds, and how collecting went."""
+        """How much each region holds, and how collecting went: for our account, or for any if ours is unknown."""
         with self.database.read() as connection:
+            is_known = accounts.current(connection).name is not None
             return Inventory(
                 totals.by_region(connection),
-                attempt_log.read(connection),
+                attempt_log.read(connection) if is_known else attempt_log.read_any_accounts(connection),
                 coverage.read(connection),
                 loads.is_simulated(connection),
                 *evidence.counts(connection),

@@ -7,6 +7,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from storage.db import evidence
+from storage.db.accounts import OURS
 from storage.db.sql import fetch, fetch_int, register
 from storage.domain.evidence import RUNNING, Evidence
 from storage.domain.frames import OWN_ACCOUNT
@@ -22,7 +23,9 @@ _SAME_REFUSAL = MINUTE
 # By then no source remembers the launch that would show an instance to have been spot.
 _UNPLACED_LIFETIME = 100 * DAY
 
-_REFUSALS = f"(FROM sightings WHERE provider = $provider AND region = $region AND kind = '{REFUSED}')"
+_OUR_SIGHTINGS = f"(SELECT * EXCLUDE (owner) FROM sightings WHERE owner = {OURS})"
+_OUR_READING = f"(FROM usage_read WHERE owner = {OURS})"
+_REFUSALS = f"(FROM {_OUR_SIGHTINGS} WHERE provider = $provider AND region = $region AND kind = '{REFUSED}')"
 # Each spot request is for one instance, so those made together add up.
 _PROBES = f"""
     SELECT provider, instance_type, region, zone AS availability_zone, zone_id AS availability_zone_id,
@@ -39,10 +42,10 @@ _PROBES = f"""
 def held(connection: DuckDBPyConnection, provider: str) -> UsageHeld:
     """How far each part has been read, and which spot requests have had to wait."""
     covered: dict[tuple[str, str], list[Interval]] = defaultdict(list)
-    intervals = fetch(connection, "SELECT region, part, since, until FROM usage_read WHERE provider = ?", [provider])
-    for region, part, since, until in intervals.iter_rows():
+    intervals = f"SELECT region, part, since, until FROM {_OUR_READING} WHERE provider = ?"
+    for region, part, since, until in fetch(connection, intervals, [provider]).iter_rows():
         covered[region, part].append((since, until))
-    waits = "SELECT subject, max(time) FROM sightings WHERE provider = ? AND kind = ? AND source = ? GROUP BY ALL"
+    waits = f"SELECT subject, max(time) FROM {_OUR_SIGHTINGS} WHERE (provider, kind, source) = (?, ?, ?) GROUP BY ALL"
     return UsageHeld(dict(covered), dict(fetch(connection, waits, [provider, REFUSED, SPOT_REQUEST]).iter_rows()))
 
 
@@ -75,15 +78,16 @@ def _add_region(connection: DuckDBPyConnection, provider: str, region: str, batc
     _insert(connection, provider, region, sightings)
     _replace_covered(connection, batches)
     evidence.remove(connection, before)
-    evidence.add(connection, _derive(connection, provider, region, instances, refusal_times))
+    evidence.add(connection, _derive(connection, provider, region, instances, refusal_times), is_own_usage=True)
 
 
 def _thought_running(connection: DuckDBPyConnection, provider: str, region: str) -> set[str]:
     """The instances that a listing ends by leaving them out. They are found by the time of their last sighting."""
-    query = """
-        SELECT DISTINCT subject FROM sightings
+    query = f"""
+        SELECT DISTINCT subject FROM {_OUR_SIGHTINGS}
         WHERE provider = $provider AND region = $region AND time IN (
-            SELECT until FROM runs WHERE provider = $provider AND region = $region AND outcome = $running
+            SELECT until FROM {evidence.RUNS_SEEN}
+            WHERE provider = $provider AND region = $region AND outcome = $running
         )
     """
     return set(fetch(connection, query, {"provider": provider, "region": region, "running": RUNNING})["subject"])
@@ -101,13 +105,13 @@ def _derive(
         register(connection, wanted=pl.DataFrame({"subject": list(instances)}))
         query = f"""
             SELECT subject, kind, time, source, {", ".join(Site._fields)}
-            FROM sightings SEMI JOIN wanted USING (subject) WHERE kind <> ?
+            FROM {_OUR_SIGHTINGS} SEMI JOIN wanted USING (subject) WHERE kind <> ?
         """
         stored = fetch(connection, query, [REFUSED]).iter_rows()
         sightings = [
             Sighting(subject, kind, time, source, Site(*site)) for subject, kind, time, source, *site in stored
         ]
-        last_listing = "SELECT coalesce(max(until), 0) FROM usage_read WHERE provider = ? AND region = ? AND part = ?"
+        last_listing = f"SELECT coalesce(max(until), 0) FROM {_OUR_READING} WHERE (provider, region, part) = (?, ?, ?)"
         listed_at = fetch_int(connection, last_listing, [provider, region, SPOT_REQUESTS])
         runs = runs_of(provider, region, sightings, listed_at)
     return Evidence(probes, runs)
@@ -121,11 +125,12 @@ def _insert(connection: DuckDBPyConnection, provider: str, region: str, sighting
     register(connection, batch=pl.DataFrame(rows, _SIGHTINGS, orient="row"))
     connection.execute(f"""
         -- An instance is seen running at every collection. While nothing else happens to it, the last time will do.
-        DELETE FROM sightings WHERE kind = '{RUNNING}' AND (subject, time) IN (
-            SELECT (subject, max(time)) FROM (FROM sightings UNION ALL FROM batch WHERE kind <> '{RUNNING}')
+        DELETE FROM sightings WHERE owner = {OURS} AND kind = '{RUNNING}' AND (subject, time) IN (
+            SELECT (subject, max(time)) FROM (FROM {_OUR_SIGHTINGS} UNION ALL FROM batch WHERE kind <> '{RUNNING}')
             WHERE subject IN (SELECT subject FROM batch WHERE kind = '{RUNNING}') GROUP BY subject
         );
-        INSERT INTO sightings FROM batch EXCEPT FROM sightings WHERE subject IN (SELECT subject FROM batch);
+        INSERT INTO sightings SELECT *, {OURS}
+        FROM (FROM batch EXCEPT FROM {_OUR_SIGHTINGS} WHERE subject IN (SELECT subject FROM batch));
     """)
 
 
@@ -134,7 +139,8 @@ def _replace_covered(connection: DuckDBPyConnection, batches: Sequence[Usage]) -
     rows = [(one.provider, one.region, one.part, *interval) for one in newest for interval in one.covered]
     if rows:
         register(connection, batch=pl.DataFrame(rows, ["provider", "region", "part", "since", "until"], orient="row"))
-        connection.execute("""
-            DELETE FROM usage_read WHERE (provider, region, part) IN (SELECT (provider, region, part) FROM batch);
-            INSERT INTO usage_read FROM batch;
+        connection.execute(f"""
+            DELETE FROM usage_read
+            WHERE owner = {OURS} AND (provider, region, part) IN (SELECT (provider, region, part) FROM batch);
+            INSERT INTO usage_read SELECT *, {OURS} FROM batch;
         """)

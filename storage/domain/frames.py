@@ -166,6 +166,15 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Account:
+    """The AWS account whose zone names, quotas and usage were read."""
+
+    name: str | None = OWN_ACCOUNT  # within the store; None where the credentials in use have never collected
+    sign_ins: list[str] = field(default_factory=list)  # which lead to it; none until some account has collected
+    id_digest: str | None = None  # once AWS has said whose the credentials are
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """One consistent read of the store."""
 
@@ -185,3 +194,4 @@ class Snapshot:
     as_of: int | None = None
     evidence: Evidence = field(default_factory=Evidence)  # every run, and the probes of the same span as the records
     zones: pl.DataFrame = field(default_factory=ZONES.to_frame)  # as our own account names them
+    account: Account = field(default_factory=Account)

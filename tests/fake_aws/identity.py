@@ -23,12 +23,13 @@ def partition_of(region):
 class Identity:
     def __init__(self):
         self.partition = "aws"
+        self.account = ACCOUNT
         self.caller = f"user/{PERSON}"
         self.needs_mfa = False
 
     @property
     def arn(self):
-        return f"arn:{self.partition}:sts::{ACCOUNT}:{self.caller}"
+        return f"arn:{self.partition}:sts::{self.account}:{self.caller}"
 
     def denial(self, call, reason):
         """As AWS words it. `reason` is like "with an explicit deny in a service control policy"."""
@@ -36,7 +37,7 @@ class Identity:
         return Refusal(code, f"User: {self.arn} is not authorized to perform: {call.service}:{call.action} {reason}")
 
     def GetCallerIdentity(self, call):
-        return {"Account": ACCOUNT, "Arn": self.arn, "UserId": f"AROADUMMYROLEID00000:{PERSON}"}
+        return {"Account": self.account, "Arn": self.arn, "UserId": f"AROADUMMYROLEID00000:{PERSON}"}
 
     def AssumeRole(self, call):
         if self.needs_mfa and call.parameters.get("TokenCode") != MFA_CODE:

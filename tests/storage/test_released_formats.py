@@ -17,8 +17,9 @@ AS_OF = "--as-of", "2024-03-01T00:00:00Z"
 
 
 @pytest.fixture(params=range(1, len(schema.MIGRATIONS) + 1))
-def export(request, files):
+def export(request, files, monkeypatch):
     """That format's export of its database, which is put in place."""
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")  # which collected it
     files.database.write_bytes(lzma.decompress((RELEASED / f"database-{request.param}.xz").read_bytes()))
     return RELEASED / f"export-{request.param}.csv"
 
@@ -60,7 +61,7 @@ def test_a_released_export_brings_its_evidence(export, forecast, tmp_path):
     assert pl.read_csv(tmp_path / "again.availability.csv").select(then.columns).rows() == then.rows()
 
 
-@pytest.mark.parametrize("export", [2], indirect=True)
+@pytest.mark.parametrize("export", [2, 3], indirect=True)
 def test_what_no_export_holds_is_read_too(export, store):
     snapshot = store.snapshot(DAY, T0)
 
@@ -71,6 +72,16 @@ def test_what_no_export_holds_is_read_too(export, store):
     assert sorted(snapshot.regions) == ["us-east-1", "us-west-2"]
     with store.database.read() as connection:
         assert [name for name in schema.tables_of(2) if not connection.execute(f"FROM {name}").fetchall()] == []
+
+
+@pytest.mark.parametrize("export", [3], indirect=True)
+def test_a_released_database_keeps_its_accounts_apart(export, store, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "second")
+
+    snapshot = store.snapshot(DAY, T0)
+
+    assert (snapshot.regions, snapshot.quotas["vcpus"].to_list()) == (["us-west-2"], [768])
+    assert snapshot.evidence.runs.is_empty()
 
 
 def test_a_released_database_accepts_evidence(export, store):
@@ -95,9 +106,10 @@ def test_a_failed_migration_leaves_a_released_database_as_it_was(export, files, 
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "SELECT no_such_column"])
 
     with pytest.raises(duckdb.BinderException):
-        store.inventory()
+        store.set_enabled_regions("aws", [])
 
     assert contents() == before
+    assert list(files.database.parent.glob("*.duckdb")) == [files.database]
 
 
 def test_the_view_of_a_released_database_gets_zone_names(export, store):

@@ -8,7 +8,9 @@ import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -45,6 +47,27 @@ def start(files, monkeypatch):
 
 def value(daemon, name):
     return [number for _, number in samples(daemon.published.metrics.decode(), name)]
+
+
+def test_a_daemon_that_cannot_use_its_store_is_not_ready(aws, start, files, monkeypatch):
+    aws(flat("us-east-1a", 10, now() - 600, days=2))
+    daemon = start()
+    daemon.cycle()
+    sound, readiness = files.database.read_bytes(), [daemon.published.ready]
+
+    with duckdb.connect(files.database) as connection:
+        connection.execute("UPDATE spotcast_schema SET version = 99")
+    for content in (files.database.read_bytes(), b"", sound):
+        files.database.write_bytes(content)
+        daemon.check_store()
+        readiness.append(daemon.published.ready)
+    with monkeypatch.context() as full:
+        full.setattr(type(files), "replace_token", Mock(side_effect=OSError("No space left on device")))
+        daemon.cycle()
+    readiness.append(daemon.published.ready)
+    daemon.cycle()
+
+    assert [*readiness, daemon.published.ready] == [True, False, False, True, False, True]
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -86,3 +87,61 @@ def test_a_folder_that_cannot_be_made(started, folder):
     with pytest.raises(SpotcastError, match="Can't keep backups"):
         started().run_if_due(T0)
     assert started().last_good_at(T0) is None
+
+
+def schedule_of(database, folder):
+    return BackupSchedule.of(load_settings({"db": str(database), "backup_dir": str(folder), "backup_keep": 1}))
+
+
+@pytest.mark.parametrize("how", ["restored", "copied with all beside it"])
+def test_a_copy_elsewhere_leaves_the_originals_backups(how, started, folder, files, forecast, tmp_path):
+    original = started().run_if_due(T0)
+    staging = tmp_path / "staging" / files.database.name
+    if how == "restored":
+        forecast("restore", original, "--db", staging)
+    else:
+        shutil.copytree(tmp_path, staging.parent, ignore=shutil.ignore_patterns("staging", "backups"))
+
+    assert schedule_of(staging, folder).last_good_at(T0) is None
+    made = [schedule_of(staging, folder).run_if_due(T0 + hours * HOUR) for hours in (1, 25)]
+
+    assert set(folder.iterdir()) == {original, made[1]}
+    assert started().last_good_at(T0 + 2 * DAY) == T0
+
+
+@pytest.mark.parametrize("how", ["restored", "copied with all beside it"])
+def test_another_container_with_the_same_path_leaves_them_too(how, started, folder, files, forecast, tmp_path):
+    path = tmp_path / "data" / files.database.name
+    path.parent.mkdir()
+    files.database.rename(path)
+    original = schedule_of(path, folder).run_if_due(T0)
+    first_volume = path.parent.rename(tmp_path / "first volume")
+    if how == "restored":
+        forecast("restore", original, "--db", path)
+    else:
+        shutil.copytree(first_volume, path.parent)
+
+    of_second = schedule_of(path, folder).run_if_due(T0 + DAY)
+    assert set(folder.iterdir()) == {original, of_second}
+
+    shutil.rmtree(path.parent)
+    first_volume.rename(path.parent)
+    assert {schedule_of(path, folder).run_if_due(T0 + 2 * DAY), of_second} == set(folder.iterdir())
+
+
+def test_a_restore_in_place_goes_on_rotating(started, folder, files, forecast):
+    before = started(keep=1).run_if_due(T0)
+    files.database.unlink()
+    forecast("restore", before)
+
+    assert [started(keep=1).run_if_due(T0 + DAY)] == list(folder.iterdir())
+
+
+def test_a_clone_of_the_whole_disk_parts_from_the_original(started, folder, files):
+    started(keep=1).run_if_due(T0)
+    of_original = started(keep=1).run_if_due(T0 + DAY)
+    os.utime(files.beside("series"), (T0, T0))  # as on a disk that was cloned before that backup
+
+    of_clone = started(keep=1).run_if_due(T0 + 2 * DAY)
+
+    assert set(folder.iterdir()) == {of_original, of_clone}

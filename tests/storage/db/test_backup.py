@@ -36,7 +36,8 @@ def run_sql(path, statement):
 
 def commit_to_the_log(path, region):
     """Leaves what a writer leaves that is killed after its commit."""
-    run_sql(path, f"PRAGMA disable_checkpoint_on_shutdown; INSERT INTO enabled_regions VALUES ('aws', '{region}')")
+    insert = f"INSERT INTO enabled_regions (provider, region) VALUES ('aws', '{region}')"
+    run_sql(path, f"PRAGMA disable_checkpoint_on_shutdown; {insert}")
     assert path.with_name(f"{path.name}.wal").stat().st_size
 
 

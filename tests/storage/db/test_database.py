@@ -33,7 +33,7 @@ def test_a_migration_keeps_what_was_stored(load, files, monkeypatch):
     load(flat("us-east-1a", 10))
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "ALTER TABLE loads ADD note TEXT DEFAULT 'new'"])
 
-    with Store(files).database.read() as connection:
+    with Store(files).database.write() as connection:
         assert connection.execute("SELECT count(*) FROM spot_prices").fetchall() == [(31,)]
         assert connection.execute("SELECT note FROM loads").fetchall() == [("new",)]
         assert schema.stored_version(connection) == len(schema.MIGRATIONS)
@@ -44,7 +44,7 @@ def test_a_failed_migration_changes_nothing(load, files, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "DELETE FROM records", "SELECT no_such_column"])
         with pytest.raises(duckdb.BinderException):
-            Store(files).inventory()
+            Store(files).set_enabled_regions("aws", [])
 
     assert Store(files).inventory().regions["records"].to_list() == [31]
 

@@ -6,6 +6,8 @@ import subprocess
 import polars as pl
 import pytest
 
+from storage.db.files import StoreFiles
+from storage.db.store import Store
 from tests.conftest import COMMAND, program
 from tests.storage.db.test_backup import commit_to_the_log, regions_in
 from tests.storage.test_released_formats import AS_OF, RELEASED
@@ -34,7 +36,7 @@ def test_commands_that_only_read_work_in_a_read_only_folder(is_migrated, forecas
     monkeypatch.setenv("SPOTCAST_DB", str(database))
     monkeypatch.setenv("TMPDIR", str(temporary))
     if is_migrated:
-        forecast("status")
+        Store(StoreFiles(database)).database.migrate()
     commit_to_the_log(database, "late")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     for path in before:
