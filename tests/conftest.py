@@ -136,16 +136,20 @@ def filled_stores():
 
 
 @pytest.fixture
-def fill_once(files, filled_stores):
+def fill_once(files, filled_stores, monkeypatch):
     """Runs a function that fills the store, for the first test that gives it. Later tests get a copy of that store."""
 
     def call(fill):
         assert not files.exists()
         if fill.__code__ in filled_stores:
-            files.database.write_bytes(filled_stores[fill.__code__])
+            content, keys = filled_stores[fill.__code__]
+            files.database.write_bytes(content)
+            for name, value in keys.items():  # what was collected belongs to their account
+                monkeypatch.setenv(name, value)
         else:
             fill()
-            filled_stores[fill.__code__] = files.database.read_bytes()
+            keys = {name: value for name, value in os.environ.items() if "_ACCESS_KEY" in name}
+            filled_stores[fill.__code__] = files.database.read_bytes(), keys
 
     return call
 

@@ -78,7 +78,7 @@ def test_a_later_run_fetches_only_the_overlap_and_finds_late_records(aws, two_re
 
     assert sum(row["new_records"] for row in collect(json=True).rows) == 1
     assert stored(store) == expected(history)
-    assert [call.action for call in fake.calls] == ["DescribeRegions"] + 2 * [HISTORY]
+    assert [call.action for call in fake.calls] == ["GetCallerIdentity", "DescribeRegions"] + 2 * [HISTORY]
     assert min(call.time("StartTime", 0) for call in fake.listings()) > now() - 3 * DAY
 
 

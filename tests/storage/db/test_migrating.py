@@ -106,10 +106,8 @@ def test_a_query_beside_an_older_daemon_answers_and_leaves_its_caches(old, aws, 
 
     assert answer.rows
     assert "Stop that daemon or upgrade it" in answer.out
-    assert [path.read_bytes() for path in (files.database, files.outlook, files.models)] == [
-        old,
-        *[b"the daemon's"] * 2,
-    ]
+    assert files.database.read_bytes() == old
+    assert files.outlook.read_bytes() == files.models.read_bytes() == b"the daemon's"
 
 
 def test_our_own_daemon_is_no_obstacle(old, forecast, files, store):
