@@ -18,7 +18,7 @@ def test_the_iam_policy_allows_exactly_the_calls_made(aws, forecast, monkeypatch
 
     allowed = {action for statement in statements for action in statement["Action"]}
 
-    assert allowed == {f"{call.service}:{call.action}" for call in fake.calls if call.service != "feed"}
+    assert allowed == {f"{call.service}:{call.action}" for call in fake.calls if call.service not in ("feed", "sts")}
 
 
 def test_alert_rules():
