@@ -24,7 +24,7 @@ def current_sign_in() -> str:
     profile = os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE") or "default"
     settings = _settings_of(profile)
     decisive = [*map(os.environ.get, _DECISIVE_VARIABLES), *map(settings.get, _DECISIVE_KEYS)]
-    others = [*map(os.environ.get, _OTHER_VARIABLES), *map(settings.get, _OTHER_KEYS)]
+    others = [profile, *map(os.environ.get, _OTHER_VARIABLES), *map(settings.get, _OTHER_KEYS)]
     if not any(decisive):  # such as an instance's role, which a copy of the store must not take to another machine
         others.append(socket.gethostname())
     return hashlib.blake2b(repr([decisive, others]).encode(), digest_size=12).hexdigest()

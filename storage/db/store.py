@@ -99,6 +99,8 @@ class Store:
         if not is_known or id_digest not in (None, account.id_digest):
             with self.database.write() as connection:
                 accounts.remember(connection, id_digest)
+                # A daemon starts on an outdated outlook, and this one no longer says rightly who may use it.
+                self.database.files.outlook_of(account.name).unlink(missing_ok=True)
 
     def add_collected(
         self,

@@ -5,6 +5,9 @@ import lzma
 import polars as pl
 import pytest
 
+from forecast.outlook import cache
+from forecast.outlook.state import describe
+from storage.db.sign_in import current_sign_in
 from storage.domain.times import DAY, HOUR
 from tests.fake_aws.server import HISTORY
 from tests.fake_aws.usage import run_instances, spot_request
@@ -140,6 +143,7 @@ def test_an_older_stores_data_goes_to_the_first_account_that_collects(use, forec
         use("also-a").fail("AccessDenied", action=action)
     forecast("collect", "--region", REGION, status=1)
     use("a").faults.clear()
+    cache.publish(describe(store.snapshot(0), now()), files.outlook)
 
     held = {}
     for profile in "ba":
@@ -149,6 +153,7 @@ def test_an_older_stores_data_goes_to_the_first_account_that_collects(use, forec
 
     assert runs
     assert held == {"b": (runs, True), "a": (0, False)}
+    assert cache.find(files, current_sign_in(), fingerprint=None) is None  # which A's daemon would start on
 
 
 def test_runs_are_not_imported_for_an_unknown_account(use, forecast):

@@ -30,6 +30,15 @@ def test_it_follows_the_profiles_account_and_nothing_else(profile, account, conf
     assert current_sign_in() != before
 
 
+def test_profiles_differ_even_where_only_a_program_knows_their_keys(config, monkeypatch):
+    config.write_text("".join(f"[profile {name}]\ncredential_process = get-keys\n" for name in "ab"))
+    monkeypatch.setenv("AWS_PROFILE", "a")
+    of_a = current_sign_in()
+    monkeypatch.setenv("AWS_PROFILE", "b")
+
+    assert current_sign_in() != of_a
+
+
 def test_a_machines_own_role_is_not_another_machines(monkeypatch):
     here = current_sign_in()
     monkeypatch.setattr("socket.gethostname", lambda: "elsewhere")
