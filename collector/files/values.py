@@ -206,6 +206,8 @@ class TimeReader:
         self.saw_no_offset |= bool(wall.count())
         if self.zone is None:
             return wall.dt.epoch("s")
+        if (offset := self.zone.utcoffset(None)) is not None:  # Polars knows no fixed offset such as +05:30
+            return wall.dt.epoch("s") - int(offset.total_seconds())
         local = wall.dt.replace_time_zone(str(self.zone), ambiguous="null", non_existent="null")
         if local.null_count() > wall.null_count():
             earliest = wall.dt.replace_time_zone(str(self.zone), ambiguous="earliest", non_existent="null")

@@ -53,8 +53,7 @@ class UtcOffset(tzinfo):
         return self.key
 
     def __str__(self) -> str:
-        """As ISO 8601 and Polars write it: +08:00."""
-        return self.key.removeprefix("UTC")
+        return self.key
 
 
 def parse_time_zone(text: str) -> tzinfo:

@@ -86,3 +86,12 @@ def test_a_table_names_the_offset(load, forecast):
     result = forecast("prices", "--as-of", "2024-03-01T06:00", "--tz", "GMT+5:30")
 
     assert "As of Fri 2024-03-01 06:00 UTC+05:30, prices are 30m old" in result.text
+
+
+@pytest.mark.parametrize(("zone", "expected"), [("+05:30", "2024-03-01T03:30:00Z"), ("GMT+8", "2024-03-01T01:00:00Z")])
+def test_a_files_times_can_be_at_an_offset(zone, expected, forecast, tmp_path):
+    (tmp_path / "a.csv").write_text("time,type,zone,price\n2024-03-01 09:00,p4d.24xlarge,us-east-1a,10\n")
+
+    forecast("import", tmp_path / "a.csv", "--file-tz", zone)
+
+    assert forecast("history", "p4d", "--as-of", "latest", json=True).rows[0]["time"] == expected
