@@ -27,6 +27,8 @@ services:
     environment:
       <<: *proxy
       SPOTCAST_CONFIG: /etc/spotcast/config.toml
+      # The name that Prometheus calls it by. Without a token, a web page could read the published port under any other.
+      SPOTCAST_ALLOWED_HOSTS: spotcast,${SPOTCAST_ALLOWED_HOSTS:-}
       SPOTCAST_TOKEN:
       AWS_REGION:
       AWS_DEFAULT_REGION:

@@ -152,6 +152,7 @@ class Settings:
     aws_timeout: int = _setting(kinds.duration(least=1, most=10 * MINUTE), "30s")
 
     listen: tuple[str, int] = _setting(Kind("HOST:PORT", values.parse_listen_address), "127.0.0.1:9754")
+    allowed_hosts: tuple[str, ...] = _setting(words_of(kinds.NAME), "")
     interval: int = _setting(kinds.duration(least=1, most=DAY), "15m")
     max_series: int = _setting(whole_number(10**8), "20000")
     log_format: str = _setting(one_of("text", "json"), "text")

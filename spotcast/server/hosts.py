@@ -13,11 +13,11 @@ from ipaddress import ip_address
 _LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 
 
-def own_names(listen_host: str, bound_address: str) -> frozenset[str] | None:
-    """None for a daemon that listens on a network, where it can't know its names."""
-    if not ip_address(bound_address).is_loopback:
+def own_names(listen_host: str, bound_address: str, allowed: Collection[str]) -> frozenset[str] | None:
+    """None for a daemon that listens on a network, where it can't know its names unless they are `allowed`."""
+    if not allowed and not ip_address(bound_address).is_loopback:
         return None
-    return frozenset(map(_without_port, [*_LOCAL_NAMES, socket.gethostname(), listen_host]))
+    return frozenset(map(_without_port, [*_LOCAL_NAMES, socket.gethostname(), listen_host, *allowed]))
 
 
 def is_own(host_header: str, names: Collection[str]) -> bool:

@@ -16,7 +16,7 @@ log = logging.getLogger("spotcast")
 
 ReadSettings = Callable[[], tuple[Settings, Scope, Risk]]
 # The process is built around these.
-_FIXED = ("db", "demo", "listen", "token", "interval", "log_format")
+_FIXED = ("db", "demo", "listen", "allowed_hosts", "token", "interval", "log_format")
 # A file's identity, size and time of change, or None if it is missing.
 _Stamp = tuple[int, int, int] | None
 # The text from which the settings in force were read, by config file. A process has one daemon.

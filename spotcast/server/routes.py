@@ -84,7 +84,7 @@ def _check_host(own_names: Collection[str] | None) -> Response | None:
         return None
     return _text(
         "The Host header is not a name of this daemon's, so a web page may be calling. "
-        "Call it as localhost or by its IP address, or set SPOTCAST_TOKEN.",
+        "Call it as localhost or by its IP address, add the name to `allowed_hosts`, or set SPOTCAST_TOKEN.",
         HTTPStatus.FORBIDDEN,
     )
 

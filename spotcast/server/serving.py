@@ -54,7 +54,7 @@ def run(read: ReadSettings, debug: bool) -> int:
         daemon.on_new_duties.append(lambda new: queries.configure(new.settings, new.service))
         reads = RemoteRead(lambda: daemon.outlook, lambda: daemon.duties.scope, service.store.records)
         report = ReportPage(lambda: State(daemon.duties, daemon.outlook, daemon.failures()))
-        names = hosts.own_names(settings.listen[0], listener.getsockname()[0])
+        names = hosts.own_names(settings.listen[0], listener.getsockname()[0], settings.allowed_hosts)
         app = routes.application(lambda: daemon.published, queries, settings.token, reads, report, names)
         server = connections.server(app, listener)
         threading.Thread(target=server.run, daemon=True).start()

@@ -77,6 +77,13 @@ def test_the_images_are_exact_versions_of_supported_lines():
         assert tuple(map(int, version.groups())) >= oldest_supported
 
 
+def test_the_daemon_is_told_the_name_that_prometheus_calls_it_by(compose, monkeypatch):
+    environment = compose("compose.yaml")["services"]["spotcast"]["environment"]
+    monkeypatch.setenv("SPOTCAST_ALLOWED_HOSTS", environment["SPOTCAST_ALLOWED_HOSTS"])
+
+    assert load_settings({}).allowed_hosts == ("spotcast",)
+
+
 def test_the_demo_has_no_keys_and_volumes_of_its_own(compose):
     stacks = compose("compose.yaml"), compose("compose.yaml", "compose.demo.yaml")
     real, demo = (stack["services"]["spotcast"]["environment"] for stack in stacks)

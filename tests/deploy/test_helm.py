@@ -231,7 +231,7 @@ def test_jobs_and_requirements_reach_the_config_file(tmp_path):
 
 def test_only_what_the_daemon_cannot_reload_restarts_the_pod():
     reloaded = {"job": [JOB], "requirement": [{"name": "big"}], "monthly_budget": 9, "types": ["p5"], "nodes": 2}
-    fixed = {"demo": True, "interval": "1h", "log_format": "text"}
+    fixed = {"allowed_hosts": ["spotcast"], "demo": True, "interval": "1h", "log_format": "text"}
     before, after = render({}), render({"config": reloaded})
 
     assert before["ConfigMap"] != after["ConfigMap"]

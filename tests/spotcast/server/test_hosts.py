@@ -9,8 +9,8 @@ FOREIGN = ["evil.example", "evil.example:9754", "localhost.evil.example", "127.0
 OWN = ["localhost", "LOCALHOST.:9754", "127.0.0.1:9754", "[::1]:9754", "[::1]", "app.localhost", "host.docker.internal"]
 
 
-def client(token=None, listen="127.0.0.1", bound=None):
-    names = hosts.own_names(listen, bound or listen)
+def client(token=None, listen="127.0.0.1", bound=None, allowed=()):
+    names = hosts.own_names(listen, bound or listen, allowed)
     published = routes.Published(METRICS, True)
     return routes.application(lambda: published, None, token, object(), object(), names).test_client()
 
@@ -45,3 +45,12 @@ def test_other_names_work_with_a_token_or_on_a_network_or_if_listened_on():
     assert status(client(token="right"), "spot.example", Authorization="Bearer right") == 200
     assert status(client(listen="0.0.0.0"), "spotcast.monitoring.svc:9754") == 200
     assert status(client(listen="Spot.example", bound="127.0.1.1"), "spot.example:9754") == 200
+
+
+@pytest.mark.parametrize("listen", ["127.0.0.1", "0.0.0.0"])
+def test_allowed_names_are_added_and_turn_the_check_on(listen):
+    daemon = client(listen=listen, allowed=["spotcast"])
+
+    assert [status(daemon, host) for host in ("spotcast:9754", "localhost", "10.1.2.3", FOREIGN[0])] == [200] * 3 + [
+        403
+    ]

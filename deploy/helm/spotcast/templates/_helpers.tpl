@@ -68,7 +68,7 @@ labels:
 {{/* The settings whose change restarts the pod. The running daemon reloads the others. */}}
 {{- define "spotcast.startupConfig" -}}
 {{- $config := .Values.config | default dict }}
-{{- include "spotcast.toml" (pick $config "demo" "interval" "log_format") }}
+{{- include "spotcast.toml" (pick $config "allowed_hosts" "demo" "interval" "log_format") }}
 {{- end -}}
 
 {{/*
