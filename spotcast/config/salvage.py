@@ -9,6 +9,7 @@ from spotcast.config.settings import DEFINITIONS, Settings, load_settings
 from storage.domain.errors import BadInput
 
 _NO_CONFIG = {"config": os.devnull}
+_IN_UTC = {"tz": "UTC"}  # since the machine's time zone may be what is wrong
 _ADDRESS_KEYS = [key for key in DEFINITIONS if key.endswith("_url")]
 
 
@@ -23,13 +24,13 @@ def salvage_settings(flags: Mapping[str, object]) -> tuple[Settings, list[str]]:
     for name, value in os.environ.items():
         if name.startswith("SPOTCAST_"):
             try:
-                load_settings(_NO_CONFIG, {name: value})
+                load_settings(_IN_UTC | _NO_CONFIG, {name: value})
                 environment[name] = value
             except BadInput as error:
                 problems.append(str(error))
                 lost_keys.add(name.removeprefix("SPOTCAST_").lower())
 
-    settings = load_settings({**flags, **_NO_CONFIG}, environment)
+    settings = load_settings({**_IN_UTC, **flags, **_NO_CONFIG}, environment)
     try:
         settings = load_settings(flags, environment)
     except BadInput as error:

@@ -78,13 +78,14 @@ def column_list(known: Sequence[str]) -> Kind[tuple[tuple[str, str], ...]]:
     return kinds.list_of(Kind("FIELD=NAME", parse), lambda text: re.split(r",(?=\s*[\w-]+=)", text) if text else [])
 
 
-def _machine_time_zone() -> tzinfo:
+def _machine_time_zone() -> tzinfo | None:
+    """None if it has no name, as with TZ=UTC+8. People mean Singapore by that, and POSIX reads it as California."""
     import tzlocal
 
     try:
         return tzlocal.get_localzone()
-    except (LookupError, ValueError):  # a TZ that names no zone
-        return UTC
+    except (LookupError, ValueError, OSError):
+        return None
 
 
 class Source(NamedTuple):
@@ -101,7 +102,10 @@ class Settings:
 
     db: Path | None = _setting(kinds.PATH)
     format: str = _setting(one_of("table", "json", "csv"), "table")
-    tz: tzinfo = field(default_factory=_machine_time_zone, metadata={"definition": Definition(kinds.TIME_ZONE, None)})
+    tz: tzinfo = field(
+        default_factory=lambda: _machine_time_zone() or UTC,  # `load_settings` refuses to fall back on UTC
+        metadata={"definition": Definition(kinds.TIME_ZONE, None)},
+    )
     demo: bool = _setting(kinds.SWITCH, "false")
     public: bool = _setting(kinds.SWITCH, "false")
     offline: bool = _setting(kinds.SWITCH, "false")
@@ -264,6 +268,12 @@ def load_settings(flags: Mapping[str, object], environment: Mapping[str, str] = 
     options = _read_source("the options", in_variables | in_flags, origins)
 
     settings = replace(_combine((options, config)), standing_sources=(variables, config), config_file=path)
+    if settings.as_written("tz") is None and _machine_time_zone() is None:
+        where = f"TZ={environment['TZ']!r}" if environment.get("TZ") else "The machine's time zone"
+        raise BadInput(
+            f"{where} is not a name such as Europe/Berlin, so times could be misread. Give --tz, or set SPOTCAST_TZ "
+            "or `tz` in the config file. There, UTC+8 is eight hours ahead of UTC."
+        )
     if _JOBS_KEY in document:
         from spotcast.config.jobs import read_jobs
 

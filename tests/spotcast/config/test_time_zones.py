@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from spotcast.config.moments import parse_deadline, parse_period
+from spotcast.config.salvage import salvage_settings
 from spotcast.config.time_zones import parse_time_zone
 from spotcast.config.values import parse_time
 from storage.domain.times import DAY, HOUR, iso
@@ -95,3 +96,16 @@ def test_a_files_times_can_be_at_an_offset(zone, expected, forecast, tmp_path):
     forecast("import", tmp_path / "a.csv", "--file-tz", zone)
 
     assert forecast("history", "p4d", "--as-of", "latest", json=True).rows[0]["time"] == expected
+
+
+@pytest.mark.parametrize("written", ["UTC+8", "GMT-12", "Europe/Berln", "Europe"])
+def test_a_machines_zone_with_no_name_is_not_taken_for_utc(written, load, forecast, monkeypatch):
+    load(flat("us-east-1a", 10, days=2))
+    monkeypatch.delenv("SPOTCAST_TZ")
+    monkeypatch.setenv("TZ", written)
+    monkeypatch.setattr("tzlocal.unix._cache_tz", None)
+    question = ["prices", "--as-of", "2024-03-01T09:00"]
+
+    assert f"TZ={written!r} is not a name" in forecast(*question, status=2).err
+    assert "09:00 UTC+08:00" in forecast(*question, "--tz", "UTC+8").text
+    assert ["Give --tz" in problem for problem in salvage_settings({})[1]] == [True]
