@@ -1,9 +1,7 @@
 """What a file's rows say of spot capacity: probes, and in an export also runs."""
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import polars as pl
 
@@ -63,7 +61,7 @@ class Observations:
 
     def are_sound(self) -> pl.Series:
         """Which rows break no rule."""
-        return ~reduce(operator.or_, (rule.breaks.fill_null(False) for rule in self.rules()))
+        return ~pl.select(pl.any_horizontal(rule.breaks.fill_null(False) for rule in self.rules())).to_series()
 
     def rules(self) -> Iterator[Rule]:
         """What can be wrong with a row, besides its time and its place."""

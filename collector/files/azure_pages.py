@@ -33,7 +33,8 @@ def chunk(records: Iterable[Record], hints: Hints) -> Chunk:
     """Each spot price from when it began, with its on-demand price. With --at it is known to have held until then."""
     from collector.azure import retail  # not at the top, or every query with a rate card would load urllib3
 
-    items = [_item(record.values) for record in islice(records, MOST_AZURE_ROWS + 1) if is_item(record.values)]
+    written = (record.values for record in islice(records, MOST_AZURE_ROWS + 1) if is_item(record.values))
+    items = [{key: float(cell) if isinstance(cell, Decimal) else cell for key, cell in one.items()} for one in written]
     if len(items) > MOST_AZURE_ROWS:
         raise Refused(f"it has over {MOST_AZURE_ROWS:,} of Azure's rows, which is the limit. Split it by region.")
     rows, unmatched = [], 0
@@ -59,7 +60,3 @@ def chunk(records: Iterable[Record], hints: Hints) -> Chunk:
         )
     places = frame["type"] + " in " + frame["region"]
     return Chunk(frame, places.item, sources=_SOURCES, left_out=left_out)
-
-
-def _item(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: float(value) if isinstance(value, Decimal) else value for key, value in values.items()}

@@ -88,11 +88,10 @@ _TIERS, _CARD_TIERS = (
 _VAGUE_PRICE = 3
 _OUR_UNIT = r"usd|us|dollars?|per|an?|in|h|hrs?|hours?|hourly|spot|linux|unix|windows|on|demand|gpu"
 _FOR_FIXED_PRICES = " A list of fixed prices can be a --rate-card."
-# Such as current_spot_price. Alone it is too odd to be taken for the price, but beside a plain Price it is a rival.
-_PRICE_WORD = "price|cost|usd|per|hour|hourly"
-_SPOT_PRICE_WORDS = rf"(?:spot|preemptible|current|latest|avg|average|mean|median|min|lowest|linux|{_PRICE_WORD})+"
+# Any other heading that says spot is too odd to be taken for the price, but beside a plain Price it is a rival.
+_NO_PRICE = r"sav|discount|%|pct|percent|ratio|score|count|num|freq|interruption|avail|request|\bid\b|max|hours|quota"
 # Such as "Total cost/hr" and "On-demand $/GPU".
-_CARD_PRICE_WORDS = rf"(?:{_PRICE_WORD}|rate|dollars?|hr?|ondemand|list|total|instance|node|gpu)+"
+_CARD_PRICE_WORDS = r"(?:price|cost|usd|per|hour|hourly|rate|dollars?|hr?|ondemand|list|total|instance|node|gpu)+"
 # With these very names, the time and the price are those of AWS's API.
 _AWS_KEYS = {"Timestamp", "SpotPrice", "InstanceType", "AvailabilityZone"}
 # How far a clock can be from UTC.
@@ -118,11 +117,6 @@ def _field(name: str, is_card: bool = False) -> tuple[str | None, int]:
     if is_card and field == "price" and (qualifiers.is_spot(name) or qualifiers.is_commitment(name)):
         return None, 0
     return ("price-per-gpu" if is_card and field == "price" and qualifiers.is_per_gpu(name) else field), tier
-
-
-def is_vague(name: str) -> bool:
-    """Whether a field's name is one that other things go by too, such as "Type"."""
-    return _field(name)[1] > 0
 
 
 def label(names: Sequence[str], at: int) -> str:
@@ -159,7 +153,7 @@ def known_fields(names: Sequence[str], hints: Hints) -> set[str]:
 
 def names_probes(names: Sequence[str], hints: Hints) -> bool:
     """Whether these names are enough for an availability file."""
-    return {"time", "available"} <= fields_of(names, hints)
+    return ({"available"} if hints.at else {"time", "available"}) <= fields_of(names, hints)
 
 
 def fields_of(names: Sequence[str], hints: Hints) -> set[str]:
@@ -230,7 +224,8 @@ def _add_implied(found: dict[str, int], names: Sequence[str], hints: Hints, samp
     named, plain = hints.columns, list(map(plain_name, names))
     if not named and {"retailprice", "armskuname"} <= {*plain}:
         raise Refused("it holds Azure's Retail Prices, of which few are spot prices. Import Azure's own JSON reply.")
-    if "provider" in found and plain[found["provider"]] == "providerid" and _are_numbers(sample(found["provider"])):
+    at = found.get("provider")
+    if at is not None and plain[at] == "providerid" and all(cell.strip().isdecimal() for cell in sample(at) if cell):
         del found["provider"]  # a key into another table
     # A vendor can also be the GPU's maker.
     if "provider" not in found and "vendor" in plain and _name_clouds(sample(plain.index("vendor"))):
@@ -241,8 +236,10 @@ def _add_implied(found: dict[str, int], names: Sequence[str], hints: Hints, samp
             found["on-demand"] = plain.index("hour")
         elif others := [at for at in _plain_prices(names) if at not in found.values()]:
             found["on-demand" if hints.at and len(others) == 1 else OTHER_PRICE] = others[0]
-    if "on-demand" in found and "on-demand" not in named and qualifiers.other_unit(names[found["on-demand"]]):
-        del found["on-demand"]
+    if (at := found.get("on-demand")) is not None and "on-demand" not in named:
+        is_flag = plain[at] == "ondemand" and any(sample(at)) and qualifiers.are_flags(sample(at))
+        if is_flag or qualifiers.other_unit(names[at]):
+            del found["on-demand"]
     if "date" in plain and "time" in found:
         if plain[found["time"]] != "date":
             found["date"] = plain.index("date")
@@ -263,7 +260,8 @@ def _rivals(field: str, candidates: list[int], names: Sequence[str], hints: Hint
     """The lesser candidates for the time or the price that would give other records than the first does."""
     first, *others = candidates
     if field == "price" and "spot" not in names[first].lower():
-        others += [at for at, name in enumerate(names) if at not in candidates and _is_like_spot_price(name)]
+        spot = [at for at, name in enumerate(names) if at not in candidates and qualifiers.is_spot(name)]
+        others += [at for at in spot if not re.search(_NO_PRICE, qualifiers.words(names[at]))]
     if not others or field not in ("time", "price"):
         return []
     cells = {at: pl.Series(sample(at), dtype=pl.String) for at in [first, *others]}
@@ -280,7 +278,7 @@ def _rivals(field: str, candidates: list[int], names: Sequence[str], hints: Hint
         ]
     if is_from_aws:
         return []
-    others = [at for at in others if plain_name(names[at]) != "spot" or not qualifiers.are_flags(sample(at))]
+    others = [at for at in others if not (qualifiers.is_spot(names[at]) and qualifiers.are_flags(sample(at)))]
     if "spot" in names[first].lower():  # beside SpotPrice, a plain Price is something else
         others = [at for at in others if "spot" in names[at].lower()]
     return [at for at in others if (values.read_prices(cells[at]) != values.read_prices(cells[first])).any()]
@@ -298,15 +296,6 @@ def _name_clouds(cells: Sequence[str | None]) -> bool:
     spellings = "|".join(values.PROVIDER_SPELLINGS)
     named = [cell.strip().lower() for cell in cells if cell]
     return bool(named) and all(re.match(rf"(?:{spellings})\b", cell) for cell in named)
-
-
-def _are_numbers(cells: Sequence[str | None]) -> bool:
-    return all(cell.strip().isdecimal() for cell in cells if cell)
-
-
-def _is_like_spot_price(heading: str) -> bool:
-    name = plain_name(heading)
-    return bool(re.fullmatch(_SPOT_PRICE_WORDS, name) and re.search("spot|preemptible.", name))
 
 
 def _states_its_clock(heading: str, cells: pl.Series) -> bool:

@@ -85,16 +85,12 @@ def _parquet_fields(schema: pa.Schema, hints: Hints, sample: columns.Sample) -> 
     """Each field's column. Beside prices, one that can't hold counts has its name by chance."""
     fields = {}
     found = columns.by_name(schema.names, hints, sample)
+    may_be_by_chance = (*columns.COUNTS, *qualifiers.FIELDS, columns.OTHER_PRICE)
     for field, at in found.items():
-        if field.startswith((*qualifiers.FIELDS, "gpu", columns.OTHER_PRICE)) and not _COUNT_TYPES.match(
-            str(schema.types[at])
-        ):
-            continue
-        if field in columns.COUNTS and not _COUNT_TYPES.match(str(schema.types[at])):
-            if "price" in found and field not in hints.columns:
-                continue
+        if _COUNT_TYPES.match(str(schema.types[at])) or not field.startswith(may_be_by_chance):
+            fields[field] = schema.names[at]
+        elif field in columns.COUNTS and ("price" not in found or field in hints.columns):
             raise Refused(f"its column {schema.names[at]!r} holds {schema.types[at]}, and not counts. Convert it.")
-        fields[field] = schema.names[at]
     return fields
 
 

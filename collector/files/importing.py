@@ -12,10 +12,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from collector.files import columns, formats, qualifiers
+from collector.files import columns, companions, formats, qualifiers
 from collector.files.availability import EvidenceFile
 from collector.files.checking import Checker
-from collector.files.companions import Companions
 from collector.files.inputs import InputFile, find_inputs
 from collector.files.pools import count_pools
 from collector.files.reading import TABLE, Chunk, Hints, NotPrices, Refused
@@ -65,8 +64,7 @@ def import_all(
 
     An export's availability file comes along with its prices. The notices are for those that are missing.
     """
-    importer, companions = Importer(store, hints), Companions()
-    outcomes = []
+    importer, outcomes, exports = Importer(store, hints), [], []
     for word in words:
         try:
             files = find_inputs(word)
@@ -78,10 +76,12 @@ def import_all(
             if len(files) > 1:
                 label += f" ({n} of {len(files)})"
             with bar(label) as progress:
-                for outcome in importer.run(file, progress):
-                    companions.note(file, outcome.file, outcome.has_companion, outcome.is_companion)
-                    outcomes.append(outcome)
-    due, notices = companions.due()
+                results = list(importer.run(file, progress))
+            outcomes += results
+            if any(outcome.has_companion for outcome in results):
+                exports.append(file)
+    read, exported = [one.file for one in outcomes], [one.file for one in outcomes if one.is_companion]
+    due, notices = companions.find_due(exports, read, exported)
     for file in due:
         with bar(f"Importing {file.name[-50:]}") as progress:
             outcomes += Importer(store, replace(hints, columns={}, at=None)).run(file, progress)

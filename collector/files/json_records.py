@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -55,7 +55,7 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
 
     @lru_cache(MOST_COLUMNS)
     def names_probe(names: tuple[str, ...]) -> bool:
-        return columns.names_probes([*names, "time"] if hints.at else names, hints)
+        return columns.names_probes(names, hints)
 
     # PowerShell wraps some words as {"Value": ...}, which is no price.
     is_availability_file = set(price_keys) <= {"Value"} and names_probe(tuple(keys))
@@ -76,8 +76,7 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
     document = _Document(text)
     if re.match(r'\[\s*\[\s*["\d]', head):
         # Rows without keys, as the AWS CLI's --query gives them, are a table without a header.
-        for chunk in price_tables.chunks(Text(document.lists_as_csv()), hints):
-            yield replace(chunk, place_of=partial(_row_place, chunk))
+        yield from price_tables.chunks(Text(document.lists_as_csv()), hints, "row")
         return
     try:
         for chunk in records.chunks(_in_table(document.records(is_record), hints.table), hints):
@@ -113,10 +112,6 @@ def _in_table(found: Iterator[Record], wanted: str | None) -> Iterator[Record]:
     if is_wanted and not any(is_wanted.values()):
         names = some_of(repr(name) for name in is_wanted if name) or "unnamed"
         raise Refused(f"it has no list {wanted!r}, which --table names. Its lists are {names}.")
-
-
-def _row_place(chunk: Chunk, index: int) -> str:
-    return chunk.place_of(index).replace("line", "row")
 
 
 def _too_deep(line: int) -> Refused:

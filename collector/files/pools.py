@@ -10,12 +10,11 @@ from collector.files import reading
 from collector.files.reading import FAULT, GPUS_APART, Chunk, Hints, Refused
 from collector.files.values import DOLLAR_WORDS, PROVIDER_SPELLINGS, read_text
 from storage.domain.clouds import PROVIDERS, traits
-from storage.domain.clouds.accelerators import VENDORS
 from storage.domain.clouds.aws import AWS, REGION_SHAPE, ZONE_ID_SHAPE, region_of_zone
 from storage.domain.clouds.azure import AZURE, AZURE_SIZES
 from storage.domain.clouds.gcp import GCP
 from storage.domain.frames import IMPORT_ACCOUNT, OWN_ACCOUNT, POOL_FIELDS, foreign_account, pool_account
-from storage.domain.hardware import parse_hardware, usual_hardware
+from storage.domain.hardware import names_accelerator, usual_hardware
 from storage.domain.instance_types import by_family, select_types
 from storage.domain.products import LINUX, product_name
 from storage.domain.regions import PLACES
@@ -87,7 +86,7 @@ class Pools:
             raw = _with_whole_zone_names(raw, hints.region)
 
         def word(field: str, default: str | None = None) -> pl.Expr:
-            return pl.coalesce(field, pl.lit(default, pl.String)).str.to_lowercase()
+            return pl.coalesce(field, pl.lit(default, pl.String)).str.normalize("NFKC").str.to_lowercase()
 
         provider = pl.coalesce(word("provider"), _provider_of_region(word("region", hints.region)))
         for spellings, name in PROVIDER_SPELLINGS.items():
@@ -139,7 +138,7 @@ class Pools:
             by_name=implied[0],
             by_id=implied[1],
         )
-        pools = pools.hstack(_gpu_checks(raw, pools, written.columns))
+        pools = pools.hstack(_gpu_checks(raw, pools, chunk.rows.columns))
         if pools["simulated"].any():
             what = "prices" if has_prices else "probes"
             raise Refused(f"it holds simulated {what}, which never go into a real store. Use --demo to see them.")
@@ -167,9 +166,7 @@ class Pools:
         label = self._hints.account
         if not label:
             return IMPORT_ACCOUNT
-        if label.lower() == OWN_ACCOUNT:
-            return OWN_ACCOUNT
-        return foreign_account(label)
+        return OWN_ACCOUNT if label.lower() == OWN_ACCOUNT else foreign_account(label)
 
 
 def _gpu_checks(raw: pl.DataFrame, pools: pl.DataFrame, fields: list[str]) -> pl.DataFrame:
@@ -177,16 +174,18 @@ def _gpu_checks(raw: pl.DataFrame, pools: pl.DataFrame, fields: list[str]) -> pl
     types, is_googles = pools["instance_type"], pools["provider"] == GCP
     counts = {name: float(usual_hardware(name).accelerator_count or 0) for name in types.drop_nulls().unique()}
     usual = types.replace_strict(counts, default=0, return_dtype=pl.Float64)
-    is_gpu = types.is_in([name for name in counts if parse_hardware(name).accelerator in VENDORS])
+    is_gpu = types.is_in([name for name in counts if names_accelerator(name)])
     count = pl.coalesce(pl.col("gpus").str.extract(r"^([\d.]+)"), pl.col("gpu").str.extract(r"^(\d+) ?x"))
     is_one_gpu = pl.col("type").is_null() & pl.col("gpu").is_not_null()  # a row that names a GPU and no machine
     stated = pl.coalesce(count.cast(pl.Float64, strict=False), pl.when(is_one_gpu).then(1))
     # Google's price lists have a row for a machine, and another for the GPUs that it comes with.
     names_no_gpu = pl.col("gpu").is_null() & (stated.fill_null(0) == 0) & any(field in fields for field in _GPU_FIELDS)
-    has_gpu_rows = (is_googles & (is_gpu | (raw["type"].is_null() & ("type" in fields)))).any()
+    names_no_machine = is_googles & raw["type"].is_null() & ("type" in fields)
+    has_gpu_rows = ((is_googles & is_gpu) | names_no_machine).any()
+    is_too_few = (stated >= 1) & ((stated < usual) | names_no_machine)
     return raw.select(
-        is_for_gpus=(is_gpu & pools["provider"].is_in(list(PROVIDERS))) | ((stated >= 1) & (stated < usual)),
-        lacks_its_gpus=(names_no_gpu | has_gpu_rows) & (is_googles & (usual > 0)),
+        is_for_gpus=(is_gpu & pools["provider"].is_in(list(PROVIDERS))) | is_too_few,
+        lacks_its_gpus=(names_no_gpu | has_gpu_rows | ("gpus-apart" in fields)) & (is_googles & (usual > 0)),
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from collector.files import columns, shapes
+from collector.files import columns, qualifiers, shapes
 from collector.files.reading import FAULT, Chunk, Hints, NotPrices, Refused, refusing_at
 from collector.files.tables import Row, open_table
 from collector.files.text import Text
@@ -37,8 +37,8 @@ def count_known(hints: Hints, cells: Sequence[str]) -> int:
     return len(columns.known_fields(cells, hints) | _shapes(cells))
 
 
-def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
-    """The table's rows, without its titles, rules and comments."""
+def chunks(text: Text, hints: Hints, unit: str = "line") -> Iterator[Chunk]:
+    """The table's rows, without its titles, rules and comments. `unit` is what messages call one."""
     if f"{_CLI_TAG}\t" in text.head.text:
         text = Text(_with_zone_id_column(text))
     table = open_table(text, partial(count_known, hints))
@@ -50,6 +50,9 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
     fault = f"the row has more than {layout.width} cells. Is a decimal comma unquoted, or were unlike files joined?"
     counts_end = None
     sources = columns.sources(layout.header or [""] * layout.width, layout.fields)
+    if "price" in sources and "price-per-gpu" not in sources and layout.header:
+        titles = [" ".join(row.cells) for row in table.head if row.next_line < layout.first_line]
+        _check_titles(titles, sources["price"], hints)
     for all_cells in table.read(layout.first_line, layout.width):
         # A card is edited by hand, and any row of it may be commented out.
         is_comment = pl.col("0").str.contains(r"^\s*#").fill_null(False) & hints.is_card
@@ -62,11 +65,21 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
         if counts_end and "available" in layout.fields:
             is_below = pl.lit(cells["line"] > counts_end)
             rows = rows.with_columns(available=pl.when(is_below).then(pl.lit(_OTHER_HEADER)).otherwise("available"))
-        yield Chunk(rows, partial(_place, cells["line"]), layout.place, spreadsheet_text=True, sources=sources)
+        yield Chunk(rows, partial(_place, unit, cells["line"]), layout.place, spreadsheet_text=True, sources=sources)
 
 
-def _place(lines: pl.Series, index: int) -> str:
-    return f"line {lines[index]}"
+def _check_titles(lines: list[str], price: str, hints: Hints) -> None:
+    """A title can say what the price's own heading doesn't. A card's may be a mere remark, so the user is asked."""
+    for kind in filter(None, map(qualifiers.title_kind, lines)):
+        if not hints.is_card and (kind == "per GPU" or not qualifiers.is_spot(price)):
+            raise Refused(f"its title says that its prices are {kind}. Only a whole machine's spot price is imported.")
+        if hints.is_card and kind == "per GPU" and "price" not in hints.columns:
+            options = [hints.option("column", f"{field}={price}") for field in ("price-per-gpu", "price")]
+            raise Refused(f"its title speaks of prices per GPU. Add {', or else '.join(options)}.")
+
+
+def _place(unit: str, lines: pl.Series, index: int) -> str:
+    return f"{unit} {lines[index]}"
 
 
 def _with_zone_id_column(text: Text) -> Iterable[str]:
@@ -94,22 +107,17 @@ def _find_layout(head: list[Row], hints: Hints) -> _Layout | None:
             break
     else:
         if header is None:  # with --type and --region, an availability file has only a time and its counts
-            header = next((at for at, row in enumerate(head) if _names_enough(row.cells, hints)), None)
+            header = next((at for at, row in enumerate(head) if columns.names_probes(row.cells, hints)), None)
     if header is not None:
-        return _layout_by_header(head[header], _sample(head[header + 1 :], hints), hints)
+        return _layout_by_header(head[header], _sample(head[header + 1 :]), hints)
     if first_data is not None and not hints.is_card:
         return _layout_by_content(head, first_data, hints)
     return None
 
 
-def _names_enough(names: Sequence[str], hints: Hints) -> bool:
-    if hints.at:
-        return "available" in columns.fields_of(names, hints)
-    return columns.names_probes(names, hints)
-
-
-def _sample(rows: list[Row], hints: Hints) -> list[list[str]]:
-    return [row.cells for row in rows[: columns.SAMPLE_ROWS] if hints.is_card or _shapes(row.cells)]
+def _sample(rows: list[Row]) -> list[list[str]]:
+    """The first rows of data, which unlike rules and most notes have several cells and a digit."""
+    return [row.cells for row in rows[: columns.SAMPLE_ROWS] if row.cells[1:] and re.search(r"\d", "".join(row.cells))]
 
 
 def _layout_by_header(header: Row, sample: list[list[str]], hints: Hints) -> _Layout:
@@ -137,7 +145,7 @@ def _layout_by_content(head: list[Row], first_data: int, hints: Hints) -> _Layou
         if start > 0 and len(head[start - 1].cells) == len(cells):
             names = head[start - 1].cells
         with refusing_at(f"line {head[first_data].line}"):
-            fields = shapes.by_content(_sample(head[first_data:], hints), names, hints)
+            fields = shapes.by_content(_sample(head[first_data:]), names, hints)
     return _Layout(head[start].line, len(cells), fields, f"line {head[start].line}")
 
 

@@ -1,6 +1,7 @@
 """Tells what kind of price a heading or a row has, in lists that mix spot prices with others: its market and unit."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
@@ -9,9 +10,10 @@ import polars as pl
 from collector.files import values
 from collector.files.bad_rows import Rule
 from collector.files.reading import TABLE, Chunk
+from storage.domain.hardware import names_accelerator
 
 # A file can have several columns of one of these, whose fields are then like "market 7".
-FIELDS = ("market", "unit", "is-spot", "is-on-demand")
+FIELDS = ("market", "unit", "is-spot", "is-on-demand", "gpu")
 
 # The patterns are for text as `words` gives it.
 _SPOT = r"(?:spot|pre ?empt|interruptible|low ?priority)"
@@ -21,6 +23,8 @@ _FIXED = rf"on ?demand|\bod\b|list price|{_COMMITTED}|{_NOT_SPOT}"
 _TERM = r"\d ?(?:y|yrs?|years?|mo|months?|weeks?)\b"
 _MARKET = rf"{_SPOT}(?:ible)?|(?:list )?(?:{_FIXED})(?: .{{1,12}})?|payg|pay as you go"
 _MARKET_HEADING = r"lifecycle|market|purchas|pricing|priority|provisioning|billing|tier|\b(?:term|mode|kind|type|sku)\b"
+# Under such a heading, these too are markets, though a spot flag outweighs them.
+_VAGUE_MARKET = rf"\b(?:payg|pay as you go|regular|normal|list|dedicated|consumption)\b|capacity ?block|{_TERM}"
 _UNIT_HEADING = r"(?:price|pricing|billing)?units?(?:ofmeasure)?|per"
 _CURRENCY = r"[€£¥₹]|\b(?:euros?|eur|gbp|cny|rmb|jpy|inr|chf|cad|aud|cents?)\b"
 _PERIOD_OR_PART = r"(?:sec|seconds?|minutes?|days?|weeks?|mo|months?|years?|v? ?cpu|core|gi? ?b)\b"
@@ -30,7 +34,8 @@ _PER_GPU = r"(?:per|/) ?(?:gpu|accelerator|card|chip|device)|gpu ?/? ?h(?:ou)?r?
 @lru_cache(4096)
 def words(text: str) -> str:
     """A heading or a cell in lower case, with spaces between its words: "usd per gpu" for usdPerGPU."""
-    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.:*()\[\]]", " ", text).lower().split())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_.:*()\[\]]", " ", unicodedata.normalize("NFKC", text))
+    return " ".join(spaced.lower().split())
 
 
 def is_spot(text: str) -> bool:
@@ -58,16 +63,23 @@ def is_other_unit(text: str) -> bool:
     return bool(re.search(rf"{_CURRENCY}|monthly|(?:per|/|^\d*) ?{_PERIOD_OR_PART}", words(text)))
 
 
+def title_kind(title: str) -> str | None:
+    """What a line above a table says of all its prices, if that makes them no spot prices of a node."""
+    if re.search(rf"(?:price|pricing|cost|rate|usd|\$)\w*(?: \w+){{0,3}} ?(?:{_PER_GPU})", words(title)):
+        return "per GPU"
+    return "on-demand" if is_fixed(title) and re.search("(?i)pric|cost|rate", title) else None
+
+
 def other_unit(text: str) -> str | None:
     """What it says that a price is, if that is not dollars for an hour of a whole machine."""
-    if is_per_gpu(text) or re.search("gpu (?:hourly |spot )?(?:price|cost|rate)", words(text)):
+    if is_per_gpu(text) or re.search(r"gpu\b(?! (?:instance|machine|node|server|vm))", words(text)):
         return "a price per GPU"
     return "not in US dollars an hour" if is_other_unit(text) else None
 
 
 def other_kind(heading: str) -> str | None:
     """What a heading says that its prices are, if that is not a node's spot price."""
-    if is_fixed(heading) or (not is_spot(heading) and re.search(rf"{_TERM}|payg|regular", words(heading))):
+    if is_fixed(heading) or (not is_spot(heading) and re.search(f"{_VAGUE_MARKET}|standard", words(heading))):
         return other_unit(heading) or "an on-demand or reserved price"
     return other_unit(heading)
 
@@ -82,8 +94,8 @@ def find(
     qualifiers: dict[str, int] = {}
     for at in (at for at in range(len(names)) if at not in found.values()):
         field = _field_of(words(names[at]), sample(at))
-        if field == "unit" or (field and may_mix):
-            qualifiers[f"{field} {at + 1}" if field in qualifiers else field] = at
+        if field and (may_mix or field.startswith(("unit", "gpu"))):
+            qualifiers[f"{field} {at + 1}" if field in qualifiers or field in found else field] = at
     return qualifiers
 
 
@@ -91,8 +103,13 @@ def _field_of(heading: str, cells: Sequence[str | None]) -> str | None:
     joined = heading.replace(" ", "")
     if re.fullmatch(_UNIT_HEADING, joined) or _any_is(rf"(?:usd|\$)?[ /]?(?:{_PER_GPU})(?:[ /]h\w*)?", cells):
         return "unit"
-    if re.fullmatch(rf"(?:is|use)?{_SPOT}(?:ible|instance|vm)?|isondemand", joined) and are_flags(cells):
+    if re.fullmatch(rf"(?:is|use)?{_SPOT}(?:ible|instance|vm)?|(?:is)?ondemand", joined) and are_flags(cells):
         return "is-spot" if is_spot(heading) else "is-on-demand"
+    has_gpu_rows = re.search("component|resource", heading) and _any_is("gpus?", cells)
+    if has_gpu_rows or re.search("gpu (?:hourly |spot )?(?:price|cost|rate)", heading):
+        return "gpus-apart"
+    if not are_markets(cells) and any(names_accelerator(cell[:100]) for cell in cells if cell):
+        return "gpu"
     return "market" if re.search(_MARKET_HEADING, heading) or are_markets(cells) else None
 
 
@@ -134,7 +151,8 @@ def other_markets(chunk: Chunk) -> Iterator[Rule]:
         yield Rule("is not spot", says(rows, TABLE, is_fixed), rows[TABLE], "sheet, list or folder")
     if "market" in " ".join(rows.columns):
         spot, fixed = says(rows, "market", is_spot), says(rows, "market", is_fixed)
-        is_mixed = (spot | fixed | says(rows, "market", lambda cell: are_markets([cell]) or is_commitment(cell))).any()
+        is_mixed = (spot | fixed | says(rows, "market", lambda cell: re.search(_VAGUE_MARKET, words(cell)))).any()
+        is_mixed |= "provisioning" in chunk.sources.get("market", "").lower()  # Google's on-demand is STANDARD
         yield Rule("is not spot", fixed | (~spot & is_mixed), _joined(rows, "market"), "market")
 
 

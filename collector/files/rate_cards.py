@@ -62,9 +62,9 @@ def _offers(chunk: Chunk, hints: Hints) -> Iterator[tuple[object, ...]]:
     """A row of _COLUMNS for each fixed price. Spot rows are left out, as are prices like "Contact us"."""
     rows = pl.DataFrame([values.read_text(cells, chunk.spreadsheet_text) for cells in chunk.rows])
     rows = rows.with_columns(pl.lit(None, pl.String).alias(field) for field in {FAULT, TABLE, "time"} - {*rows.columns})
-    rows = qualifiers.flags_as_markets(rows.with_columns(pl.all().str.replace_all(r"\s+", " ")))
-    is_offer = rows["price"].str.contains("[1-9]").fill_null(False) | rows[FAULT].is_not_null()
-    is_offer &= ~qualifiers.says(rows, f"(?:market|tier|type|gpu|{TABLE})", qualifiers.is_spot)
+    rows = qualifiers.flags_as_markets(rows.with_columns(pl.all().str.normalize("NFKC").str.replace_all(r"\s+", " ")))
+    is_offer = rows["price"].str.contains("[1-9#]").fill_null(False) | rows[FAULT].is_not_null()  # as in #REF!
+    is_offer &= ~qualifiers.says(rows, f"(?:market|tier|type|gpu$|{TABLE})", qualifiers.is_spot)
     if len(lists := set(rows[TABLE].filter(is_offer))) > 1:
         raise Refused(f"the lists {some_of(map(repr, lists))} could each be the rate card. Keep one.")
     is_per_gpu = qualifiers.says(rows, "(?:unit|price)", qualifiers.is_per_gpu) | ("price-per-gpu" in rows.columns)

@@ -75,9 +75,7 @@ class Refused(BadInput):
 
     def about(self, name: str) -> str:
         """The whole message, with the file's name and the place in it."""
-        if self.place:
-            return f"{name}, {self.place}: {self}"
-        return f"{name}: {self}"
+        return f"{name}, {self.place}: {self}" if self.place else f"{name}: {self}"
 
 
 @contextmanager

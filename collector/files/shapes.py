@@ -40,8 +40,8 @@ def under_other_names(rows: Rows, names: Sequence[str], found: Mapping[str, int]
     """Finds types, zones, regions and products in columns whose names we don't know."""
     found = dict(found)
     # "Instance" can be an id.
-    is_vague = "type" in found and "type" not in hints.columns and columns.is_vague(names[found["type"]])
-    if is_vague and not _looks_like("type", columns.cells_at(rows, found["type"])):
+    is_vague = "type" in found and not columns.plain_name(names[found["type"]]).endswith("instancetype")
+    if is_vague and "type" not in hints.columns and not _looks_like("type", columns.cells_at(rows, found["type"])):
         del found["type"]
     taken = {at for field, at in found.items() if field not in columns.COUNTS and not field.startswith("market")}
     free = [at for at in range(min(len(names), MOST_COLUMNS)) if at not in taken]
@@ -76,7 +76,8 @@ def _find(fields: list[str], free: list[int], rows: Rows, names: Sequence[str], 
             raise columns.could_each_be(field, names, alike, hints)
         if alike:
             found[field] = alike[0]
-    if "product" in found and (odd := [cell for cell in cells[found["product"]] if not _may_be_product(cell)]):
+    products = cells[found["product"]] if "product" in found else []
+    if odd := [cell for cell in products if not _is_product(cell) and cell.strip().lower() not in UNKNOWN_WORDS]:
         at = found.pop("product")
         if not hints.product:
             raise Refused(
@@ -95,7 +96,3 @@ def _looks_like(field: str, cells: Sequence[str]) -> bool:
 
 def _is_product(cell: str) -> bool:
     return shape_of(cell) == "product" or bool(re.match(_OTHER_PRODUCT, cell))
-
-
-def _may_be_product(cell: str) -> bool:
-    return _is_product(cell) or cell.strip().lower() in UNKNOWN_WORDS

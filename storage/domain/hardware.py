@@ -143,6 +143,11 @@ def parse_hardware(text: str) -> Hardware:
     return Hardware(name or None, count, memory_mib)
 
 
+def names_accelerator(text: str) -> bool:
+    """Whether it describes accelerators that we know, and nothing else."""
+    return parse_hardware(text).accelerator in VENDORS
+
+
 def is_same_memory(mib: float | None, other_mib: float | None) -> bool:
     """Whether two known sizes are the same memory. Sellers count in GB or GiB, and round, so an L4 has 22 or 24."""
     if not mib or not other_mib:

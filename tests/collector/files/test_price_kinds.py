@@ -27,15 +27,22 @@ SPLIT = (
         SPLIT.rpartition(",H100")[0],
         SPLIT.replace("AcceleratorName,AcceleratorCount", "Chip,Chips"),
         "InstanceType,Region,SpotPrice\na3-highgpu-8g,us-east1,2\nnvidia-h100-80gb,us-east1,2.2\n",
+        "InstanceType,Region,SpotPrice,GPU spot price\na3-highgpu-8g,us-east1,2,18\n",
+        "InstanceType,Region,SpotPrice,Component\na3-highgpu-8g,us-east1,2,VM\na3-highgpu-8g,us-east1,18,GPU\n",
     ],
-    ids=["csv", "parquet", "machines alone", "other headings", "GPUs as types"],
+    ids=["csv", "parquet", "machines alone", "other headings", "GPUs as types", "a column of their own", "components"],
 )
 def test_gpus_that_are_priced_apart(content, options):
     with pytest.raises(Refused, match="GPUs are priced apart"):
         check(content, at=T0, **options)
 
 
+def test_a_row_of_gpus_is_not_given_the_type_of_the_hint():
+    assert read(SPLIT, "price", at=T0, only=("n2*",), instance_type="n2-standard-2", skip_bad_rows=True) == [(0.1,)]
+
+
 def test_whole_machines_pass():
+    assert read(f"time,gpu_node\n{AT},20\n", "price", columns={"price": "gpu_node"}, **NODE) == [(20,)]
     assert read(SPLIT, "price", at=T0, only=("n2*",), skip_bad_rows=True) == [(0.1,)]
     whole = "type,gpu,gpus,region,price\na3-highgpu-8g,H100,8,us-east1,20\np5.48xlarge,,,us-east-1,21\n"
     assert read(whole, "price", at=T0) == [(20,), (21,)]
@@ -49,6 +56,11 @@ def test_whole_machines_pass():
         "spotPricePerGPU",
         "Spot price ($/GPU/hr)",
         "gpu_price",
+        "gpu_hourly",
+        "price_1gpu",
+        "list_usd",
+        "standard_price",
+        "capacity_block_price",
         "OnDemandPrice",
         "Price (on-demand)",
         "list_price",
@@ -79,6 +91,13 @@ def test_a_heading_of_another_kind_is_refused_even_if_named(form, heading):
         ("basis", "per GPU-hour", {}),
         ("unit", "GPU", {}),
         ("gpu_model", "H100", {}),
+        ("sku", "H100 SXM", {}),
+        ("on_demand", "1", {}),
+        ("priority", "Regular", {}),
+        ("provisioning_model", "STANDARD", {}),
+        ("market", "capacity-block", {}),
+        ("market", "dedicated", {}),
+        ("price_type", "Consumption", {}),
         ("instance_type,gpu_count", "p5.48xlarge,1", {}),
         ("chip", "H100", {"columns": {"type": "chip"}}),
     ],
@@ -86,6 +105,18 @@ def test_a_heading_of_another_kind_is_refused_even_if_named(form, heading):
 def test_a_row_of_another_kind_is_never_imported(headings, cells, options):
     with pytest.raises(Refused, match="none of its 1 row"):
         check(f"time,price,{headings}\n{AT},6.5,{cells}\n", skip_bad_rows=True, **NODE, **options)
+
+
+@pytest.mark.parametrize("title", ["On-demand prices", "# spot prices in USD per GPU-hour"])
+def test_a_title_that_names_another_kind(title):
+    with pytest.raises(Refused, match="its title says"):
+        check(f"{title}\ntime,price\n{AT},6.5\n", **NODE)
+
+
+@pytest.mark.parametrize("heading", ["Linux Spot Minimum", "Spot cost/hr", "Preemptible"])
+def test_only_the_spot_price_is_offered_beside_a_plain_one(heading):
+    with pytest.raises(Refused, match=r"Choose the spot price with --column price=(3|Preemptible)\."):
+        check(f"time,Price,{heading}\n{AT},9,2.5\n", **NODE)
 
 
 def test_a_market_that_is_first_named_far_down():
