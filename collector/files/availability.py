@@ -15,6 +15,10 @@ from storage.domain.times import Interval
 
 _LONGEST_RUN_ID = 200
 _SPOOLED = ["pool", "time", "requested", "available", "run_id", "until", "outcome"]
+_TOTALS = """
+    SELECT count(*) - count(run_id), count(run_id), min(time), max(coalesce(until, time)), list(DISTINCT pool)
+    FROM evidence
+"""
 
 
 class Observations:
@@ -92,9 +96,7 @@ class Observations:
 
     def spooled(self, kept: pl.Series) -> pl.DataFrame:
         """Those rows, as the spool takes them."""
-        return (
-            self.rows.filter(kept).select(_SPOOLED).cast({"requested": pl.Int64, "available": pl.Int64}, strict=False)
-        )
+        return self.rows.filter(kept).select(_SPOOLED).cast({pl.Float64: pl.Int64}, strict=False)
 
 
 def _is_whole(counts: pl.Series) -> pl.Series:
@@ -114,13 +116,10 @@ class EvidenceFile:
 
 def spooled_evidence(spool: Spool, pools: pl.DataFrame) -> EvidenceFile | None:
     """What waits in the spool, or None if nothing does. `pools` has a row for each `pool`."""
-    totals = spool.evidence_totals()
-    if totals.is_empty():
+    probes, runs, first, last, seen = spool.query(_TOTALS, pools.select("pool")).row(0)
+    if not seen:
         return None
-    probes, runs, first, last = totals.select(
-        pl.col("probes", "runs").sum(), pl.col("first").min(), pl.col("last").max()
-    ).row(0)
-    sites = pools.join(totals, "pool", "semi").with_columns(pool_account(pl.col("account"))).select(SITE).unique()
+    sites = pools.filter(pl.col("pool").is_in(seen)).with_columns(pool_account(pl.col("account"))).select(SITE).unique()
     return EvidenceFile(probes, runs, sites, (first, last), _batches(spool, pools))
 
 

@@ -157,7 +157,7 @@ class Checker:
             self._has_answers |= seen.rows["answer"].filter(kept).count() > 0
             probes = seen.spooled(kept)
             self._note_first(probes)
-            self._spool.add_evidence(probes)
+            self._spool.insert("evidence", probes)
 
     def _read_times(self, written: pl.Series, chunk: Chunk) -> pl.Series:
         try:

@@ -288,19 +288,16 @@ def _fault(has_prices: bool) -> pl.Expr:
     """The first thing that is wrong with a pool, or null."""
     region = pl.col("region")
     is_elsewhere = (pl.col("by_name") != region) | (pl.col("by_id") != region)
+    odd_region = pl.coalesce(
+        pl.when(pl.coalesce("by_name", "by_id").is_null()).then("odd_region"),
+        pl.when(~region.str.contains(f"^{REGION_SHAPE}$"), provider=AWS).then(region),
+    )
     rules = [
         (pl.col("longest") > _LONGEST_CELL, pl.lit(f"a cell is over {_LONGEST_CELL} characters long")),
         (pl.col("is_garbled"), pl.lit("a name is not in the encoding of the file's start. Save the file as UTF-8")),
         (pl.col("instance_type").is_null(), pl.lit("the row names no instance type. Give one with --type")),
         (pl.col("odd_zone").is_not_null(), pl.format("the zone '{}' is not like us-east-1a or use1-az1", "odd_zone")),
-        (
-            pl.col("odd_region").is_not_null() & pl.coalesce("by_name", "by_id").is_null(),
-            pl.format("the region '{}' is not a code such as us-east-1", "odd_region"),
-        ),
-        (
-            (pl.col("provider") == AWS) & ~region.str.contains(f"^{REGION_SHAPE}$"),
-            pl.format("the region '{}' is not a code such as us-east-1", region),
-        ),
+        (odd_region.is_not_null(), pl.format("the region '{}' is not a code such as us-east-1", odd_region)),
         _foreign_region(),
         (_has_new_prefix(), pl.format("the region of the zone {} is not known", "availability_zone_id")),
         (region.is_null(), pl.lit("the row names no region, and its zone implies none. Give one with --region")),

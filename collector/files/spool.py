@@ -17,6 +17,12 @@ _BATCH_ROWS = 1_000_000
 # Probes are stored with the names of their sites, which takes longer.
 _EVIDENCE_BATCH_ROWS = 250_000
 _MEMORY_LIMIT = "1GB"
+_TABLES = """
+    CREATE OR REPLACE TABLE records (pool UINTEGER, time UINTEGER, price INT8, on_demand INT8);
+    CREATE OR REPLACE TABLE evidence (
+        pool UINTEGER, time INT8, requested INT8, available INT8, run_id TEXT, until INT8, outcome TEXT
+    )
+"""
 
 
 @contextmanager
@@ -43,8 +49,7 @@ class Spool:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
         self._is_in_order, self._last_time = True, 0
-        connection.execute("CREATE OR REPLACE TABLE records (pool UINTEGER, time UINTEGER, price INT8, on_demand INT8)")
-        self._has_evidence = False
+        connection.execute(_TABLES)
 
     def add(self, records: pl.DataFrame) -> None:
         """Takes `pool`, `time`, and in dollars `price` and perhaps `on_demand`."""
@@ -54,38 +59,20 @@ class Spool:
         self._is_in_order &= times[0] >= self._last_time and times.is_sorted()
         self._last_time = times[-1]
         in_millionths = records.with_columns((pl.col(pl.Float64) * 1e6).round().cast(pl.Int64, strict=False))
-        self._connection.register("chunk", in_millionths.to_arrow())
-        self._connection.execute("INSERT INTO records BY NAME FROM chunk")
-        self._connection.unregister("chunk")
+        self.insert("records", in_millionths)
 
-    def add_evidence(self, rows: pl.DataFrame) -> None:
-        """Takes `pool`, `time`, a probe's `requested` and `available`, and a run's `run_id`, `until` and `outcome`."""
+    def insert(self, table: str, rows: pl.DataFrame) -> None:
+        """Adds rows as they are, by the names of their columns."""
         self._connection.register("chunk", rows.to_arrow())
-        if self._has_evidence:
-            self._connection.execute("INSERT INTO evidence FROM chunk")
-        else:
-            self._connection.execute("CREATE OR REPLACE TABLE evidence AS FROM chunk")
-        self._has_evidence = True
+        self._connection.execute(f"INSERT INTO {table} BY NAME FROM chunk")
         self._connection.unregister("chunk")
-
-    def evidence_totals(self) -> pl.DataFrame:
-        """Each pool's number of `probes` and `runs`, and the `first` and `last` of their times."""
-        if not self._has_evidence:
-            return pl.DataFrame()
-        totals = """
-            SELECT pool, count(*) - count(run_id) AS probes, count(run_id) AS runs,
-                min(time) AS first, max(coalesce(until, time)) AS last
-            FROM evidence GROUP BY pool
-        """
-        return pl.DataFrame(self._connection.sql(totals).to_arrow_table())
 
     def evidence_batches(self) -> Iterator[pl.DataFrame]:
         """The probes and runs, in time order."""
-        rows = self._connection.sql("FROM evidence ORDER BY time")
-        yield from _in_batches(rows, _EVIDENCE_BATCH_ROWS)
+        yield from _in_batches(self._connection.sql("FROM evidence ORDER BY time"), _EVIDENCE_BATCH_ROWS)
 
     def query(self, sql: str, pools: pl.DataFrame) -> pl.DataFrame:
-        """Runs SQL over `records` and `pools`."""
+        """Runs SQL over its tables and `pools`."""
         self._connection.register("pools", pools.to_arrow())
         return pl.DataFrame(self._connection.sql(sql).to_arrow_table())
 
