@@ -1,20 +1,15 @@
 """Questions about every pool at once."""
 
-import compileall
 import re
-import shutil
-import subprocess
-import sys
 import time
 from functools import partial
 from itertools import product
 from pathlib import Path
 from urllib.request import urlopen
 
-from benchmarks.measuring import FORECAST, Run, forecast, in_turns, report, run, serving
+from benchmarks.measuring import FORECAST, Run, forecast, in_turns, report, serving
 from benchmarks.stores import ALL_POOLS, USUAL_POOLS, Stores
 
-_RELEASE = "fba34af"
 _COMMANDS, _FORMATS = ("predict", "history"), ("csv", "json")
 _MOST_MEGABYTES = 1000
 
@@ -50,20 +45,10 @@ def _report_memory(work: str, ours: Run, usual: Run) -> None:
 
 
 def hours(stores: Stores) -> None:
-    """Against the released version, which needs a store in its own format."""
-    released, database = _released(stores.folder / "released"), stores.folder / "released.duckdb"
-    run(*released, "import", stores.parquet(ALL_POOLS), "--db", database)
-    query = ["hours", "*", "--format", "csv", "--offline", "--db"]
-    run(*released, "predict", "p4d", "--offline", "--db", database)  # so that it has an outlook too
-    ours, theirs = in_turns(5, [*FORECAST, *query, stores.fitted(ALL_POOLS)], [*released, *query, database])
-    ratio = ours.seconds / theirs.seconds
-    report("`hours '*'`", ours, f"The released version: {theirs}", f"{ratio:.2f}x its time (0.33x)", ratio <= 1 / 3)
-
-
-def _released(folder: Path) -> list[str]:
-    """Unpacks the released version from git's history, and gives the command that runs it."""
-    archive = folder.with_suffix(".zip")
-    subprocess.run(["git", "archive", "--output", archive, _RELEASE], cwd=Path(__file__).parents[1], check=True)
-    shutil.unpack_archive(archive, folder)
-    compileall.compile_dir(folder, quiet=1)
-    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "spotcast"]
+    """Against the same question about a twentieth of the pools, which must not grow faster than they do."""
+    query = [*FORECAST, "hours", "*", "--format", "csv", "--offline", "--db"]
+    ours, usual = in_turns(5, [*query, stores.fitted(ALL_POOLS)], [*query, stores.fitted(USUAL_POOLS)])
+    ratio, most = ours.seconds / usual.seconds, ALL_POOLS / USUAL_POOLS
+    report(
+        "`hours '*'`", ours, f"{USUAL_POOLS:,} pools: {usual}", f"{ratio:.1f}x its time ({most:.0f}x)", ratio <= most
+    )

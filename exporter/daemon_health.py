@@ -7,8 +7,7 @@ from typing import NamedTuple
 import polars as pl
 from prometheus_client import ProcessCollector
 
-from exporter.sources import Sources
-from exporter.table import Source
+from exporter.table import Source, Sources
 from storage.domain.frames import SPOT_PRICES
 from storage.domain.times import DAY
 

@@ -7,11 +7,7 @@ import polars as pl
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from exporter.sources import Sources, market_sources
-from exporter.table import METRICS, PREFIX, Definition, Source
-from forecast.outlook.state import Outlook
-from forecast.placement.job import Job
-from forecast.placement.scope import Scope
+from exporter.table import METRICS, PREFIX, Definition, Sources
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -26,23 +22,7 @@ class _Collector:
         return self.families
 
 
-def render(
-    outlook: Outlook | None,
-    scope: Scope,
-    job: Job,
-    now: int,
-    max_series: int,
-    more: Sources | None = None,
-) -> bytes:
-    """The metrics of prices and advice. `more` holds the sources that don't come from the outlook."""
-    sources = dict(more or {})
-    if outlook is not None:
-        sources[Source.OUTLOOK] = pl.DataFrame({"built_at": outlook.built_at, "simulated": int(outlook.simulated)})
-        sources |= market_sources(outlook, scope, job, now, max_series)
-    return render_sources(sources)
-
-
-def render_sources(sources: Sources) -> bytes:
+def render(sources: Sources) -> bytes:
     """The metrics that are read from those sources."""
     families = [_family(metric, sources[metric.source]) for metric in METRICS if metric.source in sources]
     return generate_latest(_Collector(families))

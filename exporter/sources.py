@@ -1,31 +1,20 @@
-"""The frames that the metrics of health, advice and prices are read from."""
+"""The frames that the metrics of collections and prices are read from."""
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import polars as pl
 
-from exporter.table import Source
-from forecast.history.series import in_batches
-from forecast.outlook.paths import prices_at
-from forecast.outlook.state import Outlook
-from forecast.placement.job import Job
-from forecast.placement.ranking import rank_windows
+from exporter.advice import advice_sources
+from exporter.table import Source, Sources
+from forecast.advice.job import Job
+from forecast.offers.inquiry import Inquiry
 from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools, usable_pools
-from storage.domain.errors import NoAnswer
 from storage.domain.frames import MARKET, SPOT_PRICES
-from storage.domain.times import DAY, spell_duration
 
-Sources = dict[Source, pl.DataFrame]
 Ids = Sequence[int]
 # Failed collections since the daemon started, by provider and region.
 ErrorCounts = Mapping[tuple[str, str], int]
 
-_FORECAST_POOLS = 3
-# Whole rankings of all of AWS take 300 MB, and joining them up would keep scrapes waiting for the interpreter.
-_POOLS_AT_ONCE = 3000
-_HORIZONS = {"1d": DAY, "3d": 3 * DAY, "7d": 7 * DAY}
 # Its price and its chance of a spike. A placement score makes a third.
 _SERIES_PER_POOL = 2
 
@@ -46,47 +35,14 @@ def collection_sources(attempts: pl.DataFrame | None, scope: Scope, errors: Erro
     return sources
 
 
-def market_sources(outlook: Outlook, scope: Scope, job: Job, now: int, max_series: int) -> Sources:
-    """Prices and advice. A type with no current price has no series, and one with no usable pool has no advice."""
-    try:
-        current = current_pools(outlook, scope, now)
-    except NoAnswer:
-        return {}
-    try:
-        best_now, windows = _leaders(usable_pools(current, scope).pools, job, now)
-    except NoAnswer:
-        return _price_sources(current.pools, max_series, [], [])
-    ranked = {Source.RANKED_JOB: pl.DataFrame({"nodes": str(job.nodes), "duration": spell_duration(job.duration)})}
-    favoured = best_now.filter(rank=1)["pool_id"].to_list(), windows["pool_id"].to_list()
-    return ranked | _advice_sources(best_now, windows, now) | _price_sources(current.pools, max_series, *favoured)
-
-
-def _leaders(pools: pl.DataFrame, job: Job, now: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each type's best few pools to start in now, and its best window."""
-    best_now, windows = [], []
-    for some in in_batches(pools, ["instance_type"], _POOLS_AT_ONCE):
-        rankings = rank_windows(some, job, now)
-        best_now.append(pl.concat((ranking.start_now.head(_FORECAST_POOLS) for ranking in rankings), rechunk=True))
-        windows.append(pl.concat((ranking.windows.head(1) for ranking in rankings), rechunk=True))
-    return pl.concat(best_now), pl.concat(windows)
-
-
-def _advice_sources(best_now: pl.DataFrame, windows: pl.DataFrame, now: int) -> Sources:
-    pools = best_now.with_columns(usd_per_hour="current_usd_per_hour")
-    band = prices_at(pools, now + np.array(list(_HORIZONS.values())))
-    forecasts = pl.concat(
-        pools.with_columns(horizon=pl.lit(horizon), bound=pl.lit(bound), usd=pl.Series(prices[:, n], nan_to_null=True))
-        for n, horizon in enumerate(_HORIZONS)
-        for bound, prices in band._asdict().items()
-    )
-    bounds = {"low": "all_in_low_usd", "expected": "all_in_cost_usd", "high": "all_in_high_usd"}
-    all_in = pl.concat(windows.with_columns(bound=pl.lit(bound), usd=column) for bound, column in bounds.items())
-    return {
-        Source.PLACEMENTS: best_now.filter(rank=1),
-        Source.WINDOWS: windows,
-        Source.ALL_IN_COSTS: all_in,
-        Source.FORECASTS: forecasts,
-    }
+def market_sources(inquiry: Inquiry, job: Job, max_series: int) -> Sources:
+    """Prices and advice. A type with no current price has no series, and one with nothing to buy has no advice."""
+    advice, placements, windows = advice_sources(inquiry, job)
+    outlook = inquiry.outlook
+    advice[Source.OUTLOOK] = pl.DataFrame({"built_at": outlook.built_at, "simulated": int(outlook.simulated)})
+    if inquiry.pools.is_empty():
+        return advice
+    return advice | _price_sources(inquiry.pools, max_series, placements, windows)
 
 
 def _price_sources(pools: pl.DataFrame, max_series: int, placement_ids: Ids, window_ids: Ids) -> Sources:

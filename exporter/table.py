@@ -1,12 +1,14 @@
 """Every metric that spotcast exports, in the order of a scrape.
 
-Names and labels are a public contract: see docs/metrics.md. A source is one of the frames that `sources.py` and
-`spend.py` make, and each of its rows is a series. A metric whose source is absent is left out of the scrape.
+Names and labels are a public contract: see docs/metrics.md. A source is one of the frames that the other
+modules make, and each of its rows is a series. A metric whose source is absent is left out of the scrape.
 """
 
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
+
+import polars as pl
 
 from storage.domain.frames import MARKET, POOL_FIELDS
 
@@ -39,6 +41,9 @@ class Source(Enum):
     POOLS = auto()  # as many current pools as max_series allows
     INTERRUPTION_BANDS = auto()  # those pools, by bound
     PROVIDERS = auto()
+
+
+Sources = dict[Source, pl.DataFrame]
 
 
 class Definition(NamedTuple):
@@ -132,10 +137,17 @@ METRICS = [
         "month_projected_spend_usd", f"{_ESTIMATE} this whole UTC month.", [], Source.MONTH, "month_projected_usd"
     ),
     # Advice
-    Definition("best_placement_info", "The pool to start in now.", POOL_FIELDS, Source.PLACEMENTS, None),
+    Definition("best_placement_info", "The place to start in now.", POOL_FIELDS, Source.PLACEMENTS, None),
     Definition("best_placement_usd_per_hour", "Its current price.", _TYPE, Source.PLACEMENTS, "current_usd_per_hour"),
     Definition("best_window_job_info", "The configured job.", ["nodes", "duration"], Source.RANKED_JOB, None),
-    Definition("best_window_info", "The best pool for the configured job.", POOL_FIELDS, Source.WINDOWS, None),
+    Definition("best_window_info", "The best place for the configured job.", POOL_FIELDS, Source.WINDOWS, None),
+    Definition(
+        "best_window_purchase_info",
+        "How to buy it there, and from whom.",
+        [*_TYPE, "purchase", "seller"],
+        Source.WINDOWS,
+        None,
+    ),
     Definition(
         "best_window_usd_per_hour", "One node's expected mean price for it.", _TYPE, Source.WINDOWS, "usd_per_hour"
     ),
@@ -187,6 +199,13 @@ METRICS = [
         POOL_FIELDS,
         Source.POOLS,
         "spike_probability",
+    ),
+    Definition(
+        "price_jump_ratio",
+        "By how much the price has jumped in the last three days, unlike the market's other moves. Check it.",
+        POOL_FIELDS,
+        Source.POOLS,
+        "jump_ratio",
     ),
     Definition("on_demand_usd_per_hour", "The on-demand list price.", MARKET, Source.POOLS, "on_demand_usd_per_hour"),
     Definition("placement_score", "AWS's placement score, from 1 to 10.", POOL_FIELDS, Source.POOLS, "placement_score"),

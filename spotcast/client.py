@@ -1,10 +1,13 @@
 """`--server`: asks a daemon, which replies with what the command would have printed here."""
 
 import json
+import urllib.error
+import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from http import HTTPStatus
+from http.client import HTTPException
 from pathlib import Path
 from typing import IO
 from urllib.parse import urlencode
@@ -12,7 +15,7 @@ from urllib.parse import urlencode
 from spotcast.commands import Command
 from spotcast.config.settings import LIMIT_KEYS, Settings
 from spotcast.config.toml_file import read_bytes
-from spotcast.render.printout import CONFIG_LIMIT_PREFIX, LINES_HEADER, MEDIA_TYPE, WIDTH_HEADER, Printout
+from spotcast.render.printout import CONFIG_LIMIT_PREFIX, MEDIA_TYPE, WIDTH_HEADER, Printout
 from spotcast.request.options import FrontEnd
 from spotcast.request.parsing import Arguments, conflict, read_values
 from spotcast.request.shared import Served
@@ -21,24 +24,14 @@ from storage.domain.errors import BadInput, SpotcastError
 _TIMEOUT_SECONDS = 60
 
 
-def should_ask_daemon(command: Command, arguments: Arguments, settings: Settings) -> bool:
-    """Whether a daemon is to answer, and not this machine."""
-    request_type = command.request_type
-    if not (settings.server and issubclass(request_type, Served)):
-        return False
-    return "server" in arguments or request_type.follows_server_setting
-
-
-def ask_daemon(
-    command: Command, arguments: Arguments, settings: Settings, terminal_width: int | None, can_stream: bool
-) -> Printout:
-    """The daemon's answer, in the format and time zone of `settings`. With `can_stream`, it may be of any size."""
+def ask_daemon(command: Command, arguments: Arguments, settings: Settings, terminal_width: int | None) -> Printout:
+    """The daemon's answer, in the format and time zone of `settings`. It is read as it is printed."""
     for option in command.options:
         if option.local_only and option.name in arguments:
             raise BadInput(f"{option.flag} works on a local database, and not with --server.")
     read_values(command.options, arguments, settings)  # a wrong value needs no daemon to be refused
     url = f"{settings.server}/api/v1/{command.name}?{urlencode(list(_parameters(command, arguments, settings)))}"
-    printout = _fetch(url, _body(command, arguments), settings, terminal_width, can_stream)
+    printout = _fetch(url, _body(command, arguments), settings, terminal_width)
 
     assert issubclass(command.request_type, Served)
     ignored = [key for key in command.request_type.daemons_own if getattr(settings, key)]
@@ -82,19 +75,13 @@ def _body(command: Command, arguments: Arguments) -> bytes | None:
     return b""
 
 
-def _fetch(url: str, body: bytes | None, settings: Settings, terminal_width: int | None, can_stream: bool) -> Printout:
-    import urllib.error
-    import urllib.request
-    from http.client import HTTPException
-
+def _fetch(url: str, body: bytes | None, settings: Settings, terminal_width: int | None) -> Printout:
     server = settings.server
     request = urllib.request.Request(url, body, {"Accept": MEDIA_TYPE})
     if body is not None:
         request.add_header("Content-Type", "application/toml")
     if terminal_width:
         request.add_header(WIDTH_HEADER, str(terminal_width))
-    if can_stream:
-        request.add_header(LINES_HEADER, "true")
     if settings.token:
         # A redirect must not carry the token to another host.
         request.add_unredirected_header("Authorization", f"Bearer {settings.token}")
@@ -114,20 +101,18 @@ def _fetch(url: str, body: bytes | None, settings: Settings, terminal_width: int
                     f"{server} answered HTTP {reply.status}, and not as a daemon does. Check --server, and that the "
                     "daemon is new enough to answer this command."
                 )
-            fields = json.loads(reply.readline())
-            if not fields.get("continues"):
-                return Printout.from_json(fields)
+            head = json.loads(reply.readline())
             held.pop_all()  # the rest is read as it is printed
-            return Printout.from_json(fields, _later_data(reply, str(server)))
+            return Printout(
+                _data(reply, str(server)), head["blocks"], head["complaints"], head["exit_status"], head["lead"]
+            )
     except (OSError, HTTPException, ValueError) as error:
         cause = getattr(error, "reason", error)
         raise SpotcastError(f"Can't ask {server}: {cause}. Check --server, and that the daemon is running.") from error
 
 
-def _later_data(reply: IO[bytes], server: str) -> Iterator[str]:
+def _data(reply: IO[bytes], server: str) -> Iterator[str]:
     """The pieces that follow a reply's first line."""
-    from http.client import HTTPException
-
     continues = True
     with reply:
         while continues:

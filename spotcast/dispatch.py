@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from spotcast.client import ask_daemon, should_ask_daemon
 from spotcast.commands import Command
 from spotcast.config.salvage import salvage_settings
 from spotcast.config.settings import Settings, load_settings
@@ -21,12 +20,8 @@ def dispatch(
     arguments: Arguments,
     bar: ProgressBar,
     terminal_width: int | None = None,
-    can_stream: bool = False,
 ) -> tuple[Printout, Callable[[], None] | None]:
-    """Returns what to print, and what to call to draw any picture that was asked for.
-
-    `can_stream` says that the caller writes the printout's data piece by piece, so it may be of any size.
-    """
+    """Returns what to print, and what to call to draw any picture that was asked for."""
     flags = settings_among(arguments, command.options) | {"config": arguments.get("config")}
     if any(option.stands_alone and option.name in arguments for option in command.options):
         settings = Settings()
@@ -34,8 +29,12 @@ def dispatch(
         settings, _ = salvage_settings(flags)
     else:
         settings = load_settings(flags)
-    if should_ask_daemon(command, arguments, settings):
-        return ask_daemon(command, arguments, settings, terminal_width, can_stream), None
+    # An option such as --db beats the `server` setting. Beside --server it is refused.
+    is_local = "server" not in arguments and any(each.local_only and each.name in arguments for each in command.options)
+    if settings.server and command.is_served and not is_local:
+        from spotcast.client import ask_daemon  # and so the HTTP library, which a local answer doesn't wait for
+
+        return ask_daemon(command, arguments, settings, terminal_width), None
 
     request = parse_request(command.request_type, arguments, settings)
     # Only now, so that neither a wrong call nor a daemon's answer waits for Polars.
@@ -43,7 +42,5 @@ def dispatch(
     from spotcast.service.service import Service
 
     service = Service.of(settings, command.is_query, bar)
-    # A table or a picture needs all the rows at once.
-    service.streams = can_stream and settings.format != "table" and "plot" not in arguments
     answer = command.run(request, service)
     return to_printout(answer, settings.format, terminal_width), answer.draw

@@ -1,20 +1,24 @@
 """What jobs really cost with interruptions, by playing them against the probes that came after each origin."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from forecast.advice.all_in import Basis
+from forecast.advice.cost import actual_costs, job_cost
+from forecast.advice.estimate import Estimate
+from forecast.advice.job import Job
+from forecast.advice.policy import Work, play
+from forecast.advice.ranking import Ranking, rank
 from forecast.history import availability
 from forecast.history.series import Flags, Ints, Series
 from forecast.model.spells import Step
+from forecast.offers.market import on_spot
+from forecast.offers.offer import forecasts_of
 from forecast.outlook.availability import for_job
 from forecast.outlook.state import Outlook
-from forecast.placement.all_in import OBSERVED
-from forecast.placement.cost import actual_costs, job_cost
-from forecast.placement.job import Job
-from forecast.placement.policy import Work, play
-from forecast.placement.ranking import rank_windows
 from forecast.placement.scope import Scope
 from forecast.placement.selection import current_pools
 from storage.domain.errors import NoAnswer
@@ -38,7 +42,7 @@ def with_deadline(job: Job, start: int) -> Job:
 
 def try_all_in(outlook: Outlook, scope: Scope, job: Job, origin: int, prices: Series, later: Evidence) -> pl.DataFrame:
     """TRIAL, for the regions that had evidence at the origin and were probed all through the job."""
-    rows: list[dict[str, object]] = []
+    rows: list[tuple[object, ...]] = []
     try:
         pools = current_pools(outlook, scope, origin).pools.filter(pl.col("availability").is_not_null())
     except NoAnswer:
@@ -47,30 +51,32 @@ def try_all_in(outlook: Outlook, scope: Scope, job: Job, origin: int, prices: Se
         return TRIAL.to_frame()
     job = with_deadline(job, origin)
     seen = availability.observations(availability.recent(later), job.nodes)
-    for ranking in rank_windows(pools, job, origin):
-        windows = ranking.windows.filter(all_in_basis=OBSERVED).drop_nulls("on_demand_usd_per_hour")
-        trials = list(_regions(windows, job, origin, prices, seen))
-        lowest = min((trial["plain"] for trial in trials), default=None)
-        marked = next((trial for trial in trials if trial["plain"] == lowest), None)
-        rows += [trial | {"is_advised": trial is trials[0], "is_lowest_price": trial is marked} for trial in trials]
-    return pl.DataFrame(rows, TRIAL)
+    for ranking in rank(on_spot(pools, outlook.quotas, origin), job, origin):
+        trials = list(_regions(ranking, prices, seen))
+        cheapest = min(trials, key=lambda trial: trial.plain, default=None)
+        rows += [(*trial, trial is trials[0], trial is cheapest) for trial in trials]
+    return pl.DataFrame(rows, TRIAL, orient="row")
 
 
-def _regions(
-    windows: pl.DataFrame, job: Job, origin: int, prices: Series, seen: pl.DataFrame
-) -> Iterator[dict[str, float]]:
+class _Trial(NamedTuple):
+    expected: float
+    low: float | None
+    high: float | None
+    plain: float
+    real: float
+
+
+def _regions(ranking: Ranking, prices: Series, seen: pl.DataFrame) -> Iterator[_Trial]:
     """In the ranking's order."""
-    for pools in windows.partition_by("region", maintain_order=True):
-        real = _real_cost(pools.sort("cost_usd", maintain_order=True), job, origin, prices, seen)
+    by_region: dict[str | None, list[Estimate]] = {}
+    for each in ranking.pools:
+        if each.all_in and each.all_in.basis is Basis.OBSERVED and each.on_demand_usd:
+            by_region.setdefault(each.offer.place.region, []).append(each)
+    for zones in by_region.values():
+        pools = forecasts_of([each.offer.pool for each in zones if each.offer.pool])
+        real = _real_cost(pools, ranking.job, ranking.now, prices, seen)
         if real is not None:
-            row = pools.row(0, named=True)
-            yield {
-                "expected": row["all_in_cost_usd"],
-                "low": row["all_in_low_usd"],
-                "high": row["all_in_high_usd"],
-                "plain": min(pools["cost_usd"]),
-                "real": real,
-            }
+            yield _Trial(*zones[0].total, zones[0].cost.expected, real)
 
 
 def _real_cost(pools: pl.DataFrame, job: Job, origin: int, prices: Series, seen: pl.DataFrame) -> float | None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from forecast.advice.job import Job
 from forecast.model.output import COVERAGE, MODEL_NAMES, SPIKE_HOURS, model_columns
-from forecast.placement.job import Job
 from forecast.placement.spikes import AT_RISK
 from storage.domain.errors import Hint, NoAnswer, Remedy
 from storage.domain.times import DAY, HOUR, WEEK, spell_duration

@@ -1,20 +1,25 @@
 """Rolling origins: moments in the past, each with the answers given then and what happened next."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
+from forecast.advice.cost import actual_costs
+from forecast.advice.job import Job
+from forecast.advice.ranking import Ranking, rank
 from forecast.backtest.measures import HORIZONS, Trial
 from forecast.history.liveness import steps
 from forecast.history.series import Floats, Ints, Series
 from forecast.model.output import AHEAD, MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
+from forecast.offers.market import on_spot
+from forecast.offers.offer import forecasts_of
 from forecast.outlook.paths import prices_at, whole_hours
 from forecast.outlook.state import Outlook
-from forecast.placement.cost import actual_costs
-from forecast.placement.job import Job
-from forecast.placement.ranking import rank_windows
 from forecast.placement.scope import Scope
 from forecast.placement.selection import current_pools
 from storage.domain.errors import Hint, NoAnswer, Remedy
+from storage.domain.frames import ZONE_FIELDS
 from storage.domain.times import DAY, HOUR, WEEK, Interval, spell_duration
 
 # The history that the first origin gets to learn from.
@@ -62,7 +67,7 @@ def try_origin(outlook: Outlook, scope: Scope, job: Job, origin: int, truth: Ser
     parts = (
         _price_outcomes(pools, origin, truth),
         _spike_outcomes(pools, origin, truth),
-        _window_outcomes(pools, job, origin, truth),
+        _window_outcomes(rank(on_spot(pools, outlook.quotas, origin), job, origin), job, origin, truth),
     )
     return Trial(*(part.fill_nan(None) for part in parts))
 
@@ -102,16 +107,22 @@ def _spike_outcomes(pools: pl.DataFrame, origin: int, truth: Series) -> pl.DataF
     return outcomes.filter(np.isfinite(later[:, -1])).drop_nulls()
 
 
-def _window_outcomes(pools: pl.DataFrame, job: Job, origin: int, truth: Series) -> pl.DataFrame:
+def _window_outcomes(rankings: Iterable[Ranking], job: Job, origin: int, truth: Series) -> pl.DataFrame:
     starts = np.append(origin, whole_hours(origin, job.latest_start(origin)))
     parts = []
-    for ranking in rank_windows(pools, job, origin):
-        by_price = pools.filter(instance_type=ranking.instance_type).sort("usd_per_hour", maintain_order=True)
+    for ranking in rankings:
+        every_pool = forecasts_of([pool for each in ranking.all_earliest if (pool := each.offer.pool)])
+        by_price = every_pool.sort("usd_per_hour", "region", *ZONE_FIELDS)
         every_window = actual_costs(truth, by_price, starts, job.nodes, job.duration)
-        rows = ranking.windows.head(_WINDOWS_SCORED)
+        best = ranking.pools[:_WINDOWS_SCORED]
+        rows = forecasts_of([each.offer.pool for each in best if each.offer.pool])
         parts.append(
-            rows.select("rank", "moving", low="cost_low_usd", high="cost_high_usd").with_columns(
-                real=actual_costs(truth, rows, rows["start"].to_numpy()[:, None], job.nodes, job.duration)[:, 0],
+            rows.select("moving", rank=pl.int_range(1, len(best) + 1)).with_columns(
+                low=pl.Series([each.cost.low for each in best], dtype=pl.Float64),
+                high=pl.Series([each.cost.high for each in best], dtype=pl.Float64),
+                real=actual_costs(truth, rows, np.array([[each.start] for each in best]), job.nodes, job.duration)[
+                    :, 0
+                ],
                 cheapest_now=every_window[0, 0],
                 median_pool=every_window[(len(every_window) - 1) // 2, 0],
                 hindsight=np.fmin.reduce(every_window, axis=None),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from forecast.model import batch, forecaster, repricing
-from forecast.model.output import FORECAST_COLUMNS
+from forecast.model.output import FORECAST_COLUMNS, SMALLEST_JUMP
 from forecast.outlook.availability import with_availability
 from forecast.outlook.batches import forecast_origin, in_families, offered_pools
 from forecast.outlook.state import Outlook, describe
@@ -40,7 +40,17 @@ def build_outlook(snapshot: Snapshot, now: int, models: Models, shows_models: bo
     pools = outlook.pools.with_columns(forecast_from=forecast_origin(snapshot.as_of))
     pools = with_availability(pools, snapshot.evidence)
     forecast = pl.concat(forecasts, how="diagonal")
-    return replace(outlook, pools=pools.join(forecast, "pool_id", "left", maintain_order="left"))
+    pools = pools.join(forecast, "pool_id", "left", maintain_order="left")
+    return replace(outlook, pools=_with_unconfirmed_falls(pools, snapshot.records))
+
+
+def _with_unconfirmed_falls(pools: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """Marks the pools whose price has just collapsed, with no later record to bear that out."""
+    has_fallen = pl.col("jump_ratio") < 0
+    of_fallen = records.join(pools.filter(has_fallen), "pool_id", "semi", maintain_order="left")
+    last_moves = of_fallen.group_by("pool_id").agg(move=pl.col("usd_per_hour").log().diff().last())
+    unconfirmed = last_moves.filter(pl.col("move") < -SMALLEST_JUMP)["pool_id"].to_list()
+    return pools.with_columns(is_unconfirmed=pl.col("pool_id").is_in(unconfirmed))
 
 
 def _forecast_ramps(

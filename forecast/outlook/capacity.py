@@ -1,7 +1,6 @@
 """Evidence of capacity: interruption bands, placement scores and quotas. A lack of it counts neither way."""
 
 import re
-from enum import IntEnum
 
 import polars as pl
 
@@ -14,11 +13,9 @@ from storage.domain.times import DAY, HOUR
 
 # A score is for the moment at which it was given, and capacity changes through the day.
 SCORE_LIFETIME = 6 * HOUR
-_QUOTA_LIFETIME = 30 * DAY
+QUOTA_LIFETIME = 30 * DAY
 # Each cloud counts interruptions in its own way. Limits on them apply only to those that give a monthly rate.
 BANDED_PROVIDERS = providers_where(lambda provider: provider.interruption_basis == MONTHLY_RATE)
-# The monthly rate at which the Spot Advisor's two worst bands begin.
-POOR_INTERRUPTION = 0.15
 # Families whose quota is another series'.
 _QUOTA_SERIES = {"gr": "g", "im": "i", "is": "i"}
 # Series that draw on one quota together, and its name.
@@ -27,15 +24,6 @@ _SHARED_QUOTAS = {"vt": "g"} | dict.fromkeys("acdhimrtz", "standard")
 QUOTA = ["provider", "region", "quota_series"]
 
 _SCORE_FIELDS = ["placement_score", "placement_score_nodes", "placement_scored_at"]
-
-
-class Grade(IntEnum):
-    """How well the evidence speaks for a pool's capacity. Lower is better."""
-
-    GOOD = 0
-    UNKNOWN = 1
-    POOR = 2
-    OVER_QUOTA = 3
 
 
 def with_evidence(pools: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
@@ -62,10 +50,10 @@ def with_evidence(pools: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
         placement_scored_at="time",
         best_score=pl.col("score").max().over("provider", "instance_type"),
     )
-    is_recent = pl.col("quota_checked_at") >= pl.col("price_checked_at") - _QUOTA_LIFETIME
+    is_recent = pl.col("quota_checked_at") >= pl.col("price_checked_at") - QUOTA_LIFETIME
     quotas_read_at = dict(snapshot.quotas.group_by("provider").agg(pl.col("confirmed_at").max()).iter_rows())
     read_at = pl.col("provider").replace_strict(quotas_read_at, default=None, return_dtype=pl.Int64)
-    has_quotas = (read_at >= pl.col("price_checked_at") - _QUOTA_LIFETIME).fill_null(False)
+    has_quotas = (read_at >= pl.col("price_checked_at") - QUOTA_LIFETIME).fill_null(False)
     return (
         pools.join(rates, [*MARKET, "is_edge"], "left", maintain_order="left")
         .join(scores, ["provider", "instance_type", "availability_zone_id"], "left", maintain_order="left")
@@ -120,42 +108,3 @@ def without_old_scores(pools: pl.DataFrame, now: int) -> pl.DataFrame:
     """Blanks the placement scores that are too old to go by."""
     is_current = pl.col("placement_scored_at").is_between(now - SCORE_LIFETIME, now + HOUR)
     return pools.with_columns(pl.when(is_current).then(name) for name in _SCORE_FIELDS)
-
-
-def exceeds_quota(nodes: int) -> pl.Expr:
-    """Whether that many nodes need more vCPUs than the account has left. Null if that is unknown."""
-    left = pl.col("quota_vcpus") - pl.col("quota_used_vcpus").fill_null(0)
-    # No job fits where nothing is left, whatever its vCPUs.
-    return (nodes * pl.col("vcpus") > left) | (left <= 0)
-
-
-def graded(pools: pl.DataFrame, nodes: int) -> pl.DataFrame:
-    """Adds `grade`, its three causes, and `evidence_rank`, which within a type is lower for better evidence."""
-    score, band = pl.col("placement_score"), pl.col("interruption_high_ratio")
-    pools = pools.with_columns(
-        exceeds_quota=exceeds_quota(nodes),
-        # AWS says that a single type always scores low, so a score is judged against the type's best.
-        low_score=(score == 1) | (2 * score <= pl.col("best_score")),
-        often_interrupted=pl.when(pl.col("provider").is_in(BANDED_PROVIDERS)).then(
-            pl.col("interruption_low_ratio") >= POOR_INTERRUPTION
-        ),
-    )
-    grade = (
-        pl.when("exceeds_quota")
-        .then(Grade.OVER_QUOTA.value)
-        .when(pl.col("low_score") | pl.col("often_interrupted"))
-        .then(Grade.POOR.value)
-        .when(score.is_null() & band.is_null())
-        .then(Grade.UNKNOWN.value)
-        .otherwise(Grade.GOOD.value)
-    )
-    # Unknown evidence ranks as if it were typical of the type.
-    usual_score, usual_band = score.mean().over("instance_type"), band.median().over("instance_type")
-    order = pl.struct(grade=grade, score=-score.fill_null(usual_score), band=band.fill_null(usual_band))
-    return pools.with_columns(grade=grade, evidence_rank=order.rank("dense"))
-
-
-def better_evidenced(windows: pl.DataFrame, winner_grade: int) -> pl.DataFrame:
-    """The pool to offer instead of a winner with poor evidence, if any: the cheapest of the best grade."""
-    better = windows.filter(pl.col("grade") < winner_grade)
-    return better.filter(pl.col("grade") == pl.col("grade").min()).head(1)

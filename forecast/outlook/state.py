@@ -29,6 +29,7 @@ class Outlook:
     runs: pl.DataFrame  # `recent_runs`, with the quota that each is under
     zones: pl.DataFrame
     specs: pl.DataFrame
+    quotas: pl.DataFrame
     account: str | None = OWN_ACCOUNT  # the name and the sign-ins of Snapshot's
     sign_ins: list[str] = field(default_factory=list)
 
@@ -47,6 +48,7 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
         pl.col("price_checked_at").alias("forecast_from"),
         # Local Zones have on-demand prices of their own, above the region's.
         pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
+        is_unconfirmed=False,
     ).drop("confirmed_at")
     return Outlook(
         with_evidence(pools, snapshot),
@@ -61,6 +63,7 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
         with_quotas(recent_runs(snapshot, snapshot.as_of or now), snapshot.quotas),
         snapshot.zones,
         snapshot.specs,
+        snapshot.quotas,
         snapshot.account.name,
         snapshot.account.sign_ins,
     )

@@ -13,7 +13,7 @@ from storage.domain.errors import Hint, Notice, Remedy, did_you_mean, plural, so
 from storage.domain.frames import MARKET, SPOT_PRICES
 from storage.domain.limits import Limits, is_glob
 from storage.domain.regions import PLACES, is_restricted
-from storage.domain.times import iso, spell_duration
+from storage.domain.times import iso, iso_date, spell_duration
 
 # Past this many types, one notice lists them, instead of one notice each.
 _MOST_NOTICES = 3
@@ -189,3 +189,11 @@ def old_prices(fresh: pl.DataFrame, now: int) -> Iterator[Notice]:
         oldest = old.select(pl.col("price_checked_at").min()).item()
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
         yield Notice("old_prices", message)
+
+
+def on_demand_from_card(pools: pl.DataFrame) -> Iterator[Notice]:
+    """Says which of the pools' on-demand prices came from a rate card, and how old they are."""
+    if "card_dated_at" in pools.columns and pools["card_dated_at"].count():
+        dated = pools.select("instance_type", "card_dated_at").drop_nulls().unique()
+        which = some_of(f"{name} ({iso_date(date)})" for name, date in dated.iter_rows())
+        yield Notice("on_demand_from_card", f"On-demand prices come from the rate card for {which}.")

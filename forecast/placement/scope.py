@@ -7,7 +7,14 @@ import polars as pl
 from forecast.outlook.specs import meeting
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, did_you_mean, some_of
-from storage.domain.instance_types import EVERY_TYPE, Accelerators, matching_types, unjudged_types, unknown_type
+from storage.domain.instance_types import (
+    EVERY_TYPE,
+    Accelerators,
+    ec2_pattern,
+    matching_types,
+    unjudged_types,
+    unknown_type,
+)
 from storage.domain.limits import Limits
 from storage.domain.products import LINUX
 from storage.domain.requirements import Requirement
@@ -26,6 +33,22 @@ class Scope:
     # None means the default cloud, and for a pattern that matches nothing there, any other.
     providers: tuple[str, ...] = ()
     requirement: Requirement | None = None  # narrows the types further
+    # The patterns as they were given, if that differs: with SageMaker's prefix, and with those of a rate card.
+    given: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every pattern that was asked for, whether or not it is one for spot pools."""
+        return self.given or self.patterns
+
+    @property
+    def asks_for_pools(self) -> bool:
+        """False where only SageMaker or a rate card has the types."""
+        return bool(self.patterns) or not self.given
+
+    def of_types(self, *names: str) -> "Scope":
+        """The same scope for other types, which may be named as SageMaker does."""
+        return replace(self, patterns=tuple(dict.fromkeys(map(ec2_pattern, names))), given=tuple(dict.fromkeys(names)))
 
 
 def accelerators_of(pools: pl.DataFrame) -> Accelerators:
@@ -37,6 +60,14 @@ def types_by_pattern(pools: pl.DataFrame, scope: Scope) -> dict[str, list[str]]:
     """The types among the pools that each of the scope's patterns matches."""
     known = accelerators_of(pools)
     return {pattern: matching_types(pattern, known) for pattern in scope.patterns or (EVERY_TYPE,)}
+
+
+def types_among(specs: pl.DataFrame, scope: Scope) -> list[str]:
+    """The types in a frame of SPECS that the scope asks for, by provider, pattern and hardware."""
+    if EVERY_PROVIDER not in scope.providers:
+        specs = specs.filter(pl.col("provider").is_in(scope.providers or [DEFAULT_PROVIDER]))
+    names = sorted({name for matches in types_by_pattern(specs, scope).values() for name in matches})
+    return scope.requirement.select(names, specs) if scope.requirement else names
 
 
 def pools_of_types(pools: pl.DataFrame, scope: Scope) -> tuple[pl.DataFrame, list[Notice]]:
@@ -86,4 +117,6 @@ def _unmatched(matches: dict[str, list[str]], pools: pl.DataFrame) -> list[Notic
 
 def _no_such_provider(name: str, stored: set[str]) -> Notice:
     suggestion = did_you_mean(name, {*stored, *PROVIDERS} - {name})
-    return Notice("no_prices", f"No prices of {name!r} are stored, only of {some_of(stored)}.{suggestion}")
+    return Notice(
+        "no_prices", f"No prices of {name!r} are stored, only of {some_of(stored)}.{suggestion}", subject=name
+    )

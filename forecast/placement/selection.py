@@ -1,31 +1,28 @@
 """Narrows the outlook to the pools that a query is about, in three steps: allowed, current and usable."""
 
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import polars as pl
 
 from forecast.outlook.capacity import BANDED_PROVIDERS, with_quota_use, without_old_scores
 from forecast.outlook.state import Outlook
 from forecast.placement import exclusions
-from forecast.placement.on_demand import allowed_on_demand, rate_card_notices, with_cheapest_on_demand
 from forecast.placement.scope import Scope, pools_of_types
 from storage.domain.clouds import max_age_of, traits
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, plural
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The pools that are left so far, and the warnings about those that are not."""
 
     pools: pl.DataFrame
     notices: list[Notice]
-    on_demand: pl.DataFrame = field(default_factory=pl.DataFrame)  # MARKET and `usd_per_hour`, wherever it is allowed
 
     def narrowed(self, pools: pl.DataFrame, notices: list[Notice]) -> "Selection":
         """The selection after a further filter. If no pool is left, raises NoAnswer for the last notice."""
         if pools.is_empty():
             raise NoAnswer.from_notices(self.notices + notices)
-        return Selection(pools, self.notices + notices, self.on_demand)
+        return Selection(pools, self.notices + notices)
 
 
 def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
@@ -57,7 +54,7 @@ def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
 
 
 def _missed_types(scope: Scope, before: pl.DataFrame, after: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
-    """The lost types that are worth a warning. Who asks by requirement misses none while another is left."""
+    """The excluded types to warn about. For a hardware query, that is only if none remains."""
     if scope.requirement and not scope.patterns and after.height:
         return []
     return exclusions.lost_types(before, after)
@@ -69,7 +66,7 @@ def _closed_regions(outlook: Outlook, scope: Scope) -> list[str]:
 
 
 def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
-    """The allowed pools that are still offered and were checked recently enough, with their on-demand rivals."""
+    """The allowed pools that are still offered and were checked recently enough."""
     allowed = allowed_pools(outlook, scope)
     offered = allowed.pools.filter(~pl.col("withdrawn"))
     fresh = offered.filter(pl.col("price_checked_at") >= now - max_age_of(scope.max_age))
@@ -78,13 +75,9 @@ def current_pools(outlook: Outlook, scope: Scope, now: int) -> Selection:
         *(exclusions.withdrawn(name, pools) for name, pools in _missed_types(scope, allowed.pools, offered)),
         *exclusions.stale_pools(offered, fresh, scope.max_age, now),
         *exclusions.old_prices(fresh, now),
-        *rate_card_notices(fresh),
+        *exclusions.on_demand_from_card(fresh),
     ]
-    on_demand = allowed_on_demand(fresh, outlook, scope.limits, now)
-    on_demand = on_demand.filter(~pl.col("region").is_in(_closed_regions(outlook, scope)))
-    pools = with_quota_use(without_old_scores(fresh, now), outlook.runs, now)
-    pools = with_cheapest_on_demand(pools, on_demand, pl.col("usd_per_hour"))
-    return replace(allowed, on_demand=on_demand).narrowed(pools, notices)
+    return allowed.narrowed(with_quota_use(without_old_scores(fresh, now), outlook.runs, now), notices)
 
 
 def usable_pools(current: Selection, scope: Scope) -> Selection:

@@ -25,7 +25,7 @@ _SERVERS = ("serve", "mcp")
 
 
 def _run_command(command: Command, arguments: Arguments) -> int:
-    printout, draw = dispatch(command, arguments, progress_bar, terminal_width(), can_stream=True)
+    printout, draw = dispatch(command, arguments, progress_bar, terminal_width())
     show(printout)
     if draw:  # only now, so that a picture that fails doesn't cost the answer
         draw()

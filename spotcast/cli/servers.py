@@ -33,7 +33,7 @@ def serve(arguments: Arguments) -> int:
     request = parse_request(ServeRequest, arguments, load_settings(arguments))
     for notice in request.notices:
         print_error("Warning", explain(notice))
-    from forecast.placement.job import Risk
+    from forecast.advice.job import Risk
     from forecast.placement.scope import Scope
     from spotcast.server import serving
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import signal
 import sys
@@ -20,8 +19,6 @@ from spotcast.render.text import one_line, printable
 
 WIDTH = 100
 _COLOURS = {"Warning": "yellow", "Error": "red"}
-# The decision: up to the end of the first sentence that has a cost, or else the first sentence.
-_ANSWER = re.compile(r"[^$]*\$.*?\.(?=\s|$)|.*?\.(?=\s|$)", re.DOTALL)
 
 
 def wrapped(text: str, stream: TextIO) -> str:
@@ -84,9 +81,8 @@ def show(printout: Printout) -> None:
     complaints = printout.complaints
     opens_with_answer = len(blocks) > 1 and printout.blocks[0][1]
     if opens_with_answer and sys.stdout.isatty():
-        end = _ANSWER.match(blocks[0])
-        split_at = end.end() if end else len(blocks[0])
-        _print(_styled(blocks[0][:split_at], sys.stdout) + blocks.pop(0)[split_at:] + "\n")
+        opening = blocks.pop(0)
+        _print(_styled(opening[: printout.lead], sys.stdout) + opening[printout.lead :] + "\n")
         if complaints and sys.stderr.isatty():
             _print("\n")
         for label, message in complaints:

@@ -1,27 +1,22 @@
 """The commands, one to a module, and their registry.
 
-A module has a `Request`, whose fields are the command's options, and `run(request, service)`. The command line, the
-HTTP API, its OpenAPI document and the MCP tools are all made from these two.
-
-Printing the help imports every module, and must be quick. So a module imports Polars, and whatever imports Polars,
-inside the functions that use it.
+A module here has only a `Request`, whose fields are the command's options. The command line, the HTTP API, its OpenAPI
+document and the MCP tools are all made from it. The module of the same name in `spotcast.answers` has the command's
+`run(request, service)`. That is imported only when the command runs, so that printing the help needs no Polars.
 """
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from spotcast.request.options import FrontEnd, Option, options_of
-from spotcast.request.parsing import Arguments, parse_request
 from spotcast.request.shared import Query, Request, Served
 
 if TYPE_CHECKING:
-    from spotcast.config.settings import Settings
     from spotcast.render.answer import Answer
     from spotcast.service.service import Service
 
@@ -56,8 +51,12 @@ class Command:
 
     name: str
     request_type: type[Request]
-    run: Callable[[Any, Service], Answer]
     options: list[Option]
+
+    def run(self, request: Request, service: Service) -> Answer:
+        """Answers a request."""
+        answer: Answer = import_module(f"spotcast.answers.{MODULES[self.name]}").run(request, service)
+        return answer
 
     @property
     def help(self) -> str:
@@ -93,13 +92,7 @@ class Command:
 def load_command(name: str) -> Command:
     """Imports one command."""
     module = import_module(f"{__name__}.{MODULES[name]}")
-    return Command(name, module.Request, module.run, options_of(module.Request))
-
-
-def run_command(name: str, arguments: Arguments, settings: Settings, service: Service) -> Answer:
-    """One command's answer, for a report. The arguments that are settings must be in `settings`."""
-    command = load_command(name)
-    return command.run(parse_request(command.request_type, arguments, settings), service)
+    return Command(name, module.Request, options_of(module.Request))
 
 
 def all_commands() -> list[Command]:

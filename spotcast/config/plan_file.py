@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from forecast.costs.plans import Commitment, DataOut, Phase, Plan, Rate, Storage
-from forecast.placement.transfer import BETWEEN_REGIONS, TO_THE_INTERNET
+from forecast.advice.transfer import BETWEEN_REGIONS, TO_THE_INTERNET
+from forecast.plan.plan import Commitment, DataOut, Phase, Plan, Rate, RateSource, Storage
 from spotcast.config import kinds, values
 from spotcast.config.tables import (
     Count,
@@ -17,7 +17,6 @@ from spotcast.config.tables import (
     Share,
     Size,
     Text,
-    TypePattern,
     read_table,
     read_tables,
 )
@@ -98,7 +97,7 @@ class _PhaseTable(msgspec.Struct):
         "duration": 'a phase has `hours`, and no duration. Write it like hours = 10 or hours = "4d".'
     }
 
-    type: TypePattern
+    type: Text
     name: Text | None = None
     nodes: Nodes | None = None
     hours: _Hours | None = None
@@ -173,8 +172,8 @@ class _RatesTable(msgspec.Struct):
         }
         for usd in (own_rate, by_kind[kind]):
             if usd is not None:
-                return Rate(usd, "plan")
-        return Rate(_USUAL_RATES[kind], "default")
+                return Rate(usd, RateSource.PLAN)
+        return Rate(_USUAL_RATES[kind], RateSource.DEFAULT)
 
 
 def read_plan(document: Mapping[str, Any], origin: str) -> Plan:
@@ -223,7 +222,7 @@ def _phase(table: _PhaseTable, default_name: str, origin: str) -> Phase:
         raise BadInput(f"{origin}: that would take {years:,.0f} years. Check tokens, throughput and nodes.")
     return Phase(
         str(table.name or default_name),
-        str(table.type),
+        str(table.type).strip().lower(),
         nodes,
         hours,
         utilisation,
@@ -235,7 +234,7 @@ def _phase(table: _PhaseTable, default_name: str, origin: str) -> Phase:
 
 def _storage(table: _StorageTable, rates: _RatesTable, origin: str) -> Storage:
     if table.usd_per_month is not None:
-        return Storage(table.name or "storage", None, Rate(table.usd_per_month, "plan"), table.hours)
+        return Storage(table.name or "storage", None, Rate(table.usd_per_month, RateSource.PLAN), table.hours)
     kind = table.kind or "ssd"
     size = kinds.SIZE.read(table.size, f"{origin}: size")
     return Storage(table.name or kind, size, rates.rate_for(kind, table.usd_per_gb_month), table.hours)

@@ -3,16 +3,16 @@
 import json
 from dataclasses import replace
 
-from spotcast.launchers.order import Choice, Document, Order, about_unnamed_zones, by_zone_id_or_name
+from spotcast.launchers.order import Document, Order, Target, about_unnamed_zones, by_zone_id_or_name
 
 _SIMULATED_TAG = {"Key": "spotcast:simulated", "Value": "true"}
 
 
 def document(order: Order, template: str) -> Document:
     """A request is for spot or for on-demand, so it leaves out a fallback from one to the other."""
-    is_spot = order.choices[0].is_spot
-    has_fallback = is_spot and not order.choices[-1].is_spot
-    order = by_zone_id_or_name(replace(order, choices=[each for each in order.choices if each.is_spot == is_spot]))
+    is_spot = order.targets[0].is_spot
+    has_fallback = is_spot and not order.targets[-1].is_spot
+    order = by_zone_id_or_name(replace(order, targets=[each for each in order.targets if each.is_spot == is_spot]))
 
     options: dict[str, object] = {"AllocationStrategy": "capacity-optimized-prioritized" if is_spot else "prioritized"}
     if order.nodes > 1:  # a cluster is all of its nodes in one zone, or nothing
@@ -28,7 +28,7 @@ def document(order: Order, template: str) -> Document:
         "LaunchTemplateConfigs": [
             {
                 "LaunchTemplateSpecification": {template_key: template, "Version": "$Default"},
-                "Overrides": [_override(choice, rank, order) for rank, choice in enumerate(order.choices)],
+                "Overrides": [_override(target, rank, order) for rank, target in enumerate(order.targets)],
             }
         ],
     }
@@ -41,25 +41,25 @@ def _is_hex(text: str) -> bool:
     return len(text) >= 8 and set(text) <= set("0123456789abcdef")
 
 
-def _override(choice: Choice, rank: int, order: Order) -> dict[str, object]:
-    override: dict[str, object] = {"InstanceType": choice.instance_type}
-    if choice.zone_id:
-        override["AvailabilityZoneId"] = choice.zone_id
-    if choice.zone_name:
-        override["AvailabilityZone"] = choice.zone_name
-    if order.max_price and choice.is_spot:
+def _override(target: Target, rank: int, order: Order) -> dict[str, object]:
+    override: dict[str, object] = {"InstanceType": target.instance_type}
+    if target.zone_id:
+        override["AvailabilityZoneId"] = target.zone_id
+    if target.zone_name:
+        override["AvailabilityZone"] = target.zone_name
+    if order.max_price and target.is_spot:
         override["MaxPrice"] = f"{order.max_price:.6f}".rstrip("0").rstrip(".")
     return override | {"Priority": rank}
 
 
 def _notes(order: Order, has_fallback: bool) -> list[str]:
-    region = order.choices[0].region
+    region = order.targets[0].region
     notes = [
         f"The request can't name its region. Send it with: aws ec2 create-fleet --region {region} --cli-input-json "
         "file://FILE. Outside a default VPC, put a SubnetId in place of each zone.",
         *about_unnamed_zones(order),
     ]
-    if order.choices[0].is_spot and len(order.choices) > 1:
+    if order.targets[0].is_spot and len(order.targets) > 1:
         notes.append("EC2 puts capacity before priority, so it may take a later pool first.")
     if has_fallback:
         notes.append("A fleet can't fall back to on-demand. That takes a second request.")

@@ -1,8 +1,8 @@
-"""Karpenter NodePools. A NodePool's requirements have no order, so each choice gets its own, with a falling weight."""
+"""Karpenter NodePools. A NodePool's requirements have no order, so each target gets its own, with a falling weight."""
 
 import yaml
 
-from spotcast.launchers.order import SIMULATED, Choice, Document, Order, about_unnamed_zones, by_zone_id_or_name
+from spotcast.launchers.order import SIMULATED, Document, Order, Target, about_unnamed_zones, by_zone_id_or_name
 
 HIGHEST_WEIGHT = 100
 _NODE_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
@@ -12,8 +12,8 @@ _MANAGED_BY = "app.kubernetes.io/managed-by"
 def document(order: Order) -> Document:
     """On-demand has a NodePool of its own, since one that allows both would try spot in every zone first."""
     order = by_zone_id_or_name(order)
-    region = order.choices[0].region
-    pools = [_node_pool(choice, rank, order) for rank, choice in enumerate(order.choices[:HIGHEST_WEIGHT])]
+    region = order.targets[0].region
+    pools = [_node_pool(target, rank, order) for rank, target in enumerate(order.targets[:HIGHEST_WEIGHT])]
     comments = [SIMULATED] if order.simulated else []
     comments.append(f"From spotcast, for a cluster in {region}. Apply with: kubectl apply -f FILE")
 
@@ -32,12 +32,12 @@ def document(order: Order) -> Document:
     return Document("".join(f"# {line}\n" for line in comments) + yaml.safe_dump_all(pools, sort_keys=False), notes)
 
 
-def _node_pool(choice: Choice, rank: int, order: Order) -> dict[str, object]:
+def _node_pool(target: Target, rank: int, order: Order) -> dict[str, object]:
     required = {
-        "node.kubernetes.io/instance-type": choice.instance_type,
-        "karpenter.sh/capacity-type": "spot" if choice.is_spot else "on-demand",
-        "topology.k8s.aws/zone-id": choice.zone_id,
-        "topology.kubernetes.io/zone": choice.zone_name,
+        "node.kubernetes.io/instance-type": target.instance_type,
+        "karpenter.sh/capacity-type": "spot" if target.is_spot else "on-demand",
+        "topology.k8s.aws/zone-id": target.zone_id,
+        "topology.kubernetes.io/zone": target.zone_name,
     }
     labels = {_MANAGED_BY: "spotcast"}
     if order.simulated:

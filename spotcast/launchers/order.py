@@ -1,16 +1,14 @@
 """What a launcher is to try, and in what order, whatever its format."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import polars as pl
-
-from forecast.placement.job import Job
+from forecast.advice.choice import Advice, Choice
+from forecast.advice.estimate import Estimate
+from forecast.offers.offer import Purchase
 from spotcast.render.numbers import dollars
-from spotcast.render.text import Row
 from storage.domain.clouds import PROVIDERS
 from storage.domain.errors import BadInput, some_of
 
@@ -19,7 +17,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 SIMULATED = "SIMULATED: made from made-up prices. Don't launch this."
 
 
-class Choice(NamedTuple):
+class Target(NamedTuple):
     """One place to try. With neither a name nor an id, any zone of the region will do."""
 
     provider: str
@@ -32,12 +30,12 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
-    """The advised choice, then its fallbacks: spot from best to worst, and on-demand last."""
+    """The advised target, then its fallbacks: spot from best to worst, and on-demand last."""
 
-    choices: Sequence[Choice]
+    targets: Sequence[Target]
     nodes: int
     max_price: float | None
-    zones_are_limited: bool  # by the user, so that a choice without a zone breaks a limit
+    zones_are_limited: bool  # by the user, so that a target without a zone breaks a limit
     simulated: bool
     notes: Sequence[str]  # on what was left out
 
@@ -63,114 +61,119 @@ class Rules:
     takes_zone_ids: bool = True
 
 
-def launch_order(windows: pl.DataFrame, job: Job, rules: Rules) -> Order:
-    """`windows` is in order, and its first row is the advice."""
-    rows: Sequence[Row] = windows.to_dicts()
-    best = rows[0]
-    notes: list[str] = []
-    is_on_demand = best["advice"] == "on_demand"
-    region = best["cheapest_on_demand_region"] if is_on_demand else best["region"]
+def launch_order(choices: Sequence[Choice], rules: Rules) -> Order:
+    """From the choices that the launcher can buy, in order. The first is what it is to try first."""
+    best, job = choices[0].to_buy, choices[0].ranking.job
     if rules.one_region:
-        rows = [row for row in rows if (row["provider"], row["region"]) == (best["provider"], region)]
-
-    spot, last_resort = [], best
-    if not is_on_demand:
-        fallbacks, notes = _fallbacks(best, rows[1:], rules)
-        listed = _first_places([best, *fallbacks], rules)
-        # The type that is cheapest on spot is often a large size, and far from the cheapest on demand.
-        last_resort = min(listed, key=lambda row: _on_demand_total(row, rules))
-        ceiling = _on_demand_total(last_resort, rules)
-        spot = [_in_zone_of(row, rules) for row in listed if row is best or row["total_usd"] < ceiling]
-
-    on_demand = list(_on_demand(last_resort, rows, rules))
-    if not is_on_demand and (reason := _why_not_on_demand(last_resort, job, rules)):
-        on_demand = []
-        notes.append(f"There is no fallback to on-demand, since {reason}.")
-    choices = list(dict.fromkeys([*spot, *on_demand]))
-    _check_names(choices)
-    return Order(choices, job.nodes, job.max_price, rules.zones_are_limited, rules.simulated, notes)
+        choices = [choices[0], *(choice for choice in choices[1:] if choice.estimate.offer.site == best.offer.site)]
+    notes: list[str] = []
+    if best.is_spot:
+        targets, notes = _spot_and_then_on_demand(choices, rules)
+    else:
+        targets = list(_on_demand(best.offer.place.instance_type, best.offer.site, choices, rules))
+    _check_names(targets)
+    return Order(
+        list(dict.fromkeys(targets)), job.nodes, job.max_price, rules.zones_are_limited, rules.simulated, notes
+    )
 
 
-def _fallbacks(best: Row, others: Sequence[Row], rules: Rules) -> tuple[list[Row], list[str]]:
-    """The pools that could stand in for `best`, and notes on any near the top that can't."""
-    worth_trying = list(filter(_is_worth_trying, others))
-    closed = rules.opt_in_regions - {best["region"]}
-    near_top, notes = worth_trying[: rules.most_pools - 1], []
-    if unlike := [row["instance_type"] for row in near_top if not _runs_the_same(row, best)]:
-        notes.append(f"Left out, as needing another machine image: {some_of(unlike)}.")
-    if regions := [row["region"] for row in near_top if row["region"] in closed]:
+def _spot_and_then_on_demand(choices: Sequence[Choice], rules: Rules) -> tuple[list[Target], list[str]]:
+    best = choices[0].estimate
+    fallbacks, notes = _fallbacks(choices[0], choices[1:], rules)
+    # Pools that a document can't tell apart count once, or a region's zones would crowd out the other regions.
+    by_target: dict[Target, Choice] = {}
+    for choice in [choices[0], *fallbacks]:
+        by_target.setdefault(_in_zone_of(choice.estimate, rules), choice)
+    listed = list(by_target.items())[: rules.most_pools]
+
+    on_demand = _on_demand_estimates(best, [choice for _, choice in listed], rules)
+    within_quota = [each for each in on_demand if not each.exceeds_quota]
+    # The type that is cheapest on spot is often a large size, and far from the cheapest on demand.
+    last_resort = min(within_quota, key=choices[0].ranking.order.merit, default=None)
+    ceiling = last_resort.cost.expected if last_resort else float("inf")
+    targets = [
+        target for target, choice in listed if choice.estimate is best or choice.estimate.total.expected < ceiling
+    ]
+    if reason := _why_not_on_demand(best, last_resort, bool(on_demand)):
+        return targets, [*notes, f"There is no fallback to on-demand, since {reason}."]
+    offer = (last_resort or best).offer
+    return [*targets, *_on_demand(offer.place.instance_type, offer.site, choices, rules)], notes
+
+
+def _fallbacks(first: Choice, others: Sequence[Choice], rules: Rules) -> tuple[list[Choice], list[str]]:
+    """The pools that could stand in for the first, and notes on any near the top that can't."""
+    best, worth_trying = first.estimate, list(filter(_is_worth_trying, others))
+    closed = rules.opt_in_regions - {best.offer.place.region}
+    near_top, notes = [choice.estimate for choice in worth_trying[: rules.most_pools - 1]], []
+    if unlike := [each.offer.place.instance_type for each in near_top if not _runs_the_same(each, best)]:
+        notes.append(f"Left out, as needing another machine image or number of nodes: {some_of(unlike)}.")
+    if regions := closed.intersection(each.offer.place.region for each in near_top):
         notes.append(
             f"Left out {some_of(regions)}, which an account must enable first. To use those, list yours in --region."
         )
-    return [row for row in worth_trying if _runs_the_same(row, best) and row["region"] not in closed], notes
+    usable = [each for each in worth_trying if _runs_the_same(each.estimate, best)]
+    return [each for each in usable if each.estimate.offer.place.region not in closed], notes
 
 
-def _first_places(rows: Sequence[Row], rules: Rules) -> list[Row]:
-    """Pools that a document can't tell apart count once, or a region's zones would crowd out the other regions."""
-    by_place: dict[Choice, Row] = {}
-    for row in rows:
-        by_place.setdefault(_in_zone_of(row, rules), row)
-    return list(by_place.values())[: rules.most_pools]
-
-
-def _on_demand_total(row: Row, rules: Rules) -> float:
-    """What the job costs if it falls back to on-demand of this row's type. Infinite if that is unknown."""
-    total = row["cheapest_on_demand_cost_usd" if _falls_back_elsewhere(row, rules) else "on_demand_cost_usd"]
-    return total or math.inf
-
-
-def _is_worth_trying(row: Row) -> bool:
+def _is_worth_trying(choice: Choice) -> bool:
     """A pool that is no cheaper than on-demand would come after it, and on-demand ends the list."""
-    return not (row["exceeds_quota"] or row["is_stalled"] or row["advice"] == "on_demand")
+    pool = choice.estimate
+    return pool.is_spot and not (pool.exceeds_quota or pool.is_stalled or choice.advice is Advice.ON_DEMAND)
 
 
-def _runs_the_same(row: Row, best: Row) -> bool:
-    return all(row[trait] == best[trait] for trait in ("architecture", "accelerator_vendor"))
+def _runs_the_same(one: Estimate, other: Estimate) -> bool:
+    ours, theirs = (
+        (each.offer.spec.architecture, each.offer.spec.accelerator_vendor, each.job.nodes) for each in (one, other)
+    )
+    return ours == theirs
 
 
-def _in_zone_of(row: Row, rules: Rules) -> Choice:
-    is_ours = rules.trusts_zone_names and not row["name_is_foreign"]
-    name = row["availability_zone"] if is_ours else None
-    zone_id = row["availability_zone_id"] if rules.takes_zone_ids else None
-    return Choice(row["provider"], row["instance_type"], row["region"], name, zone_id, is_spot=True)
+def _in_zone_of(pool: Estimate, rules: Rules) -> Target:
+    place = pool.offer.place
+    is_ours = rules.trusts_zone_names and pool.offer.pool and not pool.offer.pool.name_is_foreign
+    name = place.availability_zone if is_ours else None
+    zone_id = place.availability_zone_id if rules.takes_zone_ids else None
+    return Target(place.provider, place.instance_type, place.region or "", name, zone_id, is_spot=True)
 
 
-def _falls_back_elsewhere(best: Row, rules: Rules) -> bool:
-    is_open = best["cheapest_on_demand_region"] not in {None, *rules.opt_in_regions}
-    return best["advice"] == "on_demand" or (is_open and not rules.one_region)
+def _on_demand_estimates(best: Estimate, listed: Sequence[Choice], rules: Rules) -> list[Estimate]:
+    """The listed types on demand, wherever the launcher may go."""
+    rankings = {id(choice.ranking): choice.ranking for choice in listed}.values()
+    every = [each for ranking in rankings for each in ranking.all_earliest if each.offer.purchase is Purchase.ON_DEMAND]
+    return [
+        each
+        for each in every
+        if each.offer.site == best.offer.site
+        or not (rules.one_region or each.offer.place.region in rules.opt_in_regions)
+    ]
 
 
-def _on_demand(best: Row, rows: Sequence[Row], rules: Rules) -> Iterator[Choice]:
-    region = best["cheapest_on_demand_region"] if _falls_back_elsewhere(best, rules) else best["region"]
-    anywhere = Choice(best["provider"], best["instance_type"], region, None, None, is_spot=False)
-    in_region = [row for row in rows if (row["instance_type"], row["region"]) == (best["instance_type"], region)]
-    if rules.zones_are_limited and in_region:
-        yield from (_in_zone_of(row, rules)._replace(is_spot=False) for row in in_region)
+def _on_demand(instance_type: str, site: tuple[str, str], choices: Sequence[Choice], rules: Rules) -> Iterator[Target]:
+    pools = [choice.estimate for choice in choices if choice.estimate.is_spot]
+    there = [each for each in pools if (each.offer.place.instance_type, each.offer.site) == (instance_type, site)]
+    if rules.zones_are_limited and there:
+        yield from (_in_zone_of(each, rules)._replace(is_spot=False) for each in there)
     else:
-        yield anywhere
+        yield Target(site[0], instance_type, site[1], None, None, is_spot=False)
 
 
-def _why_not_on_demand(best: Row, job: Job, rules: Rules) -> str:
-    """A fallback must keep the job's limits too."""
-    if not (job.max_price or job.budget):
+def _why_not_on_demand(best: Estimate, last_resort: Estimate | None, is_priced: bool) -> str:
+    """A fallback must keep to the job's limits too."""
+    job = best.job
+    if last_resort is None and is_priced:
+        return "the job exceeds your on-demand quota"
+    if last_resort is None:
+        return "its price is unknown, and might break your limit" if job.max_price or job.budget else ""
+    if last_resort.fits:
         return ""
-    price, total = best["on_demand_usd_per_hour"], best["on_demand_cost_usd"]
-    if _falls_back_elsewhere(best, rules):
-        price, total = best["cheapest_on_demand"], best["cheapest_on_demand_cost_usd"]
-    if price is None:
-        return "its price is unknown, and might break your limit"
-    if job.max_price and price > job.max_price:
-        return f"its ${price:,.2f} an hour is over --max-price"
-    if job.budget and total > job.budget:
-        return f"its {dollars(total)} is over --budget"
-    return ""
+    if job.max_price and last_resort.usd_per_hour > job.max_price:
+        return f"its ${last_resort.usd_per_hour:,.2f} an hour is over --max-price"
+    return f"its {dollars(last_resort.cost.expected)} is over --budget"
 
 
-def _check_names(choices: Sequence[Choice]) -> None:
-    for choice in choices:
-        if choice.provider not in PROVIDERS:
-            raise BadInput(f"--launch writes for {', '.join(PROVIDERS)}, and not for {choice.provider!r}.")
-        for name in (choice.instance_type, choice.region, choice.zone_name, choice.zone_id):
+def _check_names(targets: Sequence[Target]) -> None:
+    for target in targets:
+        for name in (target.instance_type, target.region, target.zone_name, target.zone_id):
             if name is not None and not _PLAIN_NAME.fullmatch(name):
                 raise BadInput(
                     f"No launcher would know the name {name!r}. Narrow the types or regions to leave it out."
@@ -178,21 +181,21 @@ def _check_names(choices: Sequence[Choice]) -> None:
 
 
 def by_zone_id_or_name(order: Order) -> Order:
-    """For a format that takes either: each zone's id, or else its name, and no choice twice."""
-    choices = [choice._replace(zone_name=None) if choice.zone_id else choice for choice in order.choices]
-    return replace(order, choices=list(dict.fromkeys(choices)))
+    """For a format that takes either: each zone's id, or else its name, and no target twice."""
+    targets = [target._replace(zone_name=None) if target.zone_id else target for target in order.targets]
+    return replace(order, targets=list(dict.fromkeys(targets)))
 
 
 def about_unnamed_zones(order: Order) -> list[str]:
-    """A note, if some choice had to be widened to its region."""
-    unnamed = [choice for choice in order.choices if not (choice.zone_name or choice.zone_id)]
+    """A note, if some target had to be widened to its region."""
+    unnamed = [target for target in order.targets if not (target.zone_name or target.zone_id)]
     # The clouds that are polled price whole regions, so there was no zone to lose.
-    widened = [choice for choice in unnamed if choice.is_spot and not PROVIDERS[choice.provider].is_polled]
+    widened = [target for target in unnamed if target.is_spot and not PROVIDERS[target.provider].is_polled]
     if not (widened or (unnamed and order.zones_are_limited)):
         return []
     limit = ", whatever --zone says" if order.zones_are_limited else ""
     return [
-        f"The launcher will choose the zone in {some_of(choice.region for choice in widened or unnamed)}{limit}: "
+        f"The launcher will choose the zone in {some_of(target.region for target in widened or unnamed)}{limit}: "
         "zone names differ between accounts, and yours are not known here. A `forecast collect` on this machine, "
         "with your AWS credentials, learns them."
     ]

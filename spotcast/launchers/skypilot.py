@@ -2,12 +2,12 @@
 
 import yaml
 
-from spotcast.launchers.order import SIMULATED, Choice, Document, Order, about_unnamed_zones
+from spotcast.launchers.order import SIMULATED, Document, Order, Target, about_unnamed_zones
 
 
 def document(order: Order) -> Document:
     """For an order that has no zone ids."""
-    task = {"num_nodes": order.nodes, "resources": {"ordered": [_resources(choice) for choice in order.choices]}}
+    task = {"num_nodes": order.nodes, "resources": {"ordered": [_resources(target) for target in order.targets]}}
     comments = [SIMULATED] if order.simulated else []
     comments.append("From spotcast. Add your `setup` and `run`, and launch with: sky jobs launch FILE")
 
@@ -17,6 +17,6 @@ def document(order: Order) -> Document:
     return Document("".join(f"# {line}\n" for line in comments) + yaml.safe_dump(task, sort_keys=False), notes)
 
 
-def _resources(choice: Choice) -> dict[str, object]:
-    infra = "/".join(filter(None, [choice.provider, choice.region, choice.zone_name]))
-    return {"infra": infra, "instance_type": choice.instance_type, "use_spot": choice.is_spot}
+def _resources(target: Target) -> dict[str, object]:
+    infra = "/".join(filter(None, [target.provider, target.region, target.zone_name]))
+    return {"infra": infra, "instance_type": target.instance_type, "use_spot": target.is_spot}

@@ -32,6 +32,7 @@ class Answer:
     document: str | None = None  # printed instead of everything else, whatever the format
     exit_status: int = 0
     error: Notice | None = None  # why there is no answer, or only part of one
+    advised_region: str | None = None
     later_rows: Iterable[pl.DataFrame] = ()  # those after `rows`, made as they are written
 
     @property
@@ -39,8 +40,3 @@ class Answer:
         """Each notice once, after the label of simulated prices. Doubts come before mere notes."""
         label = [SIMULATED] if self.simulated else []
         return sorted(dict.fromkeys([*label, *self.notices]), key=lambda notice: notice.code in NOTES)
-
-
-def ending_with(fields: list[str], newer: str) -> list[str]:
-    """The fields with a newer one last, so that a program which reads CSV by position finds the others in place."""
-    return [*(name for name in fields if name != newer), newer]

@@ -1,187 +1,217 @@
-"""Warnings about the pool that is advised: its capacity, its risk of a spike, and what is unsure about its price."""
+"""Warnings about what is advised: its quota and capacity, its interruptions, and what is unsure about its price."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC
+from typing import NamedTuple
 
-import polars as pl
-
-from forecast.outlook.capacity import Grade, better_evidenced
-from forecast.placement.ranking import Ranking
-from forecast.placement.spikes import AT_RISK, reason, safest_alternative
-from spotcast.render.advice import raise_quota
-from spotcast.render.evidence import interruption_band
-from spotcast.render.numbers import chance, dollars, moment, percent
-from spotcast.render.text import Row, place
-from storage.domain.clouds import providers_where
+from forecast.advice.all_in import Basis, fallback_price
+from forecast.advice.estimate import Estimate
+from forecast.advice.ranking import Ranking
+from forecast.advice.risks import better_evidenced, cheaper_over_quota, safest_alternative
+from forecast.offers.offer import Grade, Pool, forecasts_of
+from forecast.offers.rate_card import age_warnings
+from forecast.outlook import paths
+from forecast.placement.spikes import AT_RISK, reasons
+from spotcast.render.costs import loses_most_work, raise_quota
+from spotcast.render.numbers import band, chance, dollars, moment, percent, run_time
+from storage.domain.clouds import traits
 from storage.domain.clouds.provider import SILENCE_LIMIT
-from storage.domain.errors import Notice, some_of
+from storage.domain.errors import Hint, Notice, Remedy, some_of
+from storage.domain.times import WEEK, spell_duration
 
+_OLD_EVIDENCE = 2 * WEEK
 _ALTERNATIVE = {
     Grade.GOOD: "The cheapest pool with good evidence",
     Grade.UNKNOWN: "No pool has good evidence. The cheapest with none against it",
-    Grade.POOR: "No pool has good evidence. The cheapest that no known quota rules out",
 }
 
 
-def capacity_warnings(rankings: Sequence[Ranking], nodes: int) -> Iterator[Notice]:
-    """For each winner whose evidence is poor: what is against it, and where else to go."""
-    scored_for_fewer = []
-    no_quota_known = []
-    for ranking in rankings:
-        winner = ranking.windows.row(0, named=True)
-        if winner["advice"] in ("on_demand", "stay"):
-            continue
-        # Where the region's losses have been seen, the cost has them, and AWS's band adds nothing.
-        is_priced_in = winner["all_in_basis"] == "observed" and not (winner["exceeds_quota"] or winner["low_score"])
-        if winner["grade"] >= Grade.POOR and not is_priced_in:
-            code = "over_quota" if winner["exceeds_quota"] else "poor_capacity"
-            faults = ", and ".join(_faults(winner, nodes))
-            yield Notice(code, f"{ranking.instance_type} in {place(winner)}: {faults}. {_alternative(ranking, winner)}")
-        if winner["quota_unlisted"]:
-            no_quota_known.append(f"{ranking.instance_type} in {winner['region']}")
-        if not winner["exceeds_quota"]:
-            yield from _cheaper_over_quota(ranking, winner, nodes)
-        if (ranking.windows["placement_score_nodes"] < nodes).any():
-            scored_for_fewer.append(ranking.instance_type)
-    if no_quota_known:
-        message = (
-            f"Your spot quota for {some_of(no_quota_known, 3)} is unknown: none that was read covers it. "
-            "Quotas are often 0, so check in Service Quotas before you launch."
-        )
-        yield Notice("quota_unknown", message)
-    if scored_for_fewer:
-        message = (
-            f"The scores of {some_of(scored_for_fewer, 3)} are for fewer than {nodes} nodes, so they may flatter "
-            "this job. Set `nodes` in the config file to have it scored."
-        )
-        yield Notice("scored_for_fewer", message)
+class Advised(NamedTuple):
+    """An estimate that is advised, and the ranking that has its alternatives."""
+
+    estimate: Estimate
+    ranking: Ranking
+
+    @property
+    def subject(self) -> str:
+        """Its type and place, to open a warning with."""
+        return _subject(self.estimate)
 
 
-def _cheaper_over_quota(ranking: Ranking, winner: Row, nodes: int) -> Iterator[Notice]:
-    """A pool that its quota rules out ranks last, where nobody would see that a higher quota pays."""
-    cheaper = ranking.windows.filter("exceeds_quota", pl.col("total_usd") < 0.99 * winner["total_usd"])
-    if cheaper.is_empty():
+def about_forecasts(shown: Sequence[Estimate], now: int) -> Iterator[Notice]:
+    """For the prices behind some estimates: thin history, jumps, a far horizon, and a card's old rows."""
+    if pools := [each.offer.pool for each in shown if each.offer.pool]:
+        yield from paths.caveats(forecasts_of(pools), now, max(each.end for each in shown if each.offer.pool))
+    yield from age_warnings([each.offer for each in shown])
+
+
+def about_each(advised: Advised) -> Iterator[Notice]:
+    """The warnings that are about one type's advice."""
+    yield from about_capacity(advised)
+    yield from about_price_and_interruptions(advised)
+
+
+def about_capacity(advised: Advised) -> Iterator[Notice]:
+    """Whether it can be had, and what a higher quota would save."""
+    best, pool = advised.estimate, advised.estimate.offer.pool
+    if best.exceeds_quota:
+        yield over_quota(best)
         return
-    pool = cheaper.sort("total_usd", "rank").row(0, named=True)
-    yield Notice(
-        "cheaper_over_quota",
-        f"{ranking.instance_type} in {place(pool)} would cost {dollars(winner['total_usd'] - pool['total_usd'])} "
-        f"less, but {_quota_fault(pool, nodes)}. {raise_quota(pool)}",
-    )
+    if pool and pool.capacity.grade == Grade.POOR:
+        # Where the region's losses have been seen, the cost has them, and AWS's band adds nothing.
+        is_priced_in = best.all_in and best.all_in.basis is Basis.OBSERVED and not pool.capacity.low_score
+        if not is_priced_in:
+            faults = ", and ".join(_faults(pool))
+            yield Notice("poor_capacity", f"{advised.subject}: {faults}. {_alternative(advised)}")
+    if cheaper := cheaper_over_quota(advised.ranking, best):
+        way = "" if cheaper.is_spot else " on demand"
+        yield Notice(
+            "cheaper_over_quota",
+            f"{_subject(cheaper)} would cost "
+            f"{dollars(best.total.expected - cheaper.total.expected)} less{way}, but {_quota_fault(cheaper)}. "
+            f"{raise_quota(cheaper)}",
+        )
 
 
-def _quota_fault(row: Row, nodes: int) -> str:
-    quota = f"your spot quota in {row['region']} is {row['quota_vcpus']:,}"
-    if row["quota_used_vcpus"]:
-        quota += f", of which {row['quota_used_vcpus']:,} are in use"
-    if row["vcpus"]:
-        return f"the job needs {nodes * row['vcpus']:,} vCPUs, and {quota}"
-    return f"the job can't start: {quota}"
+def over_quota(estimate: Estimate) -> Notice:
+    """For advice that can't be followed until a quota is raised."""
+    return Notice("over_quota", f"{_subject(estimate)}: {_quota_fault(estimate)}. {raise_quota(estimate)}")
 
 
-def _faults(winner: Row, nodes: int) -> Iterator[str]:
-    if winner["exceeds_quota"]:
-        yield _quota_fault(winner, nodes)
-    if winner["low_score"]:
-        yield f"its placement score is {winner['placement_score']} out of 10"
-    if winner["often_interrupted"]:
-        yield f"the region's interruption rate is {interruption_band(winner)}"
+def _subject(estimate: Estimate) -> str:
+    return f"{estimate.offer.place.instance_type} in {estimate.offer.place.label}"
 
 
-def _alternative(ranking: Ranking, winner: Row) -> str:
-    better = better_evidenced(ranking.windows, winner["grade"])
-    if better.is_empty() and winner["exceeds_quota"]:
-        return f"It exceeds the quota in every pool compared. {raise_quota(winner)}"
-    if better.is_empty():
+def _quota_fault(estimate: Estimate) -> str:
+    offer, quota = estimate.offer, estimate.offer.quota
+    assert quota
+    words = f"your {'spot' if estimate.is_spot else 'on-demand'} quota in {offer.place.region} is {quota.vcpus:,}"
+    if quota.used_vcpus:
+        words += f", of which {quota.used_vcpus:,} are in use"
+    if offer.spec.vcpus:
+        return f"the job needs {estimate.job.nodes * offer.spec.vcpus:,} vCPUs, and {words}"
+    return f"the job can't start: {words}"
+
+
+def _faults(pool: Pool) -> Iterator[str]:
+    if pool.capacity.low_score:
+        yield f"its placement score is {pool.capacity.placement_score} out of 10"
+    if pool.capacity.often_interrupted:
+        yield f"the region's interruption rate is {band(*pool.capacity[:2])}"
+
+
+def _alternative(advised: Advised) -> str:
+    other = better_evidenced(advised.ranking)
+    if other is None or other.offer.pool is None:
         return "No other pool has better evidence."
-    other = better.row(0, named=True)
-    words = (
-        f"{_ALTERNATIVE[Grade(other['grade'])]} is {place(other)} ({_evidence(other)}): {dollars(other['total_usd'])}"
-    )
-    extra = other["total_usd"] / winner["total_usd"] - 1
-    if extra >= 0.005:
+    capacity, total = other.offer.pool.capacity, other.total.expected
+    facts = {
+        f"interruptions {band(*capacity[:2])}": capacity.interruption_high_ratio is not None,
+        f"score {capacity.placement_score}": capacity.placement_score,
+        "within quota": other.exceeds_quota is False,
+    }
+    evidence = ", ".join(fact for fact, is_known in facts.items() if is_known) or "no evidence either way"
+    words = f"{_ALTERNATIVE[Grade(capacity.grade)]} is {other.offer.place.label} ({evidence}): {dollars(total)}"
+    if (extra := total / advised.estimate.total.expected - 1) >= 0.005:
         words += f", {percent(extra)} more"
-    if other["advice"] == "wait":
-        words += f", starting {moment(other['start'], UTC)}"
-    if other["advice"] == "on_demand":
+    if other.start > advised.ranking.now:
+        words += f", starting {moment(other.start, UTC)}"
+    if advised.ranking.is_no_better_than_on_demand(other):
         words += ". That is no cheaper than on-demand"
     return f"{words}."
 
 
-def _evidence(row: Row) -> str:
-    words = []
-    if row["interruption_high_ratio"] is not None:
-        words.append(f"interruptions {interruption_band(row)}")
-    if row["placement_score"]:
-        words.append(f"score {row['placement_score']}")
-    if row["exceeds_quota"] is False:
-        words.append("within quota")
-    return ", ".join(words) or "no evidence either way"
-
-
-def price_warnings(rankings: Sequence[Ranking], budget: float | None) -> Iterator[Notice]:
-    """What could make the winners' prices or places other than they seem."""
-    for ranking in rankings:
-        yield from spike_warning(ranking)
-    yield from doubts_about_prices(rankings, budget)
-
-
-def doubts_about_prices(rankings: Sequence[Ranking], budget: float | None) -> Iterator[Notice]:
-    """Those of `price_warnings` that are about all the winners together."""
-    if not rankings:
+def about_price_and_interruptions(advised: Advised) -> Iterator[Notice]:
+    """The risk of a spike, and what is unsure about an all-in cost. That holds for a job that stays, too."""
+    best, ranking = advised
+    if best.offer.pool and (best.offer.pool.spike_probability or 0) >= AT_RISK:
+        yield _spike_warning(advised, best.offer.pool)
+    # Where spot loses, its all-in cost is still the reason why.
+    pool = best if best.is_spot or not ranking.pools else ranking.pools[0]
+    all_in, subject, job = pool.all_in, _subject(pool), pool.job
+    if all_in is None:
         return
-    winners = pl.concat(ranking.windows.head(1) for ranking in rankings)
-
-    foreign = winners.filter("name_is_foreign")
-    if foreign.height:
+    if loses_most_work(pool):
         message = (
-            f"{_places(foreign)}: the zone name is from an imported file, and can be another zone in your account."
+            f"{subject} lasts about {run_time(all_in.hours_between_losses)} at a time, so with checkpoints every "
+            f"{spell_duration(job.risk.checkpoint_every)} most work on spot would be lost."
+        )
+        yield Notice("rare_checkpoints", message, Hint(Remedy.SAVE_MORE_OFTEN))
+    if all_in.evidence_at is not None and ranking.now - all_in.evidence_at > _OLD_EVIDENCE:
+        message = (
+            f"The newest evidence of {ranking.instance_type}'s availability is "
+            f"{spell_duration(ranking.now - all_in.evidence_at)} old. Pools drift, so its all-in range is wider."
+        )
+        yield Notice("old_evidence", message)
+    if pool is not best:
+        return
+    if all_in.basis is Basis.ASSUMED and job.risk.assumed is None:
+        message = f"Nothing has been seen of {subject}. Its all-in cost goes by the evidence from elsewhere."
+        yield Notice("availability_unknown", message)
+    if job.deadline is not None and fallback_price(pool.offer, job.nodes) is None:
+        cause = f"No on-demand price of {subject} is known"
+        if pool.on_demand_usd:
+            cause = f"Your on-demand quota rules out {subject}"
+        yield Notice("fallback_unpriced", f"{cause}, so its all-in cost is for a job that only waits, and may be late.")
+
+
+def _spike_warning(advised: Advised, pool: Pool) -> Notice:
+    alternative = "No other pool is both clearly safer and below its cap."
+    if (safest := safest_alternative(advised.ranking, pool)) and safest.offer.pool:
+        alternative = (
+            f"The safest alternative is {safest.offer.place.label}: {dollars(safest.total.expected)} now, "
+            f"with a chance of {chance(safest.offer.pool.spike_probability)}."
+        )
+    (why,) = reasons(forecasts_of([pool]))
+    return Notice(
+        "spike_risk",
+        f"{advised.subject} has a {chance(pool.spike_probability)} chance of rising 10% or more within 72 hours "
+        f"({why}). {alternative}",
+    )
+
+
+def about_all(advised: Sequence[Advised]) -> Iterator[Notice]:
+    """The warnings that name every advised pool they apply to, and so come once."""
+    on_spot = [(each, pool) for each, _ in advised if (pool := each.offer.pool)]
+    if unlisted := [
+        f"{each.offer.place.instance_type} in {each.offer.place.region}"
+        for each, pool in on_spot
+        if pool.quota_unlisted
+    ]:
+        message = (
+            f"Your spot quota for {some_of(unlisted, 3)} is unknown: none that was read covers it. "
+            "Quotas are often 0, so check in Service Quotas before you launch."
+        )
+        yield Notice("quota_unknown", message)
+    if scored := [ranking for each, ranking in advised if each.is_spot and _is_scored_for_fewer(ranking)]:
+        names, nodes = some_of((each.instance_type for each in scored), 3), max(each.job.nodes for each in scored)
+        message = f"The scores of {names} are for fewer than {nodes} nodes, so they may flatter this job."
+        yield Notice("scored_for_fewer", message, Hint(Remedy.SCORE_MORE_NODES))
+    if foreign := [each.offer.place.label for each, pool in on_spot if pool.name_is_foreign]:
+        message = (
+            f"{some_of(foreign, 3)}: the zone name is from an imported file, and can be another zone in your account."
         )
         yield Notice("imported_zone_name", message)
-
-    # A polled cloud is silent for weeks as a rule.
-    repeats_daily = pl.col("provider").is_in(providers_where(lambda cloud: not cloud.is_polled))
-    quiet = winners.filter(repeats_daily, pl.col("price_checked_at") - pl.col("last_record_at") > SILENCE_LIMIT)
-    if quiet.height:
+    if quiet := [each.offer.place.label for each, pool in on_spot if _is_quiet(each, pool)]:
         message = (
-            f"{_places(quiet)}: no record for over two days. The source drops repeated prices, "
+            f"{some_of(quiet, 3)}: no record for over two days. The source drops repeated prices, "
             "so the price is taken as unchanged, but the pool may have been withdrawn."
         )
         yield Notice("quiet_pool", message)
-
-    unpriced = winners.filter(pl.col("on_demand_cost_usd").is_null())
-    if unpriced.height:
-        message = (
-            f"No recent on-demand price of {some_of(unpriced['instance_type'], 3)} is known, so no saving is shown."
-        )
+    if unpriced := [each.offer.place.instance_type for each, _ in on_spot if each.on_demand_usd is None]:
+        message = f"No recent on-demand price of {some_of(unpriced, 3)} is known, so no saving is shown."
         yield Notice("on_demand_unknown", message)
-
-    if budget and winners["cost_high_usd"].has_nulls():
-        yield Notice(
-            "budget_unchecked", "The cost has no known range, so --budget was checked against the expected cost."
-        )
+    if any(each.job.budget and each.cost.high is None for each, _ in on_spot):
+        message = "The cost has no known range, so the budget was checked against the expected cost."
+        yield Notice("budget_unchecked", message)
 
 
-def _places(rows: pl.DataFrame) -> str:
-    return some_of(map(place, rows.iter_rows(named=True)), 3)
+def _is_scored_for_fewer(ranking: Ranking) -> bool:
+    sizes = (each.offer.pool.capacity.placement_score_nodes for each in ranking.pools if each.offer.pool)
+    return any(size and size < ranking.job.nodes for size in sizes)
 
 
-def spike_warning(ranking: Ranking) -> Iterator[Notice]:
-    """For a winner that is likely to get dearer, with the safest other pool."""
-    best = ranking.windows.row(0, named=True)
-    if best["advice"] == "on_demand" or (best["spike_probability"] or 0) < AT_RISK:
-        return
-    safer = safest_alternative(ranking.start_now, best)
-    if safer.is_empty():
-        alternative = "No other pool is both clearly safer and below its cap."
-    else:
-        safest = safer.row(0, named=True)
-        alternative = (
-            f"The safest alternative is {place(safest)}: {dollars(safest['cost_usd'])} now, "
-            f"with a chance of {chance(safest['spike_probability'])}."
-        )
-    yield Notice(
-        "spike_risk",
-        f"{ranking.instance_type} in {place(best)} has a {chance(best['spike_probability'])} chance of rising 10% or "
-        f"more within 72 hours ({reason(best, best['current_usd_per_hour'])}). {alternative}",
-    )
+def _is_quiet(estimate: Estimate, pool: Pool) -> bool:
+    """A cloud that is polled is silent for weeks as a rule, and the others repeat their prices daily."""
+    silence = (estimate.offer.priced_at or 0) - pool.last_record_at
+    return silence > SILENCE_LIMIT and not traits(estimate.offer.place.provider).is_polled

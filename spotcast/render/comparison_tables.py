@@ -1,19 +1,19 @@
 """The two tables of `compare`: what each type's cluster costs, and its hardware and unit prices."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 
-import polars as pl
-
-from forecast.costs.catches import Catch, catches
-from spotcast.render import evidence
-from spotcast.render.comparison import first_without_catch, purchase
-from spotcast.render.numbers import accelerators, chance, count, dollars, figure, rate, run_time
-from spotcast.render.tables import ALL_IN_COST, TOTAL_RANGE, TYPE, Column, Table, Use, grid, number_column, text_column
-from spotcast.render.text import Row, place
+from forecast.advice.compare import Entry
+from forecast.advice.compatibility import Catch
+from forecast.advice.estimate import Estimate
+from forecast.advice.workload import Workload
+from forecast.offers.offer import Purchase
+from spotcast.render import costs, evidence
+from spotcast.render.comparison import PURCHASES, Wording
+from spotcast.render.hardware import accelerators_of
+from spotcast.render.numbers import UNKNOWN, chance, count, dollars, figure, rate, run_time
+from spotcast.render.tables import Column, Table, Use, grid
 from storage.domain.clouds import DEFAULT_PROVIDER
-from storage.domain.requirements import Requirement
-from storage.domain.times import iso_date
+from storage.domain.times import HOUR, iso_date
 
 _MOST_ON_SCREEN = 12
 _CATCHES = {
@@ -26,87 +26,94 @@ _CATCHES = {
 }
 
 
-def shortlist(rows: pl.DataFrame, requirement: Requirement | None) -> pl.DataFrame:
-    """The rows that a terminal gets: the cheapest, those with a throughput, and the cheapest with no catch."""
-    rank = pl.col("overall_rank")
-    is_kept = (rank <= _MOST_ON_SCREEN) | pl.col("tokens_per_second").is_not_null()
-    if safe := first_without_catch(rows, requirement):
-        is_kept |= rank == safe["overall_rank"]
-    return rows.filter(is_kept)
-
-
-def tables(rows: pl.DataFrame, requirement: Requirement | None) -> Iterator[Table]:
-    """From a comparison's rows, with the cheapest first."""
-    names, on_screen = _names(rows), shortlist(rows, requirement)
-    costs = grid(rows, [*names, *_costs(rows, requirement)])
-    prices = grid(rows, [*names, *_PRICES])
-    if on_screen.height < rows.height:
+def tables(wording: Wording, workload: Workload) -> Iterator[Table[Entry]]:
+    """With the best first. A terminal gets the first few, those with a throughput, and the best with no catch."""
+    entries, names, safe = wording.entries, _names(wording), wording.first_without_catch(wording.entries)
+    on_screen = [entry for n, entry in enumerate(entries) if n < _MOST_ON_SCREEN or entry.speed or entry is safe]
+    totals = grid(entries, [*names, *_totals(wording, workload)])
+    has_more_than_price = any(entry.estimate.all_in or entry.estimate.transfer_usd for entry in entries)
+    prices = grid(entries, [*names, *_PLACES, *([_ALL_IN_HOUR] if has_more_than_price else []), *_UNIT_PRICES])
+    if len(on_screen) < len(entries):
         # Only a terminal has a table laid out again, so a pipe still gets every row.
-        costs.rows = prices.rows = on_screen
-        costs.caption = f"{on_screen.height} of {rows.height:,}, cheapest first. A pipe or --format csv gets all."
-    yield from (costs, prices)
+        totals.rows = prices.rows = on_screen
+        totals.caption = f"{len(on_screen)} of {len(entries):,}, the best first. A pipe or --format csv gets all."
+    yield from (totals, prices)
 
 
-def _names(rows: pl.DataFrame) -> Sequence[Column]:
-    names = [TYPE]
-    if set(rows["provider"]) != {DEFAULT_PROVIDER}:
-        names.insert(0, text_column("Provider", "provider", Use.NEEDED))
-    if rows["needs_purchase"].any():
-        names.append(Column("Bought", purchase, is_number=False, use=Use.NEEDED))
+def _text(heading: str, cell: Callable[[Entry], str], use: Use = Use.NEEDED) -> Column[Entry]:
+    return Column(heading, cell, is_number=False, use=use)
+
+
+def _timed(heading: str, cell: Callable[[Estimate], str], use: Use) -> Column[Entry]:
+    """A column that needs the run time."""
+    return Column(heading, lambda entry: cell(entry.estimate) if entry.is_timed else UNKNOWN, use=use)
+
+
+def _names(wording: Wording) -> list[Column[Entry]]:
+    names = [_text("Type", lambda entry: entry.ranking.instance_type)]
+    if any(entry.ranking.provider != DEFAULT_PROVIDER for entry in wording.entries):
+        names.insert(0, _text("Provider", lambda entry: entry.ranking.provider))
+    if any(map(wording.needs_purchase, wording.entries)):
+        names.append(_text("Bought", lambda entry: PURCHASES[entry.estimate.offer.purchase]))
     return names
 
 
-def _costs(rows: pl.DataFrame, requirement: Requirement | None) -> Sequence[Column]:
-    has_speeds, is_all_in = rows["tokens_per_second"].count() > 0, rows["all_in_cost_usd"].count() > 0
-    # A row that is never interrupted has no all-in cost, and then its plain one is all that it has.
-    cost_use = Use.USUAL if is_all_in and not rows["all_in_cost_usd"].has_nulls() else Use.NEEDED
-    where_known = {
-        "tokens_per_second": number_column("Tokens/s", "tokens_per_second", figure, Use.LOW),
-        "hours": number_column("Time", "hours", run_time, Use.HIGH if has_speeds else Use.LOW),
-        "cost_usd": number_column("Cost", "cost_usd", dollars, cost_use),
-        "all_in_cost_usd": ALL_IN_COST,
-        "cost_high_usd": TOTAL_RANGE._replace(use=Use.USUAL),
-        "usd_per_million_tokens": number_column("Per 1M", "usd_per_million_tokens", dollars, Use.HIGH),
-        "usd_per_epoch": number_column("Per epoch", "usd_per_epoch", dollars, Use.LOW),
-        "spike_probability": number_column("Spike", "spike_probability", chance, Use.LOW),
-    }
-    columns = [number_column("Nodes", "nodes", count, Use.NEEDED if (rows["nodes"] > 1).any() else Use.LOW)]
-    columns += [column for field, column in where_known.items() if rows[field].count()]
-    columns += evidence.columns(rows)
-    notes = [
-        Column("Catch", partial(_catches, requirement), is_number=False, use=Use.HIGH),
-        Column("", _marks, is_number=False, use=Use.NEEDED),
+def _totals(wording: Wording, workload: Workload) -> Sequence[Column[Entry]]:
+    entries = wording.entries
+    is_all_in = any(entry.is_timed and entry.estimate.all_in for entry in entries)
+    has_plain_only = not is_all_in or any(entry.estimate.is_spot and not entry.estimate.all_in for entry in entries)
+    columns: list[Column[Entry]] = [
+        Column(
+            "Nodes", lambda entry: count(entry.nodes), use=Use.NEEDED if any(e.nodes > 1 for e in entries) else Use.LOW
+        ),
+        Column("Tokens/s", lambda entry: figure(entry.speed), use=Use.LOW),
+        _timed("Time", lambda each: run_time(each.seconds / HOUR), Use.HIGH if workload.tokens else Use.LOW),
+        _timed("Transfer", lambda each: dollars(each.transfer_usd) if workload.job.transfer else "", Use.LOW),
+        _timed("Cost", lambda each: dollars(each.cost.expected), Use.NEEDED if has_plain_only else Use.USUAL),
+        _timed("All in", lambda each: costs.marked_total(each) if is_all_in else "", Use.NEEDED),
+        _timed("80% range", lambda each: costs.cost_range(each.total), Use.USUAL),
+        Column("Per 1M", lambda entry: dollars(entry.usd_per_million_tokens), use=Use.HIGH),
+        _timed(
+            "Per epoch", lambda each: dollars(each.total.expected / workload.epochs) if workload.tokens else "", Use.LOW
+        ),
+        Column("Spike", _spike, use=Use.LOW),
+        *evidence.columns(entries, lambda entry: evidence.of_estimate(entry.estimate)),
+        _text("Catch", lambda entry: ", ".join(_CATCHES[catch] for catch in wording.catches(entry)), Use.HIGH),
+        _text("", lambda entry: _marks(entry, wording)),
     ]
-    return columns + [note for note in notes if any(map(note.cell, rows.iter_rows(named=True)))]
+    return [column for column in columns if any(column.cell(entry) not in ("", UNKNOWN) for entry in entries)]
 
 
-def _catches(requirement: Requirement | None, row: Row) -> str:
-    return ", ".join(_CATCHES[catch] for catch in catches(row, requirement))
+def _spike(entry: Entry) -> str:
+    pool = entry.estimate.offer.pool
+    return chance(pool.spike_probability if pool else None)
 
 
-def _where(row: Row) -> str:
-    if row["purchase"] == "spot":
-        return place(row)
-    if row["purchase"] == "on_demand":
-        return f"{row['region']}, on-demand"
-    dated = f"fixed, {iso_date(row['price_checked_at'])}"
-    return f"{row['region']}, {dated}" if row["region"] else dated
+def _where(entry: Entry) -> str:
+    offer = entry.estimate.offer
+    if offer.purchase is Purchase.SPOT:
+        return offer.place.label
+    how = "on-demand" if offer.purchase is Purchase.ON_DEMAND else f"fixed, {iso_date(offer.priced_at or 0)}"
+    return ", ".join(filter(None, [offer.place.region, how]))
 
 
-def _marks(row: Row) -> str:
+def _marks(entry: Entry, wording: Wording) -> str:
     marks = {
-        "cheapest": row["cheapest"],
-        "fastest": row["fastest"],
-        "too late": row["meets_deadline"] is False,
-        "over budget": row["meets_budget"] is False,
+        "cheapest": entry in wording.comparison.cheapest,
+        "fastest": entry in wording.comparison.fastest,
+        "too late": entry.meets_deadline is False,
+        "over budget": entry.meets_budget is False,
     }
     return ", ".join(mark for mark, applies in marks.items() if applies)
 
 
-_PRICES = [
-    Column("Accelerators", accelerators, is_number=False),
-    Column("Best placement", _where, is_number=False, use=Use.NEEDED),
-    number_column("$/hour", "usd_per_hour", rate, Use.HIGH),
-    number_column("Per accel.", "usd_per_accelerator_hour", rate, Use.LOW),
-    number_column("Per GB", "usd_per_gib_hour", rate, Use.LOW),
+_PLACES: list[Column[Entry]] = [
+    _text("Accelerators", lambda entry: accelerators_of(entry.ranking.spec), Use.USUAL),
+    _text("Best placement", _where),
+    Column("$/hour", lambda entry: rate(entry.estimate.usd_per_hour), use=Use.HIGH),
+]
+_ALL_IN_HOUR: Column[Entry] = Column("All in/hour", lambda entry: rate(entry.total_usd_per_hour))
+_UNIT_PRICES: list[Column[Entry]] = [
+    Column("Per accel.", lambda entry: rate(entry.per_accelerator(entry.total_usd_per_hour)), use=Use.LOW),
+    Column("Per GB", lambda entry: rate(entry.per_gib(entry.total_usd_per_hour)), use=Use.LOW),
 ]

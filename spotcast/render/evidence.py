@@ -1,90 +1,95 @@
 """Evidence of capacity in a table: its columns, and the legend that explains them."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from typing import NamedTuple, TypeVar
 
+from forecast.advice.all_in import Basis
+from forecast.advice.estimate import Estimate
+from forecast.offers.offer import Capacity, Quota
 from spotcast.render.numbers import band, clock, count
-from spotcast.render.tables import Column, Use, number_column
+from spotcast.render.tables import Column, Use
 from spotcast.render.text import Row
 from storage.domain.errors import plural
+from storage.domain.frames import EVIDENCE_FIELDS
 from storage.domain.times import spell_duration
 
-if TYPE_CHECKING:
-    import polars as pl
+T = TypeVar("T")
 
-    from forecast.placement.job import Risk
-
-COLUMNS_HELP = (
-    "Interrupt is the region's band: at AWS the monthly interruption rate, and at Google the share of a week's stops "
-    "that were preemptions. Score is AWS's placement score out of 10. Quota is your spot vCPUs there; of two figures, "
-    "the first is what your running instances leave, and ! marks one that is too small. A dash means unknown, not low."
-)
-COSTS_HELP = (
-    "Cost is if never interrupted. All in adds restarts, lost work and, with a deadline, hours on demand, for any "
-    "allowed zone of the region; ~ marks a region with no evidence. Spike is the chance of a 10% rise within 72 hours."
-)
+_CAPACITY_FIELDS = [name for name in Capacity._fields if name in EVIDENCE_FIELDS]
 
 
-def interruption_band(row: Row) -> str:
+class Evidence(NamedTuple):
+    """What one line of a table has to show."""
+
+    capacity: Capacity
+    quota: Quota | None
+    exceeds_quota: bool | None = None
+
+
+def of_estimate(estimate: Estimate) -> Evidence:
+    """For an offer of any kind."""
+    offer = estimate.offer
+    return Evidence(offer.pool.capacity if offer.pool else Capacity(), offer.quota, estimate.exceeds_quota)
+
+
+def of_row(row: Row) -> Evidence:
+    """For a row that has EVIDENCE_FIELDS."""
+    quota = Quota(row["quota_vcpus"], row["quota_checked_at"], "", row["quota_used_vcpus"])
+    return Evidence(Capacity(*(row[name] for name in _CAPACITY_FIELDS)), None if quota.vcpus is None else quota)
+
+
+def interruption_band(evidence: Evidence) -> str:
     """As in 5-10%."""
-    return band(row["interruption_low_ratio"], row["interruption_high_ratio"])
+    return band(evidence.capacity.interruption_low_ratio, evidence.capacity.interruption_high_ratio)
 
 
-def _quota(row: Row) -> str:
-    mark = "!" if row.get("exceeds_quota") else ""
-    quota, used = row["quota_vcpus"], row["quota_used_vcpus"]
-    if quota is not None and used:
-        return f"{count(max(quota - used, 0))} of {count(quota)}{mark}"
-    return count(quota) + mark
+def _quota(evidence: Evidence) -> str:
+    quota, mark = evidence.quota, "!" if evidence.exceeds_quota else ""
+    if quota and quota.used_vcpus:
+        return f"{count(max(quota.vcpus - quota.used_vcpus, 0))} of {count(quota.vcpus)}{mark}"
+    return count(quota.vcpus if quota else None) + mark
 
 
-def _any_over_quota(rows: pl.DataFrame) -> bool:
-    return "exceeds_quota" in rows.columns and rows["exceeds_quota"].any()
-
-
-def columns(rows: pl.DataFrame) -> list[Column]:
+def columns(lines: Sequence[T], evidence_of: Callable[[T], Evidence]) -> list[Column[T]]:
     """Those that have something to show."""
-    by_field = {
-        "interruption_high_ratio": Column("Interrupt", interruption_band),
-        "placement_score": number_column("Score", "placement_score", count),
-        "quota_vcpus": Column("Quota", _quota, use=Use.HIGH if _any_over_quota(rows) else Use.LOW),
-    }
-    return [column for field, column in by_field.items() if rows[field].count()]
+    shown, every = [], list(map(evidence_of, lines))
+    if any(each.capacity.interruption_high_ratio is not None for each in every):
+        shown.append(Column[T]("Interrupt", lambda line: interruption_band(evidence_of(line))))
+    if any(each.capacity.placement_score for each in every):
+        shown.append(Column[T]("Score", lambda line: count(evidence_of(line).capacity.placement_score)))
+    if any(each.quota for each in every):
+        use = Use.HIGH if any(each.exceeds_quota for each in every) else Use.LOW
+        shown.append(Column[T]("Quota", lambda line: _quota(evidence_of(line)), use=use))
+    return shown
 
 
-def dates(rows: pl.DataFrame, tz: tzinfo) -> str:
+def dates(shown: Sequence[Evidence], tz: tzinfo) -> str:
     """The oldest date behind each of those columns, and whatever in them could mislead."""
-    oldest = rows.select("interruption_dated_at", "placement_scored_at", "placement_score_nodes", "quota_checked_at")
-    band_date, score_time, score_nodes, quota_date = oldest.min().row(0)
-    parts = []
-    if band_date is not None:
-        parts.append(f"bands of {clock(band_date, tz, '%Y-%m-%d')}")
-    if score_time is not None:
-        parts.append(f"scores for {plural(score_nodes, 'node')} of {clock(score_time, tz, '%H:%M')}")
-    if quota_date is not None:
-        parts.append(f"quotas of {clock(quota_date, tz, '%Y-%m-%d')}")
+    capacities, parts = [each.capacity for each in shown], []
+    if band_dates := [each.interruption_dated_at for each in capacities if each.interruption_dated_at]:
+        parts.append(f"bands of {clock(min(band_dates), tz, '%Y-%m-%d')}")
+    if score_times := [each.placement_scored_at for each in capacities if each.placement_scored_at]:
+        nodes = min(each.placement_score_nodes for each in capacities if each.placement_score_nodes)
+        parts.append(f"scores for {plural(nodes, 'node')} of {clock(min(score_times), tz, '%H:%M')}")
+    if quota_dates := [each.quota.checked_at for each in shown if each.quota]:
+        parts.append(f"quotas of {clock(min(quota_dates), tz, '%Y-%m-%d')}")
     if not parts:
         return ""
     words = f"With {', '.join(parts)}."
-    if rows["interruption_basis"].drop_nulls().n_unique() > 1:
+    if len({each.interruption_basis for each in capacities} - {None}) > 1:
         words += " The clouds' bands measure different things, and can't be compared."
     return words
 
 
-def evidence_counts(probes: int, runs: int) -> str:
-    """How much has been seen, such as "12 availability probes and 1 instance run"."""
-    counts = {"availability probe": probes, "instance run": runs}
-    return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
-
-
-def all_in_terms(risk: Risk, rows: pl.DataFrame) -> str:
+def all_in_terms(shown: Sequence[Estimate]) -> str:
     """What the all-in column takes for granted."""
-    if not rows["all_in_cost_usd"].count():
+    bases = {each.all_in.basis for each in shown if each.all_in}
+    if not bases:
         return "A price does not promise capacity."
-    saved = f"work saved every {spell_duration(risk.checkpoint_every)}" if risk.checkpoint_every else "no work lost"
-    words = f"All in has {spell_duration(risk.restart_time)} a start, {saved}."
-    if "assumed" in rows["all_in_basis"].drop_nulls():
+    risk = shown[0].job.risk
+    words = f"Each restart is assumed to take {spell_duration(risk.restart_time)}"
+    words += f", with work saved every {spell_duration(risk.checkpoint_every)}." if risk.checkpoint_every else "."
+    if Basis.ASSUMED in bases:
         words += " ~ goes by your assumption." if risk.assumed else " ~ goes by evidence from elsewhere."
     return words

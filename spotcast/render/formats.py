@@ -98,4 +98,5 @@ def to_printout(answer: Answer, format_name: str, terminal_width: int | None = N
     complaints = list(map(_labelled, warnings))
     if answer.error:
         complaints.append(("Error", explain(answer.error)))
-    return Printout(data, [(text, isinstance(text, Prose)) for text in texts], complaints, answer.exit_status)
+    lead = texts[0].lead if texts and isinstance(texts[0], Prose) else 0
+    return Printout(data, [(text, isinstance(text, Prose)) for text in texts], complaints, answer.exit_status, lead)

@@ -1,72 +1,81 @@
 """Sentences about which hardware the advice is for."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Sequence
 
-from typing import TYPE_CHECKING
-
+from forecast.advice.choice import Choice
+from forecast.advice.compatibility import FAST_GBPS, Catch, catches
+from forecast.advice.estimate import Estimate
+from spotcast.render.costs import total_with_basis
 from spotcast.render.numbers import accelerators, dollars
-from spotcast.render.text import Row, place, sentences
-from storage.domain.clouds.provider import ARM, MIB_PER_GIB
+from storage.domain.clouds.provider import MIB_PER_GIB, Spec
 from storage.domain.errors import Notice, plural
 from storage.domain.requirements import Requirement, sold_as_gb
 
-if TYPE_CHECKING:
-    import polars as pl
+_SURPRISES = {
+    Catch.ARM: "It has Arm CPUs, so x86 images won't run: --arch x86 leaves those out.",
+    Catch.AMD: "Its GPUs are AMD's, so CUDA won't run: --vendor nvidia leaves those out.",
+    Catch.NOT_A_GPU: "It has {spec.accelerator}, which is not a GPU, so CUDA won't run: --gpus 1 leaves those out.",
+    Catch.FRACTION: "It has only a fraction of a GPU, {spec.accelerator_count:g}: --gpus 1 leaves those out.",
+}
 
 
-def hardware(row: Row) -> str:
-    """A pool's accelerators, or else its vCPUs and RAM."""
-    if row["accelerator"]:
-        memory = f" {sold_as_gb(row['accelerator_memory_mib'])} GB" if row["accelerator_memory_mib"] else ""
-        return accelerators({**row, "accelerator_memory_gib": None}) + memory
-    ram = f"{row['memory_mib'] / MIB_PER_GIB:g} GiB" if row["memory_mib"] else ""
-    return ", ".join(filter(None, [plural(row["vcpus"], "vCPU") if row["vcpus"] else "", ram]))
+def hardware(spec: Spec) -> str:
+    """A type's accelerators as they are sold, or else its vCPUs and RAM."""
+    if spec.accelerator:
+        memory = f" {sold_as_gb(spec.accelerator_memory_mib)} GB" if spec.accelerator_memory_mib else ""
+        return accelerators(spec.accelerator, spec.accelerator_count, None) + memory
+    ram = f"{spec.memory_mib / MIB_PER_GIB:g} GiB" if spec.memory_mib else ""
+    return ", ".join(filter(None, [plural(spec.vcpus, "vCPU") if spec.vcpus else "", ram]))
 
 
-def about_the_winner(best: Row, types_compared: int) -> str:
-    """Opens an answer to a requirement."""
-    among = f"the best of {types_compared} types" if types_compared > 1 else "the only type with spot prices"
-    details = hardware(best)
-    return f"Use {best['instance_type']}{f' ({details})' if details else ''}, {among} that will do."
+def accelerators_of(spec: Spec) -> str:
+    """A type's accelerators with their memory in GiB, as in 8 x A100 40 GiB."""
+    return accelerators(spec.accelerator, spec.accelerator_count, (spec.accelerator_memory_mib or 0) / MIB_PER_GIB)
 
 
-def surprises(row: Row, requirement: Requirement | None) -> str:
-    """What code that was written for x86 and a whole NVIDIA GPU would trip over, unless it was asked for."""
-    words = []
-    if row["architecture"] == ARM and not (requirement and requirement.architecture):
-        words.append("It has Arm CPUs, so x86 images won't run: --arch x86 leaves those out.")
-    if row["accelerator_vendor"] == "amd" and not (requirement and requirement.vendor):
-        words.append("Its GPUs are AMD's, so CUDA won't run: --vendor nvidia leaves those out.")
-    if 0 < (row["accelerator_count"] or 0) < 1:
-        words.append(f"It has only a fraction of a GPU, {row['accelerator_count']:g}: --gpus 1 leaves those out.")
-    return sentences(*words)
+def _with_hardware(choice: Choice) -> str:
+    ranking, details = choice.ranking, hardware(choice.ranking.spec)
+    nodes = f"{ranking.job.nodes:,} x " if ranking.job.memory_gb else ""
+    return nodes + ranking.instance_type + (f" ({details})" if details else "")
 
 
-def about_the_runner_up(ordered: pl.DataFrame) -> str:
+def about_the_winner(best: Choice, types_compared: int, requirement: Requirement | None) -> Iterator[str]:
+    """Opens an answer across types, with what code for x86 and a whole NVIDIA GPU would trip over."""
+    among = f"the best of {types_compared} types" if types_compared > 1 else "the only type"
+    yield f"Use {_with_hardware(best)}, {among} that will do."
+    spec = best.ranking.spec
+    yield from (_SURPRISES[catch].format(spec=spec) for catch in catches(spec, 1, requirement))
+
+
+def about_the_runner_up(overall: Sequence[Choice]) -> Iterator[str]:
     """The best other type. It may be faster, which only the user can measure."""
-    others = ordered.filter(ordered["instance_type"] != ordered["instance_type"][0])
-    if others.is_empty():
-        return ""
-    row = others.row(0, named=True)
-    total = row["cheapest_on_demand_cost_usd"] if row["advice"] == "on_demand" else row["total_usd"]
-    return f"Next is {row['instance_type']} ({hardware(row)}), at {dollars(total)} for the same hours."
+    if other := next((each for each in overall if each.ranking is not overall[0].ranking), None):
+        yield f"Next is {_with_hardware(other)}, at {dollars(other.to_buy.total.expected)} for the same hours."
 
 
-def about_a_larger_size(larger: pl.DataFrame) -> str:
-    """For a size that has more and costs less, if `larger` has its row."""
-    if larger.is_empty():
-        return ""
-    row = larger.row(0, named=True)
-    basis = "if never interrupted" if row["all_in_cost_usd"] is None else "all in"
-    return f"The larger {row['instance_type']} costs less: {dollars(row['total_usd'])} {basis}, in {place(row)}."
+def about_a_larger_size(larger: Estimate | None) -> Iterator[str]:
+    """For a size that has more and costs less."""
+    if larger:
+        place = larger.offer.place
+        yield f"The larger {place.instance_type} costs less: {total_with_basis(larger)}, in {place.label}."
 
 
-def about_a_type_without_spot(offer: Row, *, with_total: bool) -> Notice:
-    """For a type that was asked for, or that has the hardware, and is sold only on demand."""
-    details = hardware(offer)
-    total = f", {dollars(offer['cost_usd'])} for this job" if with_total else ""
-    return Notice(
-        "on_demand_only",
-        f"{offer['instance_type']}{f' ({details})' if details else ''} has no spot price, so it is not ranked. "
-        f"On demand in {offer['region']} it costs {dollars(offer['usd_per_hour'])} an hour{total}.",
-    )
+def network_warnings(clusters: Sequence[Estimate]) -> Iterator[Notice]:
+    """For the clusters of many nodes that lack fast networking, or may."""
+
+    def first_few(catch: Catch) -> str:
+        names = [
+            f"{each.job.nodes:,} x {each.offer.place.instance_type}"
+            for each in clusters
+            if catch in catches(each.offer.spec, each.job.nodes, None)
+        ]
+        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+    if slow := first_few(Catch.SLOW_NETWORK):
+        message = (
+            f"No fast networking (EFA or the like, at {FAST_GBPS} Gbps or more) joins the nodes of {slow}. "
+            "A job that spans so many may spend its time waiting on the network."
+        )
+        yield Notice("slow_network", message)
+    if unknown := first_few(Catch.UNKNOWN_NETWORK):
+        yield Notice("network_unknown", f"Whether fast networking joins the nodes of {unknown} is unknown.")

@@ -12,6 +12,7 @@ WORDING = {
         "With no backup, `forecast export` may still save the prices, to import into a new --db."
     ),
     Remedy.NAME_PROVIDER: "See --provider {}.",
+    Remedy.NAME_TYPES: "`forecast report` takes up to {} types by name.",
     Remedy.CHOOSE_PRODUCT: "Choose with --product.",
     Remedy.EASE_REQUIREMENT: "Ask for less, and spread the job with --nodes. `forecast types` shows what there is.",
     Remedy.COLLECT_SPECS: "`forecast types` fetches specs: with an account, or all but networks with --public.",
@@ -32,6 +33,10 @@ WORDING = {
         "AWS scores only its ten best zones, and only for the types in the `scores` setting."
     ),
     Remedy.MOVE_DEADLINE: "Move --deadline, or shorten --duration.",
+    Remedy.ASK_FOR_BLOCKS: "A Capacity Block may do: add --capacity-blocks.",
+    Remedy.SAVE_MORE_OFTEN: "Save more often, and lower --checkpoint-every.",
+    Remedy.SCORE_MORE_NODES: "Set `nodes` in the config file to have `forecast collect` score it.",
+    Remedy.GET_EVIDENCE: "Get evidence with --own-usage, or set interruption_overhead under [rates].",
     Remedy.GIVE_NODES: "Use --nodes instead.",
     Remedy.GIVE_THROUGHPUT: "Measure it, and give --throughput.",
     Remedy.CHECK_THROUGHPUT: "See --throughput.",

@@ -2,7 +2,7 @@
 
 from datetime import datetime, tzinfo
 
-from spotcast.render.text import Row
+from storage.domain.errors import plural
 from storage.domain.times import HOUR, spell_duration
 
 UNKNOWN = "-"
@@ -36,21 +36,21 @@ def dollar_range(low: float | None, high: float | None) -> str:
     return f"${low:,.{_decimals(high)}f}-{high:,.{_decimals(high)}f}"
 
 
-def cost_range(row: Row) -> str:
-    """The 80% range of a row's total."""
-    return dollar_range(row["cost_low_usd"], row["cost_high_usd"])
-
-
-def total_range(row: Row) -> str:
-    """The 80% range of a row's all-in cost, or of its plain cost if it has none."""
-    if row["all_in_cost_usd"] is None:
-        return cost_range(row)
-    return dollar_range(row["all_in_low_usd"], row["all_in_high_usd"])
-
-
 def rate(usd_per_hour: float | None) -> str:
     """As AWS quotes spot prices."""
     return UNKNOWN if usd_per_hour is None else f"{usd_per_hour:,.4f}"
+
+
+def short_rate(usd_per_hour: float | None) -> str:
+    """An hourly price to three figures or more. Four decimals would not fit a phone."""
+    if usd_per_hour is None or usd_per_hour < 0.1:
+        return rate(usd_per_hour)
+    return f"{usd_per_hour:,.{3 if usd_per_hour < 1 else 2}f}"
+
+
+def dollar_rate(usd_per_hour: float | None) -> str:
+    """The same, with its sign."""
+    return UNKNOWN if usd_per_hour is None else f"${short_rate(usd_per_hour)}"
 
 
 def percent(ratio: float | None) -> str:
@@ -95,16 +95,17 @@ def band(low: float | None, high: float | None) -> str:
     return f"{100 * low:.0f}-{percent(high)}"
 
 
-def accelerators(row: Row) -> str:
+def accelerators(name: str | None, number: float | None, gib: float | None) -> str:
     """As in 8 x A100 40 GiB."""
-    if not row["accelerator"]:
+    if not name:
         return UNKNOWN
-    words = str(row["accelerator"])
-    if row["accelerator_count"]:
-        words = f"{row['accelerator_count']:g} x {words}"
-    if row["accelerator_memory_gib"]:
-        words += f" {row['accelerator_memory_gib']:.0f} GiB"
-    return words
+    return (f"{number:g} x " if number else "") + name + (f" {gib:.0f} GiB" if gib else "")
+
+
+def evidence_counts(probes: int, runs: int) -> str:
+    """How much has been seen, such as "12 availability probes and 1 instance run"."""
+    counts = {"availability probe": probes, "instance run": runs}
+    return " and ".join(plural(number, noun) for noun, number in counts.items() if number)
 
 
 def clock(seconds: int | None, tz: tzinfo, layout: str = "%Y-%m-%d %H:%M") -> str:

@@ -1,20 +1,13 @@
-"""What a command prints, before it is fitted to a terminal. It is also what `--server` receives from a daemon.
-
-Released clients read these fields by name and send these parameters, so none can be renamed.
-"""
+"""What a command prints, before it is fitted to a terminal. It is also what `--server` receives from a daemon."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any
 
 # `--server` asks for this in its Accept header. Other callers get the command's JSON.
 MEDIA_TYPE = "application/vnd.spotcast.printout+json"
 # `--server` sends this header from a terminal, so that the daemon can fit the tables to it.
 WIDTH_HEADER = "Spotcast-Terminal-Width"
-# `--server` sends this header if it can print a reply of any size, as `Printout.to_lines` writes it.
-LINES_HEADER = "Spotcast-Reads-Lines"
 # Begins the parameters that carry the limits of the caller's config file, which bind apart from its options.
 CONFIG_LIMIT_PREFIX = "config-"
 
@@ -27,19 +20,11 @@ class Printout:
     blocks: Sequence[tuple[str, bool]] = ()  # or else text, each with whether to wrap it
     complaints: Sequence[tuple[str, str]] = ()  # for stderr: a label such as "Warning", and a message
     exit_status: int = 0
-
-    def to_json(self) -> str:
-        """As the daemon sends it whole."""
-        return json.dumps(vars(self) | {"data": "".join(self.data)})
+    lead: int = 0  # how many characters at the start of the first block are the decision
 
     def to_lines(self) -> Iterator[str]:
-        """As the daemon sends it in pieces: lines of JSON, of which all but the last say that more is to come."""
+        """As the daemon sends it: lines of JSON, of which all but the last say that more is to come."""
         yield json.dumps(vars(self) | {"data": "", "continues": True}) + "\n"
         for piece in self.data:
             yield json.dumps({"data": piece, "continues": True}) + "\n"
         yield json.dumps({"data": ""}) + "\n"
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any], later_data: Iterable[str] = ()) -> "Printout":
-        """Ignores any field that a newer daemon adds."""
-        return cls(chain([fields["data"]], later_data), fields["blocks"], fields["complaints"], fields["exit_status"])

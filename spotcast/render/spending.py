@@ -1,19 +1,19 @@
-"""The sentences and columns for a month's spend. Each function takes the rows of `jobs`."""
+"""The sentences and columns for a month's spend."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from typing import TYPE_CHECKING, NamedTuple
-
+from forecast.advice.choice import Advice
+from forecast.spend.hindsight import OtherWays
+from forecast.spend.month import JobCost, totals
 from spotcast.render.numbers import UNKNOWN, chance, count, dollars, percent
-from spotcast.render.tables import TYPE, Column, Use, number_column, text_column
-from spotcast.render.text import Row, place, sentences
-from storage.domain.regions import zone_label
+from spotcast.render.tables import Column, Use
+from spotcast.render.text import sentences
 from storage.domain.times import Interval, to_datetime
 
-if TYPE_CHECKING:
-    import polars as pl
-
 TERMS = "These are estimates from list prices, for compute alone, and not a bill. Months are in UTC."
+ABOUT_MOVES = "A move's saving is to the job's end, or for a week if it has none."
 
 
 class Against(NamedTuple):
@@ -24,14 +24,24 @@ class Against(NamedTuple):
     scope: str  # which jobs, if the other cost is not known for all that ran
 
 
-def against(rows: pl.DataFrame, field: str) -> Against | None:
-    """Over the jobs for which `field` is known, so that like is set against like. None if there are none."""
-    ran = rows.filter(rows["month_estimated_usd"] > 0)
-    known = ran.drop_nulls(field)
-    if known.is_empty():
+def _against(jobs: Sequence[JobCost], other_cost: Callable[[OtherWays], float | None]) -> Against | None:
+    """Over the jobs whose other cost is known, so that like is set against like. None if there are none."""
+    ran = [(job.spent_usd, other_cost(job.other_ways)) for job in jobs if job.spent_usd]
+    known = [(spent, other) for spent, other in ran if other is not None]
+    if not known:
         return None
-    spent, other = known.select("month_estimated_usd", field).sum().row(0)
-    return Against(spent, other, "" if known.height == ran.height else f"{known.height} of {ran.height} jobs")
+    scope = "" if len(known) == len(ran) else f"{len(known)} of {len(ran)} jobs"
+    return Against(sum(spent for spent, _ in known), sum(other for _, other in known), scope)
+
+
+def against_on_demand(jobs: Sequence[JobCost]) -> Against | None:
+    """The spend, beside the same hours on demand."""
+    return _against(jobs, lambda ways: ways.on_demand_usd)
+
+
+def against_best_pools(jobs: Sequence[JobCost]) -> Against | None:
+    """The spend, beside the same hours in the pools that turned out cheapest."""
+    return _against(jobs, lambda ways: ways.best_pool_usd)
 
 
 def month_name(month: Interval) -> str:
@@ -39,26 +49,30 @@ def month_name(month: Interval) -> str:
     return to_datetime(month[0]).strftime("%B %Y")
 
 
-def summary(rows: pl.DataFrame, budget: float | None, past_month: Interval | None) -> str:
+def summary(jobs: Sequence[JobCost], budget: float | None, past_month: Interval | None) -> str:
     """The spend, against the budget, on-demand and the best pools."""
 
     def against_budget(amount: float) -> str:
-        if budget:
-            return f"{dollars(amount)} ({percent(amount / budget)} of the budget)"
-        return dollars(amount)
+        return dollars(amount) + (f" ({percent(amount / budget)} of the budget)" if budget else "")
 
-    if past_month and rows.is_empty():
+    if past_month and not jobs:
         return f"No job is known to have run in {month_name(past_month)}."
-    if rows.height and not rows["month_estimated_usd"].count():
-        return ""  # with no job priced, the sum is unknown and not 0
-    spent, projected = rows.select("month_estimated_usd", "month_projected_usd").sum().row(0)
-    opening = "At least" if rows["month_estimated_usd"].has_nulls() else "About"
-    when = f"in {month_name(past_month)}" if past_month else f"this month, and {against_budget(projected)} by its end"
-    return sentences(f"{opening} {against_budget(spent)} spent {when}.", _about_on_demand(rows), _about_best(rows))
+    total = totals(jobs)
+    if total is None:
+        return ""
+    opening = "At least" if total.unpriced else "About"
+    when = (
+        f"in {month_name(past_month)}"
+        if past_month
+        else f"this month, and {against_budget(total.projected_usd)} by its end"
+    )
+    return sentences(
+        f"{opening} {against_budget(total.spent_usd)} spent {when}.", _about_on_demand(jobs), _about_best(jobs)
+    )
 
 
-def _about_on_demand(rows: pl.DataFrame) -> str:
-    found = against(rows, "month_on_demand_usd")
+def _about_on_demand(jobs: Sequence[JobCost]) -> str:
+    found = against_on_demand(jobs)
     if found is None:
         return ""
     hours = f"{found.scope} where it is known" if found.scope else "same hours"
@@ -69,8 +83,8 @@ def _about_on_demand(rows: pl.DataFrame) -> str:
     return f"{opening}, so spot saved {dollars(saving)} ({percent(saving / found.other)})."
 
 
-def _about_best(rows: pl.DataFrame) -> str:
-    found = against(rows, "month_best_pool_usd")
+def _about_best(jobs: Sequence[JobCost]) -> str:
+    found = against_best_pools(jobs)
     if found is None:
         return ""
     gap = round(found.spent - found.other, 6)
@@ -81,57 +95,43 @@ def _about_best(rows: pl.DataFrame) -> str:
     return f"{subject} best allowed pools would have cost {dollars(found.other)}, which is {difference}."
 
 
-def columns(is_past: bool) -> list[Column]:
-    """A month that is over has no forecast and no advice."""
-    names = [
-        text_column("Job", "job_name", Use.NEEDED),
-        number_column("Nodes", "nodes", count, Use.LOW),
-        TYPE,
-        Column("Zone", job_place, is_number=False),
-    ]
-    on_demand = number_column("On-demand", "month_on_demand_usd", dollars)
-    best = number_column("Best pool", "month_best_pool_usd", dollars)
-    if is_past:
-        spent = number_column("Spent", "month_estimated_usd", dollars, Use.NEEDED)
-        return [*names, spent, on_demand, best, Column("Which", best_place, is_number=False, use=Use.LOW)]
-    return [
-        *names,
-        number_column("Per hour", "estimated_usd_per_hour", dollars),
-        number_column("Spike", "spike_probability", chance),
-        number_column("So far", "month_estimated_usd", dollars),
-        on_demand._replace(use=Use.LOW),
-        best._replace(use=Use.LOW),
-        number_column("Month", "month_projected_usd", dollars, Use.HIGH),
-        Column("Move?", move_advice, is_number=False, use=Use.HIGH),
-    ]
+def _best_place(job: JobCost) -> str:
+    best = job.other_ways.best_pool
+    return UNKNOWN if best is None else "its own" if best == job.place else best.label
 
 
-def job_place(row: Row) -> str:
-    """Where a job runs."""
-    return place(row) if row["region"] else UNKNOWN
-
-
-def _prefixed_place(row: Row, prefix: str) -> str:
-    return zone_label(*(row[f"{prefix}_{name}"] for name in ("region", "availability_zone", "availability_zone_id")))
-
-
-def best_place(row: Row) -> str:
-    """The pool in which a job would have cost least."""
-    if row["best_pool_region"] is None:
-        return UNKNOWN
-    where = _prefixed_place(row, "best_pool")
-    return "its own" if where == place(row) else where
-
-
-def move_advice(row: Row) -> str:
-    """Whether a job should move, where to, and what that saves."""
-    if not row["running"]:
+def _move_advice(job: JobCost) -> str:
+    if not job.is_running:
         return "not running"
-    if row["estimated_move_saving_usd"] is None:
+    if job.advice is None:
         return UNKNOWN
-    if row["move_to_region"] is None:
+    if job.move_to is None:
         return "stay"
-    where = _prefixed_place(row, "move_to")
-    if row["advice"] == "on_demand":
-        where = f"on-demand in {where}"
-    return f"{where} saves {dollars(row['estimated_move_saving_usd'])}"
+    how = "on-demand in " if job.advice.advice is Advice.ON_DEMAND else ""
+    return f"{how}{job.move_to.label} saves {dollars(job.move_saving_usd)}"
+
+
+JOB = Column[JobCost]("Job", lambda each: each.job.name, is_number=False, use=Use.NEEDED)
+ZONE = Column[JobCost]("Zone", lambda each: each.place.label if each.place else UNKNOWN, is_number=False)
+SPENT = Column[JobCost]("Spent", lambda each: dollars(each.spent_usd), use=Use.NEEDED)
+ON_DEMAND = Column[JobCost]("On-demand", lambda each: dollars(each.other_ways.on_demand_usd))
+BEST_POOL = Column[JobCost]("Best pool", lambda each: dollars(each.other_ways.best_pool_usd))
+WHICH = Column[JobCost]("Which", _best_place, is_number=False, use=Use.LOW)
+PER_HOUR = Column[JobCost]("Per hour", lambda each: dollars(each.usd_per_hour))
+SPIKE = Column[JobCost]("Spike", lambda each: chance(each.spike_probability))
+MONTH = Column[JobCost]("Month", lambda each: dollars(each.projected_usd), use=Use.HIGH)
+MOVE = Column[JobCost]("Move?", _move_advice, is_number=False, use=Use.HIGH)
+
+
+def columns(is_past: bool) -> list[Column[JobCost]]:
+    """A month that is over has no forecast and no advice."""
+    names: list[Column[JobCost]] = [
+        JOB,
+        Column("Nodes", lambda each: count(each.job.nodes), use=Use.LOW),
+        Column("Type", lambda each: each.place.instance_type if each.place else UNKNOWN, False, Use.NEEDED),
+        ZONE,
+    ]
+    if is_past:
+        return [*names, SPENT, ON_DEMAND, BEST_POOL, WHICH]
+    hindsight = [replace(column, use=Use.LOW) for column in (ON_DEMAND, BEST_POOL)]
+    return [*names, PER_HOUR, SPIKE, replace(SPENT, heading="So far", use=Use.USUAL), *hindsight, MONTH, MOVE]

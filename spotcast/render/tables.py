@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from spotcast.render.numbers import UNKNOWN, clock, cost_range, dollars, moment, total_range
+from spotcast.render.numbers import UNKNOWN, clock, moment
 from spotcast.render.text import Row, one_line, place
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.times import MINUTE, spell_duration
 
 if TYPE_CHECKING:
     import polars as pl
+
+T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
 
 _GAP = "  "
 
@@ -28,33 +32,29 @@ class Use(IntEnum):
     NEEDED = 3
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class Column(Generic[T_contra]):
     """A heading, and how to write a row's cell under it. Numbers are aligned to the right."""
 
     heading: str
-    cell: Callable[[Row], str]
+    cell: Callable[[T_contra], str]
     is_number: bool = True
     use: Use = Use.USUAL
 
 
-def text_column(heading: str, field: str, use: Use = Use.USUAL) -> Column:
+def text_column(heading: str, field: str, use: Use = Use.USUAL) -> Column[Row]:
     """Shows a field as it is."""
     return Column(heading, lambda row: row[field] or UNKNOWN, is_number=False, use=use)
 
 
-def number_column(heading: str, field: str, spell: Callable[..., str], use: Use = Use.USUAL) -> Column:
+def number_column(heading: str, field: str, spell: Callable[..., str], use: Use = Use.USUAL) -> Column[Row]:
     """Shows a field through one of the functions in `numbers`."""
     return Column(heading, lambda row: spell(row[field]), use=use)
 
 
-def time_column(heading: str, field: str, tz: tzinfo, use: Use = Use.USUAL) -> Column:
+def time_column(heading: str, field: str, tz: tzinfo, use: Use = Use.USUAL) -> Column[Row]:
     """Shows a field on the user's clock."""
     return Column(heading, lambda row: clock(row[field], tz), is_number=False, use=use)
-
-
-def _all_in_cost(row: Row) -> str:
-    mark = "~" if row["all_in_basis"] == "assumed" and row["all_in_cost_usd"] is not None else ""
-    return mark + dollars(row["all_in_cost_usd"])
 
 
 def _region_with_provider(row: Row) -> str:
@@ -67,9 +67,6 @@ TYPE = text_column("Type", "instance_type", Use.NEEDED)
 REGION = text_column("Region", "region", Use.NEEDED)
 PROVIDER_AND_REGION = Column("Region", _region_with_provider, is_number=False, use=Use.NEEDED)
 ZONE = Column("Zone", place, is_number=False, use=Use.NEEDED)
-COST_RANGE = Column("80% range", cost_range, use=Use.HIGH)
-ALL_IN_COST = Column("All in", _all_in_cost, use=Use.NEEDED)
-TOTAL_RANGE = Column("80% range", total_range, use=Use.HIGH)
 
 
 class Fittable(str):
@@ -80,20 +77,20 @@ class Fittable(str):
         raise NotImplementedError
 
 
-class Table(Fittable):
+class Table(Fittable, Generic[T]):
     """The whole table as text."""
 
-    rows: pl.DataFrame
-    columns: Sequence[Column]
+    rows: pl.DataFrame | Sequence[T]
+    columns: Sequence[Column[T]]
     caption: str
     most_on_screen: int | None
 
     def fitted(self, width: int) -> str:
         """Without the least useful columns, where all would not fit. Figures are never cut short."""
         rows, notes = self.rows, []
-        if self.most_on_screen and rows.height > self.most_on_screen:
+        if self.most_on_screen and len(rows) > self.most_on_screen and not isinstance(rows, Sequence):
             rows = rows.sort("time", maintain_order=True).tail(self.most_on_screen)
-            notes.append(f"These are the newest {rows.height} of {self.rows.height:,} rows.")
+            notes.append(f"These are the newest {len(rows)} of {len(self.rows):,} rows.")
         cells = _cells(rows, self.columns)
         kept, room = [], width + len(_GAP)
         for n in sorted(range(len(cells)), key=lambda n: -self.columns[n].use):
@@ -111,27 +108,35 @@ class Table(Fittable):
         return "\n".join(filter(None, parts))
 
 
-def grid(rows: pl.DataFrame, columns: Sequence[Column], title: str = "", most_on_screen: int | None = None) -> Table:
+@overload
+def grid(rows: Sequence[T], columns: Sequence[Column[T]], title: str = "") -> Table[T]: ...
+@overload
+def grid(
+    rows: pl.DataFrame, columns: Sequence[Column[Row]], title: str = "", most_on_screen: int | None = None
+) -> Table[Row]: ...
+def grid(
+    rows: pl.DataFrame | Sequence[T], columns: Sequence[Column[Any]], title: str = "", most_on_screen: int | None = None
+) -> Table[Any]:
     """Lays the rows out. rich would take a second per thousand rows, and cut figures short in a narrow terminal.
 
     With `most_on_screen`, a terminal gets only that many rows, the newest by their `time`.
     """
     title = one_line(title)
-    table = Table("\n".join(filter(None, [title, _lay_out(_cells(rows, columns), columns)])))
+    table: Table[Any] = Table("\n".join(filter(None, [title, _lay_out(_cells(rows, columns), columns)])))
     table.rows, table.columns, table.caption, table.most_on_screen = rows, columns, title, most_on_screen
     return table
 
 
-def _cells(rows: pl.DataFrame, columns: Sequence[Column]) -> list[list[str]]:
+def _cells(rows: pl.DataFrame | Sequence[T], columns: Sequence[Column[Any]]) -> list[list[str]]:
     """Each column's heading and cells."""
     cells = [[one_line(column.heading)] for column in columns]
-    for row in rows.iter_rows(named=True):
+    for row in rows if isinstance(rows, Sequence) else rows.iter_rows(named=True):
         for column, own in zip(columns, cells, strict=True):
             own.append(one_line(column.cell(row)))
     return cells
 
 
-def _lay_out(cells: Sequence[Sequence[str]], columns: Sequence[Column]) -> str:
+def _lay_out(cells: Sequence[Sequence[str]], columns: Sequence[Column[Any]]) -> str:
     padded = []
     for column, (heading, *body) in zip(columns, cells, strict=True):
         width = max(map(len, [heading, *body]))
@@ -140,8 +145,8 @@ def _lay_out(cells: Sequence[Sequence[str]], columns: Sequence[Column]) -> str:
     return "\n".join(_GAP.join(line).rstrip() for line in zip(*padded, strict=True))
 
 
-def age_of_prices(rows: pl.DataFrame, now: int, tz: tzinfo) -> str:
+def age_of_prices(checked_at: Iterable[int], now: int, tz: tzinfo) -> str:
     """A sentence for under a table, on the oldest price in it."""
-    age = now - min(rows["price_checked_at"].drop_nulls())
+    age = now - min(checked_at)
     words = spell_duration(age) if age >= MINUTE else "under a minute"
     return f"As of {moment(now, tz)}, prices are {words} old."

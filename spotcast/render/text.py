@@ -11,18 +11,30 @@ Row = Mapping[str, Any]
 # Control characters other than the line feed, Unicode's own line breaks, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 _BREAK_BETWEEN_SENTENCES = re.compile(r"(?<=[.:])\n+")
-# A break between whole sentences, before no label such as "Error:".
-_BREAK_IN_LIST = re.compile(r"(?<=[.:])\n(?![A-Za-z]+:)(?=\w.*\.$)", re.MULTILINE)
 
 
 class Prose(str):
     """A paragraph. It is wrapped to fit the terminal, which a table is not.
 
-    It may quote a name from a user's file, so it keeps no line break but those of a list of sentences.
+    It may quote a name from a user's file, so its only line breaks are those between its arguments.
     """
 
-    def __new__(cls, text: str) -> Self:
-        return super().__new__(cls, "\n".join(map(one_line, _BREAK_IN_LIST.split(text))))
+    lead: int  # the length of its first sentence, which a terminal shows in bold where it is the answer
+
+    def __new__(cls, *lines: str) -> Self:
+        prose = super().__new__(cls, "\n".join(map(one_line, lines)))
+        prose.lead = len(one_line(lines[0].first if isinstance(lines[0], Sentences) else lines[0]))
+        return prose
+
+
+class Sentences(str):
+    """Text that knows its first sentence."""
+
+    first: str
+
+
+class Tip(str):
+    """A sentence that says what to type. A page for someone with no command line leaves it out."""
 
 
 def printable(text: str) -> str:
@@ -42,6 +54,9 @@ def place(row: Row) -> str:
     return zone_label(row["region"], row["availability_zone"], row["availability_zone_id"])
 
 
-def sentences(*parts: str) -> str:
+def sentences(*parts: str) -> Sentences:
     """Joins those that are not empty."""
-    return " ".join(part for part in parts if part)
+    kept = [part for part in parts if part] or [""]
+    joined = Sentences(" ".join(kept))
+    joined.first = kept[0].first if isinstance(kept[0], Sentences) else kept[0]
+    return joined

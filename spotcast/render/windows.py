@@ -1,89 +1,155 @@
 """The table of `best-window`, and the footnote under it."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from spotcast.render import evidence
-from spotcast.render.advice import time_taken
+from forecast.advice.choice import Advice, Choice
+from forecast.advice.estimate import Estimate
+from forecast.offers.offer import Place, Purchase
+from spotcast.render import costs, evidence
 from spotcast.render.hardware import hardware
-from spotcast.render.numbers import UNKNOWN, chance, clock, dollars, percent, rate
-from spotcast.render.tables import (
-    ALL_IN_COST,
-    COST_RANGE,
-    TOTAL_RANGE,
-    TYPE,
-    ZONE,
-    Column,
-    Use,
-    age_of_prices,
-    number_column,
-)
-from spotcast.render.text import Row, sentences
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from forecast.placement.job import Job
+from spotcast.render.numbers import UNKNOWN, chance, clock, count, dollars, percent, rate
+from spotcast.render.tables import Column, Use, age_of_prices
+from spotcast.render.text import sentences
 
 _SLOW_POOLS = "A pool ranks lower where waiting for capacity would make the job take far longer (--wait-cost)."
+_BOUGHT = {Purchase.ON_DEMAND: "on-demand", Purchase.CAPACITY_BLOCK: "block", Purchase.FIXED: "rate card"}
 
 
-def columns(rows: pl.DataFrame, now: int, tz: tzinfo, *, is_running: bool, across_types: bool) -> list[Column]:
+class Line(NamedTuple):
+    """One line of the table. A region whose pools share an all-in cost has one, with the figures of its first."""
+
+    number: int
+    choice: Choice
+    zones: list[Estimate]  # in the order to try them
+
+    @property
+    def estimate(self) -> Estimate:
+        """That of its first zone."""
+        return self.choice.estimate
+
+
+def lines_of(choices: Iterable[Choice], most: int) -> list[Line]:
+    """The first lines, and a running job's own pool. On-demand gets a line above the first pool that it beats."""
+    lines: dict[object, Line] = {}
+    for choice in choices:
+        if choice.to_buy is not choice.estimate:
+            lines.setdefault(id(choice.to_buy), Line(len(lines) + 1, choice._replace(estimate=choice.to_buy), []))
+        estimate = choice.estimate
+        is_shared = estimate.all_in and estimate is not choice.staying
+        key = (estimate.offer.place[:4], estimate.start) if is_shared else id(estimate)
+        lines.setdefault(key, Line(len(lines) + 1, choice, [])).zones.append(estimate)
+    return [line for line in lines.values() if line.number <= most or line.estimate is line.choice.staying]
+
+
+def _of(heading: str, cell: Callable[[Estimate], str], use: Use = Use.USUAL, is_number: bool = True) -> Column[Line]:
+    return Column(heading, lambda line: cell(line.estimate), is_number, use)
+
+
+def columns(lines: Sequence[Line], now: int, tz: tzinfo, *, across_types: bool) -> list[Column[Line]]:
     """Those that have something to show. `across_types` is for one table of all types."""
-
-    def start(row: Row) -> str:
-        return "now" if row["start"] == now else clock(row["start"], tz, "%a %d %H:%M")
-
-    shown = [number_column("#", "overall_rank" if across_types else "rank", str, Use.NEEDED)]
+    estimates, is_running = [line.estimate for line in lines], lines[0].choice.staying is not None
+    is_all_in = any(each.all_in for each in estimates)
+    shown = [Column[Line]("#", lambda line: str(line.number), use=Use.NEEDED)]
     if across_types:
-        shown += [TYPE, Column("Hardware", hardware, is_number=False, use=Use.LOW)]
-    shown.append(ZONE)
+        shown.append(_of("Type", lambda each: each.offer.place.instance_type, Use.NEEDED, is_number=False))
+        shown.append(_of("Hardware", lambda each: hardware(each.offer.spec), Use.LOW, is_number=False))
+    if len({each.job.nodes for each in estimates}) > 1:
+        shown.append(_of("Nodes", lambda each: count(each.job.nodes), Use.HIGH))
+    if is_all_in:
+        shown.append(_of("Region", _region, Use.NEEDED, is_number=False))
+        shown.append(Column("Zones", _zones, is_number=False, use=Use.NEEDED))
+    else:
+        shown.append(_of("Zone", where, Use.NEEDED, is_number=False))
     if is_running:
         shown.append(Column("", _move, is_number=False, use=Use.NEEDED))
-    else:
-        shown.append(Column("Start", start, is_number=False, use=Use.LOW if (rows["start"] == now).all() else Use.HIGH))
-    shown.append(number_column("$/hour", "usd_per_hour", rate))
-    if rows["transfer_cost_usd"].sum():
-        shown.append(number_column("Transfer", "transfer_cost_usd", dollars, Use.LOW))
-    if rows["all_in_cost_usd"].count():
-        available = number_column("Available", "available_ratio", percent, Use.HIGH)
-        shown += [number_column("Cost", "cost_usd", dollars), ALL_IN_COST, TOTAL_RANGE, available]
-    else:
-        shown += [number_column("Cost", "cost_usd", dollars, Use.NEEDED), COST_RANGE]
-    if rows["is_slow"].any():
-        shown.append(Column("Takes", _takes, use=Use.HIGH))
+    elif any(each.start > now for each in estimates):
+        shown.append(
+            _of(
+                "Start",
+                lambda each: "now" if each.start == now else clock(each.start, tz, "%a %d %H:%M"),
+                Use.HIGH,
+                False,
+            )
+        )
+    shown += _cost_columns(estimates, is_all_in)
     if is_running:
-        shown.append(number_column("Saving", "move_saving_usd", dollars, Use.NEEDED))
-        shown.append(number_column("Chance", "move_saving_probability", chance, Use.HIGH))
+        shown.append(
+            Column("Saving", lambda line: dollars(line.choice.saving and line.choice.saving.usd), use=Use.NEEDED)
+        )
+        shown.append(
+            Column("Chance", lambda line: chance(line.choice.saving and line.choice.saving.probability), use=Use.HIGH)
+        )
     else:
-        shown.append(Column("Saving", _saving, use=Use.LOW))
-    return [*shown, number_column("Spike", "spike_probability", chance), *evidence.columns(rows)]
+        shown.append(_of("Saving", lambda each: costs.saving(each) if each.is_spot else UNKNOWN, Use.LOW))
+    shown.append(_of("Spike", lambda each: chance(each.offer.pool.spike_probability if each.offer.pool else None)))
+    return [*shown, *evidence.columns(lines, lambda line: evidence.of_estimate(line.estimate))]
 
 
-def _move(row: Row) -> str:
-    if row["move_saving_usd"] is None:
+def _cost_columns(estimates: Sequence[Estimate], is_all_in: bool) -> list[Column[Line]]:
+    shown = [_of("$/hour", lambda each: rate(each.usd_per_hour))]
+    if any(each.transfer_usd for each in estimates):
+        shown.append(_of("Transfer", lambda each: dollars(each.transfer_usd), Use.LOW))
+    has_plain_only = any(each.is_spot and not each.all_in for each in estimates) or not is_all_in
+    shown.append(_of("Cost", lambda each: dollars(each.cost.expected), Use.NEEDED if has_plain_only else Use.USUAL))
+    if is_all_in:
+        shown.append(_of("All in", costs.marked_total, Use.NEEDED))
+    if any(costs.cost_range(each.total) for each in estimates):
+        shown.append(_of("80% range", lambda each: costs.cost_range(each.total), Use.HIGH))
+    if is_all_in:
+        shown.append(Column("Available", _available, use=Use.HIGH))
+    if any(each.all_in and (each.all_in.is_slow or each.is_late) for each in estimates):
+        shown.append(_of("Takes", lambda each: costs.time_taken(each).removeprefix("about "), Use.HIGH))
+    return shown
+
+
+def where(estimate: Estimate) -> str:
+    """An offer's place, and how it is bought if not on spot."""
+    offer = estimate.offer
+    if estimate.is_spot:
+        return offer.place.label
+    place = _region(estimate) if offer.purchase is Purchase.FIXED else offer.place.label
+    return f"{place}, {_BOUGHT[offer.purchase]}"
+
+
+def _region(estimate: Estimate) -> str:
+    place = estimate.offer.place
+    seller = place.provider if estimate.offer.purchase is Purchase.FIXED else None
+    return " ".join(filter(None, [seller, place.region]))
+
+
+def _zones(line: Line) -> str:
+    if not line.estimate.is_spot:
+        return _BOUGHT[line.estimate.offer.purchase]
+    return " ".join(_short_name(each.offer.place) for each in line.zones)
+
+
+def _short_name(place: Place) -> str:
+    """A zone within its region: c for us-east-1c, or az4 for use1-az4."""
+    if place.availability_zone:
+        return place.availability_zone.removeprefix(place.region or "").lstrip("-")
+    return place.availability_zone_id.partition("-")[2] if place.availability_zone_id else "any"
+
+
+def _available(line: Line) -> str:
+    """The share of time for which the line's most available zone has capacity."""
+    return percent(max((each.all_in.available_ratio for each in line.zones if each.all_in), default=None))
+
+
+def _move(line: Line) -> str:
+    if line.choice.saving is None:
         return "here"
-    return {"stay": "", "move": "move", "on_demand": "on-demand"}[row["advice"]]
+    return "" if line.choice.advice is Advice.STAY else "move"
 
 
-def _saving(row: Row) -> str:
-    if row["on_demand_cost_usd"] is None:
-        return UNKNOWN
-    return percent(1 - row["total_usd"] / row["on_demand_cost_usd"])
-
-
-def _takes(row: Row) -> str:
-    return time_taken(row).removeprefix("about ") if row["expected_end"] else UNKNOWN
-
-
-def footnote(rows: pl.DataFrame, job: Job, now: int, tz: tzinfo) -> str:
-    """What is particular to this answer. The help explains the columns."""
+def footnote(shown: Sequence[Estimate], now: int, tz: tzinfo) -> str:
+    """What is particular to an answer. The help explains the columns."""
+    priced = [each for each in shown if each.is_spot] or shown
     return sentences(
-        age_of_prices(rows, now, tz),
-        evidence.dates(rows, tz),
-        evidence.all_in_terms(job.risk, rows),
-        _SLOW_POOLS if rows["is_slow"].any() else "",
+        age_of_prices([each.offer.priced_at or now for each in priced], now, tz),
+        evidence.dates(list(map(evidence.of_estimate, shown)), tz),
+        evidence.all_in_terms(shown),
+        _SLOW_POOLS if any(each.all_in and each.all_in.is_slow for each in shown) else "",
         "See --help for the columns.",
     )

@@ -1,1 +1,1 @@
-"""The report: the commands' answers for one moment, as a page of HTML or Markdown."""
+"""The report: the advice, prices and spend of one moment, as a page of HTML or Markdown."""

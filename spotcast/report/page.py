@@ -1,13 +1,19 @@
 """What a report says, as plain text and figures. The templates lay it out, and escape it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import polars as pl
+from typing import Any, NamedTuple, TypeVar
 
 from spotcast.render.tables import Column
+from spotcast.render.text import Tip, sentences
 from spotcast.report.chart import Chart
+
+T = TypeVar("T")
+
+
+def for_readers(words: Iterable[str]) -> str:
+    """A paragraph without the sentences that say what to type, since a reader has no command line."""
+    return sentences(*(each for each in words if not isinstance(each, Tip)))
 
 
 class Figure(NamedTuple):
@@ -38,19 +44,19 @@ class Banner(NamedTuple):
 class Grid(NamedTuple):
     """A table, with its cells spelt out."""
 
-    columns: Sequence[Column]
+    columns: Sequence[Column[Any]]
     rows: Sequence[Sequence[str]]
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, columns: Sequence[Column]) -> "Grid | None":
+    def of(cls, rows: Sequence[T], columns: Sequence[Column[T]]) -> "Grid | None":
         """None where there are no rows."""
-        if rows.is_empty():
+        if not rows:
             return None
-        return cls(columns, [[column.cell(row) for column in columns] for row in rows.iter_rows(named=True)])
+        return cls(columns, [[column.cell(row) for column in columns] for row in rows])
 
 
 class Part(NamedTuple):
-    """What one command had to say: its sentences, its table, and small print."""
+    """One topic: its sentences, its table, and small print."""
 
     text: str
     grid: Grid | None = None

@@ -1,227 +1,187 @@
-"""One instance type's section, from `best-window`, `predict`, `prices`, `hours`, `spikes` and `plan`."""
+"""One instance type's section: its advice, and the prices, risks and commitments behind that."""
 
-import json
-from functools import partial
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from forecast.costs.plan_rates import ON_DEMAND, SPOT
-from forecast.model.output import REACH
-from spotcast.render import evidence
-from spotcast.render.answer import Answer
-from spotcast.render.numbers import UNKNOWN, accelerators, chance, dollars, percent, total_range
-from spotcast.render.plans import months_to_break_even
-from spotcast.render.tables import REGION, TYPE, Column, Table, number_column, text_column
-from spotcast.render.text import Row, place, sentences
+from forecast.advice.choice import Choice
+from forecast.advice.estimate import Estimate
+from forecast.advice.ranking import Ranking
+from forecast.advice.start import illustrate
+from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
+from forecast.outlook.paths import predict
+from forecast.placement.scope import Scope
+from forecast.placement.selection import allowed_pools
+from forecast.placement.spikes import AT_RISK, risky_pools
+from spotcast.render import caveats, costs, evidence, hours, spikes
+from spotcast.render.advice import advise_on_starting
+from spotcast.render.comparison import PURCHASES
+from spotcast.render.hardware import accelerators_of
+from spotcast.render.numbers import UNKNOWN, chance, dollar_rate, dollars, percent, short_rate
+from spotcast.render.tables import REGION, TYPE, Column, number_column
+from spotcast.render.text import sentences
 from spotcast.report import chart
-from spotcast.report.page import Figure, Grid, Part, TypeSection
-from spotcast.report.questions import Questions
-from spotcast.report.words import dollar_price, opening, price, section_warnings, split_first_sentence
+from spotcast.report.banners import section_warnings
+from spotcast.report.commitments import commitments
+from spotcast.report.context import Context
+from spotcast.report.page import Figure, Grid, Part, TypeSection, for_readers
+from spotcast.service.history import hour_profiles, price_summary
 from spotcast.service.watched_jobs import known_steps
 from storage.domain.clouds import traits
-from storage.domain.clouds.provider import MIB_PER_GIB
-from storage.domain.errors import plural
-from storage.domain.frames import POOL_FIELDS
+from storage.domain.errors import Notice, plural
 from storage.domain.times import DAY, spell_duration
 
 PAST, AHEAD = 30 * DAY, 7 * DAY
-_HOURS_A_MONTH = 720
 _MOST_LINES = 4
 _MOST_SPIKES = 5
-_EVERY_POOL = 10**6
-# The rest of what `plan` warns of is in the caption of its table, or has been said by `best-window`.
-_PLAN_WARNINGS_KEPT = ("spot_stalled", "spot_saves_little")
 
 
-def type_section(questions: Questions, name: str, in_use: pl.DataFrame) -> TypeSection:
-    """Asks each command about the type. One that has no answer says why. `in_use` has the running jobs' pools."""
-    ask = partial(questions.ask, types=[name])
-    windows = ask("best-window", top=_EVERY_POOL)
-    forecast = ask("predict", horizon=spell_duration(AHEAD))
-    prices = ask("prices", by="region", since=spell_duration(PAST))
-    spikes = ask("spikes")
-    plan = ask("plan", plan=_a_month_of(name, questions.settings.nodes))
+def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_use: Collection[Place]) -> TypeSection:
+    """From the type's ranking. `in_use` has the running jobs' pools."""
+    ranking, best = choices[0].ranking, choices[0].to_buy
+    scope = scope.of_types(ranking.instance_type.lower())
+    advice, *reasons = advise_on_starting(choices, context.settings.tz, illustrate(best))
+    advised = caveats.Advised(best, ranking)
+    notices = [
+        *caveats.about_forecasts([best, *ranking.pools], ranking.now),
+        *caveats.about_each(advised),
+        *caveats.about_all([advised]),
+    ]
+    commitments_part, of_plan = commitments(context, scope)
 
-    advice, reasons = split_first_sentence(opening(windows))
-    figures, drawn, outlook = [], None, ""
-    if windows.rows.height and forecast.rows.height:
-        figures = _figures(windows.rows.row(0, named=True))
-        drawn, outlook = _chart(questions, _pools_to_draw(windows.rows, in_use), forecast.rows)
-    of_plan = [notice for notice in plan.notices if notice.code in _PLAN_WARNINGS_KEPT]
+    drawn, outlook = None, ""
+    regions = by_hour = risks = Part("No allowed pool has it on spot.")
+    if ranking.pools:
+        pools = forecasts_of([pool for each in ranking.pools if (pool := each.offer.pool)])
+        drawn, outlook = _chart(context, _pools_to_draw(ranking, in_use), in_use)
+        regions, of_prices = _regions(context, pools, scope)
+        by_hour, risks = _hours(hour_profiles(context.service, context.view, pools)[0]), _spikes(pools)
+        notices += of_prices
     return TypeSection(
-        name=name,
-        hardware=_hardware(questions.view.outlook.pools.filter(instance_type=name).row(0, named=True)),
+        name=ranking.instance_type,
+        hardware=_hardware(ranking),
         advice=advice,
-        reasons=reasons,
-        figures=figures,
+        reasons=for_readers(reasons),
+        figures=_figures(best, ranking),
         chart=drawn,
         forecast=outlook,
-        regions=_regions(prices),
-        hours=_hours(ask("hours")),
-        spikes=_spikes(spikes),
-        commitments=_commitments(plan, questions.settings.nodes),
-        warnings=section_warnings([*windows.notices, *prices.notices, *spikes.notices, *of_plan]),
+        regions=regions,
+        hours=by_hour,
+        spikes=risks,
+        commitments=commitments_part,
+        warnings=section_warnings([*notices, *of_plan]),
     )
 
 
-def _hardware(pool: Row) -> str:
-    parts = [traits(pool["provider"]).title]
-    if pool["accelerator"]:
-        gib = (pool["accelerator_memory_mib"] or 0) / MIB_PER_GIB
-        parts.append(accelerators({**pool, "accelerator_memory_gib": gib}))
-    if pool["vcpus"]:
-        parts.append(plural(pool["vcpus"], "vCPU"))
-    return " · ".join(parts)
-
-
-def _figures(best: Row) -> list[Figure]:
-    """Of the best spot pool, even where the advice is on-demand."""
-    total, on_demand = best["all_in_cost_usd"] or best["cost_usd"], best["on_demand_cost_usd"]
-    job = f"{plural(best['nodes'], 'node')} for {spell_duration(best['end'] - best['start'])}"
-    basis = "if never interrupted" if best["all_in_cost_usd"] is None else "all in"
-    low, _, high = total_range(best).removeprefix("$").partition("-")
-    if low != high:  # a range that is unknown, or has no width, is left out
-        basis = f"{total_range(best)}, {basis}"
-    saving = Figure("Saving", UNKNOWN, "the on-demand price is unknown")
-    if on_demand is not None:
-        saving = Figure("Saving", percent(1 - total / on_demand), f"against {dollars(on_demand)} on demand")
-    return [
-        Figure("Spot, per node-hour", dollar_price(best["usd_per_hour"]), place(best)),
-        Figure(job, dollars(total), basis),
-        saving,
-        Figure("Spike risk", chance(best["spike_probability"]), "of a 10% rise in 72 hours"),
+def _hardware(ranking: Ranking) -> str:
+    spec = ranking.spec
+    parts = [
+        traits(ranking.provider).title,
+        accelerators_of(spec) if spec.accelerator else "",
+        plural(spec.vcpus, "vCPU") if spec.vcpus else "",
     ]
+    return " · ".join(filter(None, parts))
 
 
-def _pools_to_draw(ranked: pl.DataFrame, in_use: pl.DataFrame) -> pl.DataFrame:
-    """The best pool, those in use, each other region's best, and then the rest, for as many as there are lines."""
-    used = in_use.select(POOL_FIELDS).unique().with_columns(is_in_use=True)
-    pools = ranked.join(used, POOL_FIELDS, "left", nulls_equal=True, maintain_order="left")
-    order = pl.col("rank") > 1, pl.col("is_in_use").is_null(), ~pl.col("region").is_first_distinct()
-    return pools.sort(order, maintain_order=True).head(_MOST_LINES).select(*POOL_FIELDS, "is_in_use")
+def _figures(best: Estimate, ranking: Ranking) -> list[Figure]:
+    """Of what is advised."""
+    offer = best.offer
+    how = PURCHASES[offer.purchase].capitalize()
+    remarks = [costs.cost_range(best.total) if best.total.low else "", costs.basis(best)]
+    if best.all_in:
+        remarks.append(f"or {dollars(best.cost.expected)} if never interrupted")
+    job = f"{plural(best.job.nodes, 'node')} for {spell_duration(best.seconds)}"
+    figures = [
+        Figure(f"{how}, per node-hour", dollar_rate(best.usd_per_hour), offer.place.label or offer.place.provider),
+        Figure(job, dollars(best.total.expected), ", ".join(filter(None, remarks))),
+    ]
+    on_demand_usd = best.on_demand_usd if best.is_spot else ranking.on_demand and ranking.on_demand.cost.expected
+    if offer.purchase is not Purchase.ON_DEMAND and on_demand_usd:
+        saving = percent(1 - best.total.expected / on_demand_usd)
+        figures.append(Figure("Saving", saving, f"against {dollars(on_demand_usd)} on demand"))
+    elif offer.purchase is not Purchase.ON_DEMAND:
+        figures.append(Figure("Saving", UNKNOWN, "the on-demand price is unknown"))
+    if offer.pool:
+        figures.append(Figure("Spike risk", chance(offer.pool.spike_probability), "of a 10% rise in 72 hours"))
+    return figures
 
 
-def _chart(questions: Questions, shown: pl.DataFrame, forecasts: pl.DataFrame) -> tuple[chart.Chart, str]:
+def _pools_to_draw(ranking: Ranking, in_use: Collection[Place]) -> list[Offer]:
+    """The best pool, those in use, and then each other region's best, for as many as there are lines."""
+    offers = [each.offer for each in ranking.pools]
+    best_by_region = {offer.place.region: offer for offer in reversed(offers)}
+    others = [offer for offer in offers[1:] if offer.place in in_use or offer is best_by_region[offer.place.region]]
+    return [offers[0], *sorted(others, key=lambda offer: offer.place not in in_use)][:_MOST_LINES]
+
+
+def _chart(context: Context, shown: Sequence[Offer], in_use: Collection[Place]) -> tuple[chart.Chart, str]:
     """With a sentence on where the first pool is heading."""
-    view = questions.view
-    # Another account's file can have a pool of the same name, so the one that was checked last is taken.
-    stored = view.outlook.pools.sort("price_checked_at", descending=True)
-    pools = shown.join(stored, POOL_FIELDS, nulls_equal=True, maintain_order="left_right")
-    pools = pools.unique(POOL_FIELDS, keep="first", maintain_order=True)
-    steps = known_steps(questions.service, view, pools, PAST)
+    view, first = context.view, shown[0]
+    pools = forecasts_of([offer.pool for offer in shown if offer.pool])
+    steps = known_steps(context.service, view, pools, PAST)
     lines = []
-    for pool in pools.iter_slices(1):
-        forecast = forecasts.join(pool, POOL_FIELDS, "semi", nulls_equal=True).unique("time").sort("time")
-        label = place(pool.row(0, named=True)) + (", in use" if pool["is_in_use"][0] else "")
-        lines.append(chart.Prices(label, steps.filter(pool_id=pool["pool_id"][0]), forecast))
+    for offer, pool in zip(shown, pools.iter_slices(1), strict=True):
+        label = offer.place.label + (", in use" if offer.place in in_use else "")
+        lines.append(chart.Prices(label, steps.filter(pool_id=offer.pool_id), predict(pool, view.now, AHEAD)))
 
-    first, last = pools.row(0, named=True), lines[0].forecast.row(-1, named=True)
+    median, low, high = lines[0].forecast.select("usd_per_hour", "low_usd_per_hour", "high_usd_per_hour").row(-1)
     words = (
-        f"{place(first)} costs {dollar_price(first['usd_per_hour'])} an hour now, and the forecast for a week from "
-        f"now is {dollar_price(last['usd_per_hour'])}"
+        f"{first.place.label} costs {dollar_rate(first.usd_per_hour)} an hour now, and the forecast for a week from "
+        f"now is {dollar_rate(median)}"
     )
-    if last["low_usd_per_hour"] is not None:
-        words += f" (80% range ${price(last['low_usd_per_hour'])}-{price(last['high_usd_per_hour'])})"
-    on_demand = first["on_demand_usd_per_hour"]
-    words = sentences(f"{words}.", f"On-demand there is {dollar_price(on_demand)}." if on_demand else "")
+    if low is not None:
+        words += f" (80% range ${short_rate(low)}-{short_rate(high)})"
+    on_demand = first.pool.on_demand_usd_per_hour if first.pool else None
+    words = sentences(f"{words}.", f"On-demand there is {dollar_rate(on_demand)}." if on_demand else "")
+    # One line for on-demand would be set against every region's spot, so it is drawn only if they share that price.
+    is_shared = pools["on_demand_usd_per_hour"].n_unique() == 1
     period = view.now - PAST, view.now + AHEAD
-    return chart.draw(lines, on_demand, period, view.now, questions.settings.tz), words
+    return chart.draw(lines, on_demand if is_shared else None, period, view.now, context.settings.tz), words
 
 
-def _regions(prices: Answer) -> Part:
-    if prices.error:
-        return Part(opening(prices))
+def _regions(context: Context, pools: pl.DataFrame, scope: Scope) -> tuple[Part, list[Notice]]:
+    every_pool = allowed_pools(context.view.outlook, scope).pools
+    rows, notices = price_summary(context.service, context.view, pools, PAST, every_pool)
     figures = {"Now": "", "Mean": "mean_", "p50": "p50_", "p95": "p95_", "Min": "min_", "Max": "max_"}
-    columns = [REGION, *(number_column(heading, f"{kind}usd_per_hour", price) for heading, kind in figures.items())]
+    columns = [
+        REGION,
+        *(number_column(heading, f"{kind}usd_per_hour", short_rate) for heading, kind in figures.items()),
+    ]
     columns.append(number_column("Saving", "saving_ratio", percent))
     caption = (
         "USD per node-hour. Now is the region's cheapest zone, and Saving sets that against on-demand. The others "
         f"cover all its zones over {PAST // DAY} days."
     )
-    if prices.rows["interruption_high_ratio"].count():
-        columns.append(Column("Lost", evidence.interruption_band))
+    if rows["interruption_high_ratio"].count():
+        columns.append(Column("Lost", lambda row: evidence.interruption_band(evidence.of_row(row))))
         caption += " Lost is the cloud's own figure for interruptions: at AWS, the share of instances in a month."
-    return Part("", Grid.of(prices.rows, columns), caption)
+    return Part("", Grid.of(rows.rows(named=True), columns), caption), notices
 
 
-def _hours(hours: Answer) -> Part:
-    """The command's own table, for the regions in which some cycle held."""
-    if hours.error:
-        return Part(opening(hours))
-    table = next(block for block in hours.table if isinstance(block, Table))
-    held = table.rows.filter(pl.any_horizontal(pl.selectors.ends_with("reliable").fill_null(False)))
+def _hours(profiles: pl.DataFrame) -> Part:
+    """The table of `hours`, for the regions in which some cycle held."""
+    held = profiles.filter(pl.any_horizontal(pl.selectors.ends_with("reliable").fill_null(False)))
     if held.is_empty():
-        return Part(sentences("No best hours were found.", opening(hours)))
-    rows = held.rows(named=True)
-    has_price_cycle = held["reliable"].any() or held["weekly_reliable"].any()
-    # The numbers are the swings of the price, which mean nothing where no cycle of it held.
-    columns = [column for column in table.columns if column is not TYPE and (has_price_cycle or not column.is_number)]
-    columns = [column for column in columns if any(column.cell(row) not in (UNKNOWN, "no pattern") for row in rows)]
+        return Part(sentences("No best hours were found.", hours.summary(profiles)))
+    columns = [REGION, *hours.columns_that_held(held)]
     caption = "A time is named only where its cycle held on weeks that it was not learned from."
-    if any("+" in column.cell(row) for column in columns for row in rows):
+    if any(held[f"{cycle}_reliable"].any() for cycle in ("capacity", "availability", "availability_weekly")):
         caption += " After it comes its lead over the worst time: in placement score, or in points of availability."
     about_capacity = ""
     if held["capacity_reliable"].any():
         about_capacity = "Capacity is easier to get at some hours, going by AWS's placement scores."
-    return Part(sentences(opening(hours), about_capacity), Grid.of(held, columns), caption)
+    return Part(sentences(hours.summary(profiles), about_capacity), Grid.of(held.rows(named=True), columns), caption)
 
 
-def _spikes(spikes: Answer) -> Part:
-    if spikes.rows.is_empty():
-        return Part(opening(spikes))
-    table = next(block for block in spikes.table if isinstance(block, Table))
-    columns = [column for column in table.columns if column is not TYPE]
-    columns = [
-        number_column("$/hour", "usd_per_hour", price) if column.heading == "$/hour" else column for column in columns
-    ]
-    count = spikes.rows.height
-    text = f"{plural(count, 'pool')} {'is' if count == 1 else 'are'} at risk of a rise of 10% or more within 72 hours."
+def _spikes(pools: pl.DataFrame) -> Part:
+    if not pools["spike_probability"].count():
+        return Part("There is too little history for a chance of a spike.")
+    risky = risky_pools(pools, AT_RISK)
+    if risky.is_empty():
+        return Part(spikes.none_at_risk(AT_RISK))
+    columns = [column for column in spikes.columns(short_rate) if column is not TYPE]
+    count = risky.height
+    text = f"{plural(count, 'pool')} {'is' if count == 1 else 'are'} at risk of {spikes.SPIKE}."
     shown = f"These are the riskiest {_MOST_SPIKES}." if count > _MOST_SPIKES else ""
     caption = sentences(shown, "Size is the likely peak of the rise, if it comes.")
-    return Part(text, Grid.of(spikes.rows.head(_MOST_SPIKES), columns), caption)
-
-
-def _a_month_of(name: str, nodes: int) -> str:
-    """A plan in TOML, whose strings are written like JSON's."""
-    return f"[[phase]]\ntype = {json.dumps(name, ensure_ascii=False)}\nnodes = {nodes}\nhours = {_HOURS_A_MONTH}"
-
-
-def _commitments(plan: Answer, nodes: int) -> Part:
-    if plan.error:
-        return Part(opening(plan))
-    places = plan.rows.filter(item="compute").select("option", where="region")
-    totals = plan.rows.filter(item="total").join(places, "option", "left").sort("cost_usd", maintain_order=True)
-    commitments = totals.drop_nulls("term_months")
-    columns = [
-        Column("Way to buy", lambda row: row["option"][0].upper() + row["option"][1:], is_number=False),
-        text_column("Region", "where"),
-        number_column("A month", "cost_usd", dollars),
-    ]
-    if commitments.height:
-        columns += [
-            number_column("Commits you to", "commitment_usd", lambda usd: dollars(usd) if usd else ""),
-            Column("Beats on-demand after", partial(months_to_break_even, field="break_even_months")),
-            Column("Beats spot after", partial(months_to_break_even, field="break_even_months_vs_spot")),
-        ]
-    caption = f"For {plural(nodes, 'node')} in full use, {_HOURS_A_MONTH} hours a month."
-    spot = totals.filter(option=SPOT)
-    if spot.height:
-        counted = "counts its interruptions" if spot["all_in_basis"][0] else "counts no interruption"
-        caption += (
-            f" Spot {counted}, and holds its forecast flat after {REACH // DAY} days, which understates its risk."
-        )
-    return Part(_about_commitments(commitments, set(totals["option"])), Grid.of(totals, columns), caption)
-
-
-def _about_commitments(commitments: pl.DataFrame, options: set[str]) -> str:
-    """`commitments` has the cheapest first."""
-    if commitments.is_empty():
-        return "No commitment's rate is known for this type, so there is no break-even to tell."
-    best = commitments.row(0, named=True)
-    words = f"The cheapest commitment, {best['option']}, binds you to {dollars(best['commitment_usd'])}."
-    verdicts = []
-    for rival, field in ((ON_DEMAND, "break_even_months"), (SPOT, "break_even_months_vs_spot")):
-        if rival in options:
-            months = months_to_break_even(best, field)
-            verdicts.append(f"never beats {rival}" if months == "never" else f"beats {rival} after {months}")
-    return sentences(words, f"In full use it {', and '.join(verdicts)}." if verdicts else "")
+    return Part(text, Grid.of(risky.head(_MOST_SPIKES).rows(named=True), columns), caption)

@@ -39,7 +39,8 @@ def read_values(options: Sequence[Option], arguments: Arguments, settings: Setti
 def conflict(option: Option, given: Arguments, options: Sequence[Option]) -> str | None:
     """Why `option` doesn't go with the options that were given, if it doesn't."""
     if option.needs and not any(name in given for name in option.needs):
-        return f"{option.flag} needs {' or '.join(map(flag_of, option.needs))}. Add that, or leave it out."
+        offered = [flag_of(name) for name in option.needs if any(other.name == name for other in options)]
+        return f"{option.flag} needs {' or '.join(offered)}. Add that, or leave it out."
     for other in options:
         if other.name in given and (other.name in option.excludes or option.name in other.excludes):
             return f"Give {option.flag} or {other.flag}, not both."

@@ -15,12 +15,12 @@ from spotcast.config.settings import Settings, flag_of
 from spotcast.request.options import FrontEnd, option, setting
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice
-from storage.domain.instance_types import normalise_patterns
+from storage.domain.instance_types import as_patterns, normalise_patterns
 from storage.domain.regions import AREAS
 from storage.domain.requirements import Requirement
 
 if TYPE_CHECKING:
-    from forecast.placement.job import Risk
+    from forecast.advice.job import Risk
     from forecast.placement.scope import Scope
 
 T = TypeVar("T")
@@ -66,6 +66,7 @@ class Request:
 
     examples: ClassVar[tuple[str, ...]] = ()
     reports_wrong_settings: ClassVar[bool] = False  # so a wrong variable or config file must not stop it
+    prices_sagemaker: ClassVar[bool] = False  # or else an `ml.` name always stands for EC2's type
     columns_help: ClassVar[str] = ""  # what the table's columns mean, for the end of --help
 
     settings: Settings  # with this request's own on top
@@ -85,6 +86,7 @@ class Request:
         settings = self.settings
         return Scope(
             patterns=normalise_patterns(self._types)[0],
+            given=as_patterns(self._types) if self.prices_sagemaker else (),
             limits=settings.limits,
             product=settings.product,
             max_age=settings.max_age,
@@ -96,7 +98,7 @@ class Request:
     @property
     def notices(self) -> list[Notice]:
         """Warnings about how the types were named."""
-        return normalise_patterns(self._types)[1]
+        return [] if self.prices_sagemaker else normalise_patterns(self._types)[1]
 
     @property
     def _types(self) -> tuple[str, ...]:
@@ -157,9 +159,6 @@ class Query(PublicOrDemo):
 class Served(Query):
     """A query that the daemon answers too."""
 
-    # Whether the `server` setting is enough. The other queries need the option, so that a script which has the setting
-    # and reads a local database goes on reading it.
-    follows_server_setting: ClassVar[bool] = False
     # The settings that a daemon takes from its own config file, whatever the caller's has.
     daemons_own: ClassVar[tuple[str, ...]] = ()
 
@@ -278,7 +277,7 @@ class Interruptions(Request):
     @property
     def risk(self) -> Risk:
         """The same, for a job."""
-        from forecast.placement.job import Assumption, Risk
+        from forecast.advice.job import Assumption, Risk
 
         if self.availability is not None and self.interrupt_every is not None:
             return Risk(self.restart_time, self.checkpoint_every, Assumption(self.availability, self.interrupt_every))
@@ -295,7 +294,7 @@ class Month(Request):
 
     def past_month(self, now: int) -> times.Interval | None:
         """The month that was asked for, or None if it is the one that `now` lies in."""
-        from forecast.costs.watched import this_month
+        from forecast.spend.watched import this_month
 
         start_of_this = this_month(now)[0]
         if self.month is None:

@@ -1,6 +1,5 @@
 """/api/v1: the queries over HTTP, answered from the daemon's outlook."""
 
-import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,9 +9,7 @@ from urllib.parse import parse_qs
 
 import polars as pl
 
-from forecast.history.series import StepsOf
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from spotcast.commands import Command
 from spotcast.config import kinds
 from spotcast.config.settings import LIMIT_KEYS, Settings
@@ -25,17 +22,13 @@ from spotcast.request.options import FrontEnd
 from spotcast.request.parsing import parse_request, settings_among
 from spotcast.request.shared import Request
 from spotcast.service.service import Service
-from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice, SpotcastError, did_you_mean
 
 MAX_QUERY_CHARACTERS = 4096
 MAX_BODY_BYTES = 64 * 1024
-NOT_READY = "The daemon has no outlook yet. Try again soon, or see its `status`."
-MAX_ROWS = 300_000  # of a reply that has to be made whole
 # A longer reply is sent as it is made.
 MAX_WHOLE_CHARACTERS = 32 * 2**20
-MAX_POOLS_READ = 5000
 MAX_AT_ONCE = 6
 # By exit status.
 HTTP_STATUSES = {
@@ -67,33 +60,6 @@ def _reply(pieces: Iterator[str], status: HTTPStatus, media_type: str) -> Reply:
     return Reply("".join(made), status, media_type)
 
 
-class _DaemonsService(Service):
-    """Answers from what the daemon last loaded. It never collects or refits, and keeps a request's size in bounds."""
-
-    max_forecast_rows = MAX_ROWS
-    max_history_rows = MAX_ROWS
-    can_collect = False
-
-    def __init__(self, daemons: Service, outlook: Callable[[], Outlook | None]) -> None:
-        super().__init__(daemons.files, rate_card=daemons.rate_card)
-        self.store = daemons.store  # so that each request's copy shares it
-        self._outlook = outlook
-
-    def view(self, scope: Scope, offline: bool, fitted: bool) -> View:
-        outlook = self._outlook()
-        if outlook is None:
-            raise SpotcastError(NOT_READY)
-        return View(outlook, times.now())
-
-    def past_steps_reader(self, view: View, pools: pl.DataFrame, period: int) -> StepsOf:
-        if pools.height > MAX_POOLS_READ:
-            raise BadInput(
-                f"That needs the history of {pools.height:,} pools, and the daemon reads up to {MAX_POOLS_READ:,} "
-                "for one request. Name fewer types or regions."
-            )
-        return super().past_steps_reader(view, pools, period)
-
-
 class Api:
     """Turns a URL's parameters into a command's request, and its answer into a reply."""
 
@@ -113,7 +79,7 @@ class Api:
     def configure(self, settings: Settings, service: Service) -> None:
         """Sets the defaults, limits and rate card for the requests that follow."""
         self._settings = settings.as_daemons()
-        self._service = _DaemonsService(service, self._outlook)
+        self._service = service.answering_from(self._outlook)
 
     def respond(
         self,
@@ -122,27 +88,18 @@ class Api:
         body: bytes,
         as_printout: bool,
         width: int = 0,
-        in_lines: bool = False,
     ) -> Reply:
-        """The command's JSON, or for `--server`, what it would print, to a terminal of that width if there is one.
-
-        `in_lines` says that the caller can read a printout in pieces, which released clients can't.
-        """
+        """The command's JSON, or for `--server`, what it would print, to a terminal of that width if there is one."""
         if not self._slots.acquire(blocking=False):
             return self.busy(as_printout)
         try:
             request = self._parse(command, query_string, body, as_printout)
-            service = copy.copy(self._service)
-            service.streams = not as_printout or (in_lines and request.format != "table")
-            answer = command.run(request, service)
+            answer = command.run(request, self._service)
             answer = replace(answer, notices=[*self._failures(), *answer.notices])
             status = HTTP_STATUSES[answer.exit_status]
             if not as_printout:
                 return _reply(formats.to_json(answer), status, _JSON)
-            printout = formats.to_printout(answer, request.format, width)
-            if service.streams:
-                return _reply(printout.to_lines(), status, MEDIA_TYPE)
-            return Reply(printout.to_json(), status, MEDIA_TYPE)
+            return _reply(formats.to_printout(answer, request.format, width).to_lines(), status, MEDIA_TYPE)
         except SpotcastError as error:
             return self._failure(error, as_printout)
         finally:
@@ -156,7 +113,7 @@ class Api:
         status = HTTP_STATUSES[error.exit_status]
         if as_printout:
             printout = Printout(complaints=[("Error", explain(error))], exit_status=error.exit_status)
-            return Reply(printout.to_json(), status, MEDIA_TYPE)
+            return Reply("".join(printout.to_lines()), status, MEDIA_TYPE)
         reason = Notice("bad_request" if isinstance(error, BadInput) else "unavailable", explain(error))
         answer = Answer(times.now(), self._settings.demo, pl.DataFrame(), error=reason)
         return Reply("".join(formats.to_json(answer)), status, _JSON)
@@ -172,9 +129,7 @@ class Api:
             for key in LIMIT_KEYS
             if CONFIG_LIMIT_PREFIX + key in parameters
         }
-        arguments: dict[str, object] = {}
-        if as_printout and "format" in parameters:
-            arguments["format"] = parameters.pop("format")[-1]
+        arguments: dict[str, object] = {"format": parameters.pop("format", ["table"])[-1] if as_printout else "json"}
         arguments |= _arguments(command, parameters, body)
 
         settings = self._settings.overridden_by(config_limits, "your config file")

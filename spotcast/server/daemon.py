@@ -12,14 +12,16 @@ import polars as pl
 
 from collector.report import CollectRequest, Report
 from exporter import metrics
+from exporter.advice import requirement_sources
 from exporter.daemon_health import attempt_sources, process_sources, step_sources
-from exporter.requirements import requirement_sources
-from exporter.sources import Sources, collection_sources
+from exporter.sources import collection_sources, market_sources
 from exporter.spend import spend_sources
-from forecast.costs.rate_card import with_on_demand
-from forecast.costs.seen_jobs import seen_types
+from exporter.table import Sources
+from forecast.offers.inquiry import Inquiry
+from forecast.offers.rate_card import with_on_demand
 from forecast.outlook import cache
 from forecast.outlook.state import Outlook
+from forecast.spend.seen_jobs import seen_types
 from spotcast.render.answer import NOTES
 from spotcast.render.hints import explain
 from spotcast.render.text import printable
@@ -231,10 +233,12 @@ class Daemon:
                 with self._steps.attempt(Step.JOBS):
                     jobs = duties.watch.estimate(duties.service, outlook, duties.scope)
             with self._steps.attempt(Step.RENDER):
-                now = times.now()
-                more = spend_sources(jobs, duties.watch.budget)
-                more |= requirement_sources(outlook, duties.requirements, duties.scope, duties.job, now)
-                self._page = metrics.render(outlook, duties.scope, duties.job, now, duties.max_series, more)
+                sources = spend_sources(jobs, duties.watch.budget)
+                if outlook:
+                    inquiry = Inquiry(outlook, duties.scope, times.now(), duties.service.rate_card)
+                    sources |= requirement_sources(inquiry, duties.requirements, duties.job)
+                    sources |= market_sources(inquiry, duties.job, duties.max_series)
+                self._page = metrics.render(sources)
                 self._page_made_at = time.monotonic()
             if time.monotonic() - self._page_made_at > _OLDEST_PAGE_SECONDS:
                 self._page = b""  # old advice would pass for new
@@ -244,7 +248,7 @@ class Daemon:
     def _publish_own_health(self) -> None:
         """This part is rendered apart, so that it can tell of a failure to render the rest."""
         with self._rendering:
-            page = metrics.render_sources(self._own_health()) + self._page
+            page = metrics.render(self._own_health()) + self._page
             has_prices = self._rendered is not None and not self._rendered.pools.is_empty()
             self.published = routes.Published(page, has_prices and self._can_read and self._can_write)
 

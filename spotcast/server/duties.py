@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from forecast.placement.job import Job, Risk
+from forecast.advice.job import Job, Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import Settings
 from spotcast.server.watch import Watch
 from spotcast.service.backups import BackupSchedule
+from spotcast.service.inquiries import standing_job
 from spotcast.service.service import Service
 from spotcast.service.watched_jobs import usual_move, watched_jobs
 from storage.domain.requirements import Requirement
@@ -33,7 +34,7 @@ class Duties:
         return cls(
             Service.of(settings, is_query=False),
             scope,
-            Job(settings.duration, settings.nodes, settings.within, risk=risk, wait_cost=settings.wait_cost),
+            standing_job(settings, risk),
             settings.max_series,
             settings.offline and not settings.demo,
             Watch(watched_jobs(settings), settings.monthly_budget, usual_move(settings), risk),

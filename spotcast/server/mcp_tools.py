@@ -24,6 +24,7 @@ log = logging.getLogger("spotcast")
 
 # A result goes into an assistant's context whole. These are in characters of JSON.
 MAX_RESULT = 40_000
+_MAX_READ = 64 * 2**20
 _MAX_SUMMARY = 6_000
 _MAX_WARNINGS = 10_000
 _ROOM_FOR_THE_NOTE = 500
@@ -119,7 +120,11 @@ def _error(message: str) -> types.CallToolResult:
 
 
 def _result(printout: Printout) -> types.CallToolResult:
-    data = "".join(printout.data)
+    data = ""
+    for piece in printout.data:
+        data += piece
+        if len(data) > _MAX_READ:
+            return _error("That is too much for a tool. Name fewer types or regions, or a shorter period.")
     if not data:  # a daemon refused
         return _error(" ".join(message for _, message in printout.complaints))
     reply = capped(json.loads(data))

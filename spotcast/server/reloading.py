@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from forecast.placement.job import Risk
+from forecast.advice.job import Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import Settings
 from spotcast.config.toml_file import decode, read_bytes

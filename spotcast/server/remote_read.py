@@ -13,7 +13,7 @@ from exporter.sample_times import repeat_interval
 from exporter.stored_series import LABELS, RecordsOf, StoredSeries, Wanted
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
-from spotcast.server.api import NOT_READY
+from spotcast.service.service import NOT_READY
 from storage.domain import times
 from storage.domain.errors import BadInput, SpotcastError
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from forecast.outlook.state import Outlook
-from spotcast.commands import run_command
 from spotcast.report.building import build_report
-from spotcast.report.questions import Questions
+from spotcast.report.context import Context
 from spotcast.report.writing import to_html
-from spotcast.server.api import NOT_READY
 from spotcast.server.duties import Duties
+from spotcast.service.service import NOT_READY
 from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.errors import Notice, SpotcastError
@@ -85,7 +84,7 @@ class ReportPage:
         if state.outlook is None:
             raise SpotcastError(NOT_READY)
         duties, view = state.duties, View(state.outlook, times.now(), state.failures)
-        questions = Questions(run_command, duties.settings, duties.service, view)
-        html = to_html(build_report(questions, duties.scope).page).encode(errors="replace")
+        context = Context(duties.settings, duties.service, view, duties.job)
+        html = to_html(build_report(context, duties.scope).page).encode(errors="replace")
         self._written = _Written(state, time.monotonic(), html)
         return html

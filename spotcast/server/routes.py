@@ -19,7 +19,7 @@ from exporter.metrics import CONTENT_TYPE
 from exporter.remote_protocol import MAX_REQUEST_BYTES
 from spotcast.commands import Command, all_commands
 from spotcast.render.hints import explain
-from spotcast.render.printout import LINES_HEADER, MEDIA_TYPE, WIDTH_HEADER
+from spotcast.render.printout import MEDIA_TYPE, WIDTH_HEADER
 from spotcast.server import hosts, openapi
 from spotcast.server.api import HTTP_STATUSES, MAX_BODY_BYTES, Api
 from spotcast.server.connections import MAX_STREAMS, Outbox
@@ -163,7 +163,7 @@ def application(
         as_printout = request.headers.get("Accept") == MEDIA_TYPE
         width = max(request.headers.get(WIDTH_HEADER, 0, type=int), 0)
         query_string = request.query_string.decode(errors="replace")
-        reply = api.respond(command, query_string, body, as_printout, width, LINES_HEADER in request.headers)
+        reply = api.respond(command, query_string, body, as_printout, width)
         if reply.rest is None:
             if file := outbox.admit(reply.body.encode()):
                 return _download(file, reply.media_type, reply.status)

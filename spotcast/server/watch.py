@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from forecast.costs import spend
-from forecast.costs.watched import WatchedJob
+from forecast.advice.job import Risk
+from forecast.advice.move import Move
+from forecast.offers.inquiry import Inquiry
 from forecast.outlook.state import Outlook
-from forecast.placement.job import Risk
-from forecast.placement.moves import Move
 from forecast.placement.scope import Scope
+from forecast.spend.month import JobCost, Month, cost_jobs
+from forecast.spend.watched import WatchedJob, this_month
 from spotcast.config.settings import Settings
 from spotcast.render.hints import explain
 from spotcast.render.text import printable
@@ -45,8 +46,8 @@ class Watch:
         """Whether any job is described, or was seen lately."""
         return bool(self.jobs) or not outlook.runs.is_empty()
 
-    def estimate(self, service: Service, outlook: Outlook | None, scope: Scope) -> pl.DataFrame | None:
-        """The rows of `forecast jobs`, or None where there are no jobs or no prices yet."""
+    def estimate(self, service: Service, outlook: Outlook | None, scope: Scope) -> list[JobCost] | None:
+        """The jobs' costs, or None where there are no jobs or no prices yet."""
         if outlook is None or not self.has_jobs(outlook):
             return None
         if self._prices_fingerprint != outlook.fingerprint:
@@ -57,8 +58,10 @@ class Watch:
                 log.warning("The month's spend goes by the prices read earlier, if any. %s", printable(explain(error)))
         if self._prices is None:
             return None
-        rows, notices = spend.estimate(self.jobs, self._prices, outlook, scope, times.now(), self._move, self._risk)
+        inquiry = Inquiry(outlook, scope, times.now())
+        month = Month(this_month(inquiry.now), inquiry, self._prices, self._move, self._risk, hindsight=None)
+        costs, notices = cost_jobs(self.jobs, month)
         for notice in set(notices) - self._logged:
             log.warning("%s", printable(explain(notice)))
         self._logged = set(notices)
-        return rows
+        return costs

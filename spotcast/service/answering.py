@@ -44,7 +44,7 @@ def answer_query(
     `fitted` asks for forecasts. `scope` replaces the request's own, and `collect=False` says that it needs no prices.
     """
     scope, as_of = scope or request.scope, request.moment
-    offline = request.offline or not collect
+    offline = request.offline or not collect or not scope.asks_for_pools
     notices = request.notices
     if as_of is None:
         view = service.view(scope, offline, fitted)
@@ -70,12 +70,12 @@ def answer_from(view: View, work: Work, fields: Iterable[str], scope: Scope, as_
         others = [notice for notice in notices + nothing.notices if notice != reason]
         if reason.code == "no_allowed_pool" and view.not_collected and view.not_collected.code == "not_collected":
             others.append(view.not_collected)  # it may be why the allowed regions have no pools
-        others += public_prices.notices_for(view.outlook, scope, pl.DataFrame(), times.now())
+        others += public_prices.notices_for(view.outlook, scope, None, times.now())
         empty = view.answer(pl.DataFrame(schema=list(fields)), others)
         return replace(empty, exit_status=nothing.exit_status, error=reason)
     if view.not_collected:
         notices.append(Notice("not_collected", f"Answering from stored prices. {view.not_collected.message}"))
-    source = public_prices.notices_for(view.outlook, scope, answer.rows, times.now())
+    source = public_prices.notices_for(view.outlook, scope, answer, times.now())
     return replace(answer, notices=[*notices, *answer.notices, *source])
 
 

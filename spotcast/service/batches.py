@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE = 30_000
 # Records are stored by time, so every read goes through the whole period. Reads must therefore be few.
 RECORDS_PER_READ = 1_500_000
+
+
+def can_stream(format_name: str, picture: Path | None) -> bool:
+    """Whether rows can be written as they are made. A table or a picture needs them all at once."""
+    return format_name != "table" and picture is None
 
 
 def by_rows(pools: pl.DataFrame, rows_per_pool: int) -> Iterator[pl.DataFrame]:

@@ -5,6 +5,7 @@ import polars as pl
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
 from forecast.placement.selection import allowed_pools
+from spotcast.render.answer import Answer
 from storage.domain.clouds import traits
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.frames import MARKET, PUBLIC, PUBLIC_DATE
@@ -29,41 +30,30 @@ def source_note(coverage: pl.DataFrame, attempts: pl.DataFrame, now: int) -> lis
     return [Notice("public_prices", message)]
 
 
-def notices_for(outlook: Outlook, scope: Scope, rows: pl.DataFrame, now: int) -> list[Notice]:
+def notices_for(outlook: Outlook, scope: Scope, answer: Answer | None, now: int) -> list[Notice]:
     """The note for a query, and a warning if its advice needs a region that an account may not have."""
     if not (outlook.coverage["source"] == PUBLIC).any():
         return []
     try:
         pools = allowed_pools(outlook, scope).pools
     except NoAnswer:
-        if rows.is_empty():
+        if answer is None:
             return []
         pools = outlook.coverage  # it answered from on-demand prices or specs
     notices = source_note(outlook.coverage.join(pools, MARKET, "semi"), outlook.attempts, now)
-    if notices and (region := _advised_region(rows)) in (doubtful := opt_in_regions(outlook, scope, pools)):
+    doubtful = opt_in_regions(outlook, scope)
+    if notices and answer and (region := answer.advised_region) in doubtful:
         # With only this one left out, the next answer would often be in another.
-        flag = f"--exclude-region {','.join(sorted(doubtful))}"
+        flag = f"--exclude-region {','.join(sorted(doubtful.intersection([*pools['region'], region])))}"
         message = f"An account has {region} only after enabling it. To leave out all such regions, add {flag}."
         notices.append(Notice("opt_in_region", message))
     return notices
 
 
-def _advised_region(rows: pl.DataFrame) -> str | None:
-    """None for an answer that advises nothing."""
-    if rows.is_empty() or "overall_rank" not in rows.columns:
-        return None
-    best = rows.sort("overall_rank", maintain_order=True).row(0, named=True)
-    is_elsewhere = best.get("advice") == "on_demand" and best["stay_cost_usd"] is None
-    region: str | None = best["cheapest_on_demand_region" if is_elsewhere else "region"]
-    return region
-
-
-def opt_in_regions(outlook: Outlook, scope: Scope, pools: pl.DataFrame) -> frozenset[str]:
-    """The pools' regions that only the catalogue speaks for, and that an account has only after enabling them."""
+def opt_in_regions(outlook: Outlook, scope: Scope) -> frozenset[str]:
+    """The regions that only the catalogue speaks for, and that an account has only after enabling them."""
     public = outlook.coverage.filter(source=PUBLIC).select("provider", "region").unique()
     known = {*outlook.regions, *scope.limits.named_regions}
     return frozenset(
-        region
-        for provider, region in public.join(pools, ["provider", "region"], "semi").iter_rows()
-        if region not in {*known, *traits(provider).default_regions}
+        region for provider, region in public.iter_rows() if region not in {*known, *traits(provider).default_regions}
     )

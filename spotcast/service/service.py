@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from collector.report import Access, CollectRequest, NoRegion, Report, Scoring
-from forecast.costs.rate_card import NO_CARD, with_on_demand
 from forecast.history.series import StepsOf
+from forecast.offers.rate_card import with_on_demand
 from forecast.outlook import cache
 from forecast.outlook.state import Outlook, describe
 from forecast.placement.scope import Scope
@@ -32,6 +32,7 @@ from storage.db.sign_in import current_sign_in
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.errors import BadInput, NoCredentials, Notice, SpotcastError
+from storage.domain.frames import RATE_CARD
 from storage.domain.instance_types import normalise_patterns
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ if TYPE_CHECKING:
     from storage.domain.limits import Limits
 
 ProgressBar = Callable[[str], AbstractContextManager[Bar]]
+NO_CARD = RATE_CARD.to_frame()
+NOT_READY = "The daemon has no outlook yet. Try again soon, or see its `status`."
+# Of a reply that is made whole in memory, such as a table. A daemon has other callers to think of.
+MAX_ROWS, MAX_SERVED_ROWS = 12_000_000, 300_000
+MAX_SERVED_POOLS = 5000
 _LONGEST_REFIT = 10 * times.MINUTE
 _UNKNOWN_ACCOUNT = Notice(
     "unknown_account",
@@ -66,11 +72,6 @@ def collection_request(scope: Scope) -> CollectRequest:
 class Service:
     """What a command works with: the store, the outlook and the collector."""
 
-    max_forecast_rows = 12_000_000  # of a reply that is built whole in memory
-    max_history_rows: int | None = None
-    can_collect = True
-    streams = False  # whether rows are written as they are made, and so may be of any number; see batches.py
-
     def __init__(
         self,
         files: StoreFiles,
@@ -78,7 +79,9 @@ class Service:
         access: Access | None = None,
         bar: ProgressBar = no_bar,
         rate_card: pl.DataFrame = NO_CARD,
+        loaded: Callable[[], Outlook | None] | None = None,
     ) -> None:
+        self._loaded = loaded
         self.files = files
         self.demo = demo
         self.bar = bar
@@ -109,6 +112,22 @@ class Service:
         )
         card = settings.read_rate_card(settings.rate_card) if settings.rate_card else NO_CARD
         return cls(settings.files, settings.demo, access, bar, card)
+
+    def answering_from(self, loaded: Callable[[], Outlook | None]) -> Service:
+        """The service for a daemon's callers, which has what the daemon last loaded and never collects or refits."""
+        served = Service(self.files, rate_card=self.rate_card, loaded=loaded)
+        served.store = self.store
+        return served
+
+    @property
+    def can_collect(self) -> bool:
+        """Whether it may call a cloud."""
+        return self._loaded is None
+
+    @property
+    def max_rows(self) -> int:
+        """The most rows of a reply that is made whole."""
+        return MAX_ROWS if self.can_collect else MAX_SERVED_ROWS
 
     @cached_property
     def store(self) -> Store:
@@ -204,6 +223,10 @@ class Service:
 
     def view(self, scope: Scope, offline: bool, fitted: bool) -> View:
         """The present, after collecting whatever the scope lacks. `fitted` asks for forecasts too."""
+        if self._loaded:
+            if (loaded := self._loaded()) is None:
+                raise SpotcastError(NOT_READY)
+            return View(loaded, times.now())
         self.keep_demo_current()
         published = self.published(scope.patterns)
         outlook = published or self._describe(None)
@@ -238,6 +261,11 @@ class Service:
 
     def past_steps_reader(self, view: View, pools: pl.DataFrame, period: int) -> StepsOf:
         """Reads the store once, and then gives steps for a few pools at a time. All at once can take gigabytes."""
+        if self._loaded and pools.height > MAX_SERVED_POOLS:
+            raise BadInput(
+                f"That needs the history of {pools.height:,} pools, and the daemon reads up to {MAX_SERVED_POOLS:,} "
+                "for one request. Name fewer types or regions."
+            )
         return read_steps(self.store, view, pools, period)
 
     def past_steps(self, view: View, pools: pl.DataFrame, period: int) -> pl.DataFrame:

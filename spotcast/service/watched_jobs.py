@@ -6,16 +6,18 @@ from functools import partial
 
 import polars as pl
 
-from forecast.costs import spend
-from forecast.costs.hindsight import Hindsight
-from forecast.costs.seen_jobs import months_runs
-from forecast.costs.watched import WatchedJob, this_month
+from forecast.advice.job import Risk
+from forecast.advice.move import Move
 from forecast.model.output import FORECAST_COLUMNS
+from forecast.offers.inquiry import Inquiry
 from forecast.outlook.runs import recent_runs
-from forecast.placement.job import Risk
-from forecast.placement.moves import Move
 from forecast.placement.scope import Scope
+from forecast.spend.hindsight import Hindsight
+from forecast.spend.month import JobCost, Month, cost_jobs, pools_of
+from forecast.spend.seen_jobs import months_runs, seen_types
+from forecast.spend.watched import WatchedJob, this_month
 from spotcast.config.settings import Settings
+from spotcast.request.shared import PriceQuery
 from spotcast.service.freshness import has_current_pools
 from spotcast.service.service import Service
 from spotcast.service.view import View
@@ -24,6 +26,10 @@ from storage.domain.errors import Notice
 from storage.domain.limits import Limits
 from storage.domain.times import Interval
 
+NO_JOBS = (
+    "The config file lists no jobs, and no instances were seen lately. Add a [[job]] with a name, a type and a zone, "
+    "give --config, or have your account's instances read with `forecast collect --own-usage`."
+)
 _END_OF_TIME = 2**62
 
 
@@ -42,6 +48,15 @@ def watched_jobs(settings: Settings) -> list[WatchedJob]:
 def usual_move(settings: Settings) -> Move:
     """What it takes to move a job that was only seen, whose data is not known."""
     return Move(settings.move_time)
+
+
+def with_jobs_types(scope: Scope, request: PriceQuery, service: Service) -> Scope:
+    """The scope, with the types of the jobs that are described or were seen, whose prices are needed too."""
+    patterns = [*scope.patterns, *(job.pattern for job in request.settings.jobs)]
+    if request.moment is None:
+        stored = service.view(scope, offline=True, fitted=False)
+        patterns += seen_types(stored.outlook, stored.now, [EVERY_PROVIDER])
+    return scope.of_types(*patterns)
 
 
 def with_forecasts(service: Service, view: View, scope: Scope) -> View:
@@ -66,8 +81,8 @@ def months_prices(service: Service, view: View, jobs: Sequence[WatchedJob], prod
 
 def months_spend(
     service: Service, view: View, settings: Settings, scope: Scope, risk: Risk, past_month: Interval | None
-) -> tuple[pl.DataFrame, list[Notice]]:
-    """A row for each job of this month or of a past one, with what its hours would have cost in other ways."""
+) -> tuple[list[JobCost], list[Notice]]:
+    """Each job of this month or of a past one, with what its hours would have cost in other ways."""
     jobs, month = watched_jobs(settings), past_month or this_month(view.now)
     steps_of = partial(known_steps, service, view, period=view.now - month[0])
     if past_month:
@@ -78,8 +93,8 @@ def months_spend(
     else:
         prices = months_prices(service, view, jobs, scope.product)
     hindsight = Hindsight(view.outlook, steps_of, service.store.on_demand_history(view.now), view.now)
-    move = usual_move(settings)
-    return spend.estimate(jobs, prices, view.outlook, scope, view.now, move, risk, past_month, hindsight)
+    inquiry = Inquiry(view.outlook, scope, view.now)
+    return cost_jobs(jobs, Month(month, inquiry, prices, usual_move(settings), risk, hindsight))
 
 
 def known_steps(service: Service, view: View, pools: pl.DataFrame, period: int) -> pl.DataFrame:
@@ -92,4 +107,4 @@ def known_steps(service: Service, view: View, pools: pl.DataFrame, period: int) 
 
 def _pools_in_use(view: View, jobs: Sequence[WatchedJob], product: str, month: Interval) -> pl.DataFrame:
     seen = view.outlook.pools.join(months_runs(view.outlook, view.now, month), "pool_id", "semi")
-    return pl.concat([seen, *(spend.pools_of(job, view.outlook, product) for job in jobs)]).unique("pool_id")
+    return pl.concat([seen, *(pools_of(job, view.outlook, product) for job in jobs)]).unique("pool_id")

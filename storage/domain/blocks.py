@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from storage.domain.clouds import providers_where, traits
+from storage.domain.instance_types import ec2_pattern
 from storage.domain.times import DAY, HOUR, MINUTE, WEEK
 
 # The rules below are one cloud's. A second seller would need its own, so it fails here.
@@ -21,7 +22,12 @@ SOONEST, FURTHEST = 30 * MINUTE, 8 * WEEK
 
 def may_be_sold(instance_type: str) -> bool:
     """Blocks are of the seller's types with accelerators. Which of those have any changes, so only it can tell."""
-    return re.match(traits(SELLER).accelerator_shape or "", instance_type.lower()) is not None
+    return re.match(traits(SELLER).accelerator_shape or "", ec2_pattern(instance_type.lower())) is not None
+
+
+def is_usually_sold(pattern: str) -> bool:
+    """Whether a type or family is of the series that blocks are known for, so that suggesting one makes sense."""
+    return re.match(r"(p|trn)\d", ec2_pattern(pattern.lower())) is not None
 
 
 def sold_length(seconds: int) -> int:
@@ -53,6 +59,7 @@ class Block(NamedTuple):
     end: int
     fee: float  # for all of it
     currency: str
+    zone_id: str | None = None
 
     @property
     def hours(self) -> float:

@@ -17,6 +17,7 @@ class Remedy(Enum):
     # Which pools a query is about
     NAME_PROVIDER = auto()  # value: the provider
     CHOOSE_PRODUCT = auto()
+    NAME_TYPES = auto()  # value: how many a report takes
     EASE_REQUIREMENT = auto()
     COLLECT_SPECS = auto()
     ALLOW_LOCAL_ZONES = auto()
@@ -39,6 +40,10 @@ class Remedy(Enum):
 
     # The job
     MOVE_DEADLINE = auto()
+    ASK_FOR_BLOCKS = auto()
+    SAVE_MORE_OFTEN = auto()
+    SCORE_MORE_NODES = auto()
+    GET_EVIDENCE = auto()
     GIVE_NODES = auto()
     GIVE_THROUGHPUT = auto()
     CHECK_THROUGHPUT = auto()
@@ -63,6 +68,7 @@ class Notice:
     code: str
     message: str
     hint: Hint | None = None
+    subject: str = ""  # the pattern or provider that it is about, where other code needs to know
 
 
 class SpotcastError(Exception):
@@ -102,7 +108,9 @@ class NoAnswer(SpotcastError):
     @classmethod
     def from_notices(cls, notices: Sequence[Notice]) -> "NoAnswer":
         """The last notice is the reason, and the others stay warnings."""
-        return cls(notices[-1].code, notices[-1].message, notices[:-1], notices[-1].hint)
+        error = cls(notices[-1].code, notices[-1].message, notices[:-1], notices[-1].hint)
+        error.reason = notices[-1]
+        return error
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -49,6 +49,8 @@ RESERVED = pl.Schema(
 )
 PREEMPTIONS = pl.Schema(dict.fromkeys(MARKET, _TEXT) | {"since": _WHOLE, "until": _WHOLE, "ratio": _NUMBER})
 QUOTAS = pl.Schema(dict.fromkeys(["provider", "region", "series"], _TEXT) | _HELD | {"vcpus": _WHOLE})
+# A quota of on-demand vCPUs has this before its series, and one of spot has nothing.
+ON_DEMAND_SERIES = "on-demand "
 SCORES = pl.Schema(
     dict.fromkeys(["provider", "region", "zone_id", "instance_type"], _TEXT)
     | dict.fromkeys(["nodes", "time", "score"], _WHOLE)

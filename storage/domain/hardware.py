@@ -12,6 +12,9 @@ from storage.domain.clouds.provider import MIB_PER_GIB, Hardware, Spec
 _OPTIONAL_WORDS = r"\b(?:nvidia|amd|tesla|instinct|geforce|blackwell|server|edition|gpu)\b|bse\b"
 _FORM_FACTORS = r"\b(?:sxm\d?|pcie|nvl|nvlink|hgx|mega|vws|hbm\d?e?)\b"
 
+# SageMaker sells EC2's hardware under this prefix, at prices of its own.
+SAGEMAKER_PREFIX = "ml."
+
 _TYPES = {name.lower(): spec for cloud in PROVIDERS.values() for name, spec in cloud.known_types.items()}
 # What all sizes of a family share, for clouds whose names are a family, a dot and a size.
 _FAMILIES = {
@@ -57,7 +60,7 @@ def decide_spec(instance_type: str, reported: Spec = _NOTHING_REPORTED) -> Spec:
 
 def _known_spec(instance_type: str) -> Spec:
     """The type's row in our tables, else what its family shares, else the accelerator that its name spells out."""
-    name = instance_type.lower()
+    name = instance_type.lower().removeprefix(SAGEMAKER_PREFIX)
     if name in _TYPES:
         return _TYPES[name]
     family, _, size = name.partition(".")
@@ -98,7 +101,11 @@ def _largest_memory(accelerator: str | None) -> int:
 @lru_cache(maxsize=4096)
 def usual_hardware(instance_type: str) -> Hardware:
     """What is known of a type's accelerators without asking its cloud."""
-    spec = _known_spec(instance_type)
+    return hardware_of(_known_spec(instance_type))
+
+
+def hardware_of(spec: Spec) -> Hardware:
+    """A type's accelerators."""
     return Hardware(spec.accelerator, spec.accelerator_count, spec.accelerator_memory_mib)
 
 

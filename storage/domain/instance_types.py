@@ -11,6 +11,7 @@ from storage.domain.clouds.provider import MIB_PER_GIB, Provider
 from storage.domain.errors import Hint, Notice, Remedy, did_you_mean, some_of
 from storage.domain.hardware import (
     FAMILY_ACCELERATORS,
+    SAGEMAKER_PREFIX,
     accelerator_key,
     is_named_like_accelerator_type,
     is_same_memory,
@@ -30,6 +31,8 @@ Accelerators = Mapping[str, str | None]
 @lru_cache(maxsize=4096)
 def family(instance_type: str) -> str:
     """A type's name without its size: p4d of p4d.24xlarge, and a2-highgpu of a2-highgpu-8g."""
+    if instance_type.startswith(SAGEMAKER_PREFIX):
+        return SAGEMAKER_PREFIX + family(ec2_pattern(instance_type))
     for provider in PROVIDERS.values():
         match = _match_shape(provider, instance_type)
         if match and "family" in match.groupdict():
@@ -161,18 +164,32 @@ def types_to_list(patterns: Sequence[str], offered: Accelerators, stored: Iterab
     return select_types(patterns, known)
 
 
+def as_patterns(words: Iterable[str]) -> tuple[str, ...]:
+    """What a user typed as patterns, in lower case and without repeats."""
+    return tuple(dict.fromkeys(word.strip().lower() for word in words))
+
+
 def normalise_patterns(words: Iterable[str]) -> tuple[tuple[str, ...], list[Notice]]:
-    """What a user typed as patterns, without repeats, and a warning for each SageMaker name."""
-    patterns = []
-    notices = []
-    for word in words:
-        pattern = word.strip().lower()
-        if pattern.startswith("ml."):
-            pattern = pattern.removeprefix("ml.")
-            message = f"{word} is a SageMaker name. These are EC2's prices for {pattern}; SageMaker charges more."
-            notices.append(Notice("sagemaker_name", message))
-        patterns.append(pattern)
-    return tuple(dict.fromkeys(patterns)), notices
+    """The same as patterns of EC2's types, and a warning for each SageMaker name."""
+    given = as_patterns(words)
+    return as_patterns(map(ec2_pattern, given)), sagemaker_notices(given)
+
+
+def ec2_pattern(pattern: str) -> str:
+    """The pattern without SageMaker's prefix: p4d for ml.p4d."""
+    return pattern.removeprefix(SAGEMAKER_PREFIX)
+
+
+def sagemaker_notices(patterns: Iterable[str]) -> list[Notice]:
+    """A warning for each of SageMaker's names among the patterns, for an answer that has EC2's prices instead."""
+    return [
+        Notice(
+            "sagemaker_name",
+            f"{pattern} is SageMaker's. These are EC2's prices for {ec2_pattern(pattern)}; SageMaker charges more.",
+        )
+        for pattern in patterns
+        if pattern.startswith(SAGEMAKER_PREFIX)
+    ]
 
 
 def unjudged_types(patterns: Sequence[str], known: Accelerators) -> list[Notice]:
@@ -202,8 +219,8 @@ def unknown_type(cause: str, pattern: str, known: Accelerators) -> Notice:
         return Notice("unknown_type", f"{cause} Retired types count only when named in full: {some_of(retired)}.")
     if others := sold_only_elsewhere(pattern):
         message = f"{cause} It is sold by the provider {others[0]}."
-        return Notice("unknown_type", message, Hint(Remedy.NAME_PROVIDER, others[0]))
+        return Notice("unknown_type", message, Hint(Remedy.NAME_PROVIDER, others[0]), pattern)
     words = _valid_patterns(known)
     if pattern in words:
-        return Notice("unknown_type", cause)
-    return Notice("unknown_type", cause + did_you_mean(pattern, words))
+        return Notice("unknown_type", cause, subject=pattern)
+    return Notice("unknown_type", cause + did_you_mean(pattern, words), subject=pattern)

@@ -2,6 +2,9 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from exporter.metrics import render
+from exporter.sources import market_sources
+from forecast.offers.inquiry import Inquiry
 from tests.conftest import program
 
 
@@ -14,3 +17,7 @@ def samples(text, name):
 def promtool_complaints(text):
     done = subprocess.run([program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
+
+
+def metrics_of(outlook, scope, job, now):
+    return render(market_sources(Inquiry(outlook, scope, now), job, 100)).decode()

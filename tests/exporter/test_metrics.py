@@ -1,9 +1,10 @@
 import pytest
 
 from exporter.metrics import render
-from exporter.sources import collection_sources
+from exporter.sources import collection_sources, market_sources
 from exporter.table import METRICS
-from forecast.placement.job import Job
+from forecast.advice.job import Job
+from forecast.offers.inquiry import Inquiry
 from forecast.placement.scope import Scope
 from spotcast.service.service import Service
 from storage.domain.limits import Limit, Limits
@@ -20,7 +21,7 @@ MARKET = [*(flat(f"us-east-1{zone}", 10 + n, on_demand=32) for n, zone in enumer
 def scrape(outlook, scope=None, now=T0, errors=None, max_series=100):
     scope = scope or Scope(("p4d",))
     collections = collection_sources(outlook and outlook.attempts, scope, errors or {})
-    return render(outlook, scope, Job(), now, max_series, collections).decode()
+    return render(collections | market_sources(Inquiry(outlook, scope, now), Job(), max_series)).decode()
 
 
 @pytest.fixture(scope="module")

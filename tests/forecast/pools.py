@@ -1,11 +1,19 @@
-"""Pools with forecasts that a test dictates."""
+"""Pools with forecasts that a test dictates, and the advice on them."""
 
 import numpy as np
 import polars as pl
 
+from forecast.advice.move import stay_or_move
+from forecast.advice.ranking import rank
+from forecast.advice.start import choices
 from forecast.model.output import FORECAST_COLUMNS, KNOTS
+from forecast.offers.market import on_spot
+from forecast.offers.offer import Offer, Place, Purchase
+from forecast.offers.running import Home
 from forecast.outlook.availability import AVAILABILITY_COLUMNS
-from storage.domain.frames import EVIDENCE_FIELDS
+from spotcast.render.records.windows import WINDOW_FIELDS, Window
+from storage.domain.clouds.provider import Spec
+from storage.domain.frames import EVIDENCE_FIELDS, QUOTAS
 from tests.prices import P4D, T0
 
 
@@ -24,8 +32,7 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "availability_zone_id": None,
             "usd_per_hour": prices[:, 0],
             "on_demand_usd_per_hour": pl.Series(on_demand or [None] * len(paths), dtype=pl.Float64),
-            "cheapest_on_demand": pl.Series([min(on_demand or [None])] * len(paths), dtype=pl.Float64),
-            "cheapest_on_demand_region": "r0",
+            **dict.fromkeys(Spec._fields),
             "accelerator_count": 8.0,
             "price_checked_at": pl.Series([checked] * len(paths)),
             "forecast_from": pl.Series([checked] * len(paths)),
@@ -36,7 +43,8 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "quota_unlisted": False,
             **{name: pl.Series([None] * len(paths), dtype=kind) for name, kind in AVAILABILITY_COLUMNS.items()},
             "pool_id": range(len(paths)),
-            "thin": False,
+            **dict.fromkeys(["thin", "is_unconfirmed", "name_is_foreign"], False),
+            "last_record_at": checked,
             "jump_ratio": pl.Series([None] * len(paths), dtype=pl.Float64),
             "season": pl.Series([None] * len(paths), dtype=FORECAST_COLUMNS["season"]),
             "floor": 0.0,
@@ -44,3 +52,39 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
         }
         | {name: pl.Series(values, dtype=FORECAST_COLUMNS[name]) for name, values in band.items()}
     )
+
+
+def market_of(pools):
+    """By type: the pools as offers, and on-demand in each region that has a price."""
+    types = on_spot(pools, pl.DataFrame(schema=QUOTAS), T0)
+    for of_type in types:
+        prices = {offer.place[:4]: offer.pool.on_demand_usd_per_hour for offer in of_type.offers}
+        of_type.offers.extend(
+            Offer(Purchase.ON_DEMAND, Place(*place), of_type.spec, price) for place, price in prices.items() if price
+        )
+    return types
+
+
+def ranking_of(pools, job, now=T0):
+    (ranking,) = rank(market_of(pools), job, now)
+    return ranking
+
+
+def table(advice):
+    """Choices, as `best-window` gives them."""
+    rows = [Window(choice, None, None) for choice in advice]
+    return pl.DataFrame(
+        {name: [value(row) for row in rows] for name, (_, value) in WINDOW_FIELDS.items()}, strict=False
+    )
+
+
+def windows(pools, job, now=T0):
+    return table(choices(ranking_of(pools, job, now)))
+
+
+def moves(pools, job, move):
+    """For a job that runs in the first pool."""
+    (of_type,) = market_of(pools)
+    home = next(offer for offer in of_type.offers if offer.pool_id == 0)
+    neighbours = [offer for offer in of_type.offers if offer.pool_id and offer.site == home.site]
+    return table(stay_or_move(Home(home, neighbours), of_type.offers, job, move, T0))

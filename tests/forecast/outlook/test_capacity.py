@@ -2,13 +2,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from forecast.advice.job import Job
+from forecast.advice.risks import better_evidenced
 from forecast.history.capacity_hours import best_hours
-from forecast.outlook.capacity import Grade, _quotas, better_evidenced
-from forecast.placement.job import Job
-from forecast.placement.ranking import rank_windows
+from forecast.offers.offer import Grade
+from forecast.outlook.capacity import _quotas
 from storage.domain.frames import QUOTAS, SCORES
 from storage.domain.times import DAY, HOUR
-from tests.forecast.pools import forecast_pools
+from tests.forecast.pools import forecast_pools, ranking_of
 from tests.prices import P4D, T0
 
 
@@ -22,7 +23,7 @@ def ranked(prices, nodes=1, scores=None, bands=None, quotas=None):
         interruption_high_ratio=low + 0.05,
         quota_vcpus=pl.Series(quotas or unknown, dtype=pl.Int64),
     )
-    return rank_windows(pools, Job(nodes=nodes), T0)[0].windows
+    return ranking_of(pools, Job(nodes=nodes))
 
 
 @pytest.mark.parametrize(
@@ -37,20 +38,25 @@ def ranked(prices, nodes=1, scores=None, bands=None, quotas=None):
     ],
 )
 def test_ties_go_to_the_better_evidence_and_unknown_is_not_low(evidence, order):
-    assert "".join(ranked([10, 10.005, 10], **evidence)["region"].str.tail(1)) == order
+    assert "".join(str(each.offer.pool_id) for each in ranked([10, 10.005, 10], **evidence).estimates) == order
 
 
 def test_only_a_quota_outranks_price_and_other_evidence_names_an_alternative():
-    windows = ranked([1, 2, 3, 4], nodes=2, bands=[0, None, 0.2, 0], quotas=[191, None, None, 192])
+    ranking = ranked([1, 2, 3, 4], nodes=2, bands=[0, None, 0.2, 0], quotas=[191, None, None, 192])
 
-    assert windows["grade"].to_list() == [Grade.UNKNOWN, Grade.POOR, Grade.GOOD, Grade.OVER_QUOTA]
-    assert better_evidenced(windows, Grade.OVER_QUOTA)["region"].to_list() == ["r3"]
-    assert better_evidenced(windows.head(2), Grade.OVER_QUOTA)["region"].to_list() == ["r1"]
+    assert [each.grade for each in capacities(ranking)[:3]] == [Grade.UNKNOWN, Grade.POOR, Grade.GOOD]
+    assert ranking.estimates[-1].exceeds_quota
+    assert better_evidenced(ranking).offer.place.region == "r3"
+    assert better_evidenced(ranked([2, 3], bands=[None, 0.2])).offer.place.region == "r0"
 
 
-def test_scores_are_judged_against_the_best_of_the_type():
-    assert ranked([1, 2, 3], scores=[1, 2, 3])["low_score"].to_list() == [True, False, False]
-    assert ranked([1, 2, 3], scores=[4, 5, 9])["low_score"].to_list() == [True, False, False]
+def capacities(ranking):
+    return [each.offer.pool.capacity for each in ranking.estimates]
+
+
+@pytest.mark.parametrize("scores", [[1, 2, 3], [4, 5, 9]])
+def test_scores_are_judged_against_the_best_of_the_type(scores):
+    assert [each.low_score for each in capacities(ranked([1, 2, 3], scores=scores))] == [True, False, False]
 
 
 def test_which_quota_a_type_is_under():

@@ -3,18 +3,17 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from forecast.outlook.capacity import exceeds_quota
+from forecast.advice.job import Job
+from forecast.advice.move import Move
 from forecast.outlook.state import describe
-from forecast.placement.job import Job
-from forecast.placement.moves import Move, stay_or_move
 from forecast.placement.scope import Scope
-from forecast.placement.selection import Selection, current_pools
+from forecast.placement.selection import current_pools
 from spotcast.render import evidence
 from storage.domain.evidence import INTERRUPTED, Evidence
 from storage.domain.frames import QUOTAS, SPECS
 from storage.domain.times import DAY, HOUR
 from tests.forecast.evidence import runs_of
-from tests.forecast.pools import forecast_pools
+from tests.forecast.pools import forecast_pools, moves
 from tests.forecast.snapshots import snapshot_of
 from tests.prices import P4D, T0, flat
 
@@ -41,6 +40,10 @@ def outlook():
     return describe(snapshot, T0)
 
 
+def exceeds_quota(row):
+    return evidence.of_row(row).quota.is_exceeded_by(2, row["vcpus"])
+
+
 @pytest.mark.parametrize(
     ("later", "used", "over"),
     [(0, [24, 200, None], True), (2 * HOUR, [24, 192, None], False), (7 * HOUR, [None] * 3, False)],
@@ -50,14 +53,14 @@ def test_what_was_seen_running_lately_uses_its_regions_quota(outlook, later, use
 
     assert pools["quota_used_vcpus"].to_list() == used
     assert pools.select("quota_series", "quota_vcpus").rows() == [("g", 384), ("p", 384), ("p", 384)]
-    assert pools.select(exceeds_quota(2)).to_series().to_list() == [False, over, False]
+    assert [exceeds_quota(row) for row in pools.rows(named=True)] == [False, over, False]
 
 
 def test_the_table_shows_what_is_left(outlook):
-    pools = current_pools(outlook, Scope((P4D,)), T0).pools.sort("region").with_columns(exceeds_quota=exceeds_quota(2))
-    (column,) = evidence.columns(pools)
+    pools = current_pools(outlook, Scope((P4D,)), T0).pools.sort("region").rows(named=True)
+    (column,) = evidence.columns(pools, lambda row: evidence.of_row(row)._replace(exceeds_quota=exceeds_quota(row)))
 
-    assert [column.cell(row) for row in pools.rows(named=True)] == ["184 of 384!", "384"]
+    assert [column.cell(row) for row in pools] == ["184 of 384!", "384"]
 
 
 def test_a_job_does_not_stand_in_its_own_way():
@@ -65,7 +68,7 @@ def test_a_job_does_not_stand_in_its_own_way():
         pool_id=pl.int_range(3), region=pl.Series(["home", "home", "away"]), quota_vcpus=288, quota_used_vcpus=288
     )
 
-    rows = stay_or_move(pools.head(1), Selection(pools, []), Job(100 * HOUR, nodes=2), Move(0), T0).windows
+    rows = moves(pools, Job(100 * HOUR, nodes=2), Move(0))
 
     assert rows.select("region", "advice", "quota_vcpus", "quota_used_vcpus", "exceeds_quota").rows() == [
         ("home", "move", 288, 96, False),

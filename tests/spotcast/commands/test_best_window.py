@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from forecast.placement.all_in import ALL_IN
-from forecast.placement.moves import MOVE_FIELDS
+from spotcast.render.records.fields import ALL_IN
 from storage.domain.frames import EVIDENCE_FIELDS
 from storage.domain.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, falling, flat, now, pool
@@ -30,7 +29,7 @@ def test_opens_with_one_sentence_then_a_table_then_the_age(calm, forecast):
     result = forecast("best-window", "p4d", "--duration", "4d", "--as-of", iso(T0 + 2 * HOUR))
 
     assert result.text.startswith(
-        "Start now in us-east-2b (use2-az2): $1,142 if never interrupted ($1,142-1,142), 64% below on-demand. "
+        "Start now in us-east-2b (use2-az2): $1,142 if never interrupted, 64% below on-demand. "
         "As an illustration only: "
     )
     assert "Waiting saves nothing measurable." in result.text
@@ -60,7 +59,9 @@ def test_json(calm, forecast):
         "end": "2024-03-01T08:00:00Z",
         "nodes": 2,
         "accelerator_count": 8,
-        **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota", *MOVE_FIELDS, *ALL_IN]),
+        **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota", *ALL_IN]),
+        **dict.fromkeys(["stay_cost_usd", "move_saving_usd", "move_saving_probability", "stay_reason"]),
+        "purchase": "spot",
         **dict.fromkeys(["block_status", "block_cost_usd", "block_zone", "block_start_at", "block_end_at"]),
         "transfer_cost_usd": 0,
         "usd_per_hour": 11.9,

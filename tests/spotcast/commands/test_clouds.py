@@ -5,13 +5,12 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
-from exporter.metrics import render
-from forecast.placement.job import Job
+from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.service.service import Service
 from storage.domain.regions import PLACES
 from storage.domain.times import DAY, HOUR, iso
-from tests.exporter.samples import promtool_complaints, samples
+from tests.exporter.samples import metrics_of, promtool_complaints, samples
 from tests.prices import P4D, T0, busy_market, flat, now, ramping
 from tests.spotcast.server.test_daemon import Served
 
@@ -61,7 +60,7 @@ def test_compare_shows_every_cloud_and_other_queries_default_to_aws(clouds, fore
     leaving = forecast("best-window", ND96, "--data", "100GB", "--data-region", "us-east-1", json=True)
     assert leaving.rows[0]["transfer_cost_usd"] == 9
 
-    text = render(Service(files).refit(), Scope(providers=("azure", "gcp")), Job(), now(), 100).decode()
+    text = metrics_of(Service(files).refit(), Scope(providers=("azure", "gcp")), Job(), now())
     assert [(labels["provider"], value) for labels, value in samples(text, "best_placement_usd_per_hour")] == [
         ("azure", 6),
         ("gcp", 12),

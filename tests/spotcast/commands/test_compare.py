@@ -79,7 +79,6 @@ def test_the_table_has_the_cheapest_first_and_json_the_order_of_the_types(compar
     result, text = (compare("p5", "p4de", "p4d", json=as_json) for as_json in (True, False))
 
     assert list(column(result, "overall_rank").items()) == [(P5, 3), (P4DE, 2), (P4D, 1)]
-    assert list(result.rows[0])[-1] == "overall_rank"
     assert [line.split()[0] for line in text.out.splitlines() if " 8h " in line] == [P4D, P4DE, P5]
 
 
@@ -122,11 +121,10 @@ def test_a_winner_with_a_catch_and_a_long_list(load, forecast):
     printout, _ = dispatch(load_command("compare"), arguments, no_bar, terminal_width=80)
 
     summary, costs, units, break_evens, _ = (text for text, _ in printout.blocks)
-    assert summary.startswith("The cheapest of 18 is 40 x g5g.xlarge")
-    assert "but it has Arm CPUs, so x86 images won't run, and takes 40 nodes that lack fast networking" in summary
-    assert f"The cheapest with no such catch is 2 x {P4D} (8 x A100 40 GiB each), at $160 for 8h." in summary
+    assert summary.startswith(f"The best buy of 18 is 2 x {P4D} (8 x A100 40 GiB each), at $160 for 8h.")
+    assert "40 x g5g.xlarge would cost less, but its nodes lack fast networking." in summary
     assert any("No fast networking" in message for _, message in printout.complaints)
-    assert costs.startswith("13 of 18, cheapest first")
+    assert costs.startswith("12 of 18, the best first")
     assert max(map(len, f"{costs}\n{units}".splitlines())) <= 80
     assert break_evens.splitlines()[:2] == [f"Against 2 x {P4D}:", f"{P5} is cheaper if it is over 2.0\u00d7 as fast."]
     assert "Arm" not in forecast("compare", "--arch", "arm", "--as-of", "latest").out

@@ -2,12 +2,11 @@
 
 import pytest
 
-from exporter.metrics import render
-from forecast.placement.job import Job
+from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.service.service import Service
 from storage.domain.times import HOUR, iso
-from tests.exporter.samples import promtool_complaints, samples
+from tests.exporter.samples import metrics_of, promtool_complaints, samples
 from tests.prices import P4D, flat, now
 
 P_QUOTA = "All P Spot Instance Requests"
@@ -47,20 +46,18 @@ def test_evidence_is_shown_dated_and_acted_on(fake, forecast, files, monkeypatch
     assert zones(forecast("best-window", "p4d", "--nodes", "3", json=True))[-1] == "us-east-1a"
 
     result = forecast("best-window", "p4d", "--nodes", "3", "--region", "us-east-1", json=True)
-    assert "over_quota" in result.codes
-    assert result.json["summary"].startswith(
-        "No pool fits your spot quota. In Service Quotas, raise the Spot Instance Requests quota for P instances "
-        "in us-east-1 from 192 to 288 vCPUs."
-    )
+    assert (result.rows[0]["purchase"], result.codes) == ("on_demand", ["cheaper_over_quota"])
+    assert "no pool fits your spot quota" in result.json["summary"]
+    assert "raise the Spot Instance Requests quota for P instances in us-east-1 from 192 to 288 vCPUs." in result.err
 
     result = forecast("best-window", "p4d", "--max-interruption", "10%", "--min-score", "7", json=True)
     assert zones(result) == ["us-east-2a", "us-west-2b"]
     assert result.codes.count("evidence_unknown") == 2
     assert zones(forecast("prices", "--max-interruption", "0.05", json=True)) == ["us-east-2a"]
-    nothing = forecast("best-window", "p4d", "--region", "us-west-2", "--min-score", "10", status=3)
-    assert "The best score is 9" in nothing.err
+    no_pool = forecast("best-window", "p4d", "--region", "us-west-2", "--min-score", "10")
+    assert (no_pool.out.startswith("Use on-demand"), "The best score is 9" in no_pool.err) == (True, True)
 
-    text = render(Service(files).refit(), Scope(max_interruption=0.1), Job(), now(), 100).decode()
+    text = metrics_of(Service(files).refit(), Scope(max_interruption=0.1), Job(), now())
     assert [value for _, value in samples(text, "placement_score")] == [2, 9]
     assert [value for _, value in samples(text, "quota_vcpus")] == [192]
     assert [value for _, value in samples(text, "interruption_ratio")] == [0.2, 0.05, 1, 0.1]

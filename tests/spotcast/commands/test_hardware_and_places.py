@@ -5,9 +5,11 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
+from forecast.offers import on_demand
+from forecast.offers.inquiry import Inquiry
 from forecast.outlook.state import describe
 from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools, current_pools
+from forecast.placement.selection import allowed_pools
 from storage.domain.errors import NoAnswer
 from storage.domain.frames import QUOTAS, SPECS, ZONES, Catalogue
 from storage.domain.limits import Limit, Limits
@@ -113,7 +115,7 @@ def test_govcloud_counts_if_it_is_named_or_is_the_accounts_own():
     both = describe(snapshot_of(gov, flat("us-east-1a", 5, on_demand=9)), T0)
 
     assert selected(both, regions=("us*",))[0] == ["us-east-1"]
-    assert current_pools(both, Scope(), T0).pools["cheapest_on_demand"].to_list() == [9]
+    assert [offer.usd_per_hour for offer in on_demand.offers(Inquiry(both, Scope(), T0), [])] == [9]
     assert selected(both, regions=("us-gov-*",))[0] == selected(both, zones=("usgw1-az1",))[0] == ["us-gov-west-1"]
     assert "us-gov-west-1" in selected(replace(both, regions=["us-gov-west-1"]))[0]
     assert selected(describe(snapshot_of(gov), T0)) == (["us-gov-west-1"], {})

@@ -5,15 +5,14 @@ import shutil
 import polars as pl
 import pytest
 
-from exporter.metrics import render
-from forecast.placement.job import Job
+from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.cli.main import run
 from spotcast.render.numbers import dollars
 from spotcast.service.service import Service
 from storage.domain.limits import Limit, Limits
 from storage.domain.times import DAY, HOUR, iso
-from tests.exporter.samples import samples
+from tests.exporter.samples import metrics_of, samples
 from tests.prices import T0, flat, probes, together
 
 DUE = ["--duration", "48h", "--deadline", iso(T0 + 60 * HOUR)]
@@ -107,7 +106,7 @@ def test_compare_plan_moves_and_metrics_use_the_same_cost(market, forecast, file
     plan = forecast("plan", tmp_path / "plan.toml", *us, json=True)
     move = forecast("best-window", "p4d", *DUE, "--running-in", "use1-az1", *us, json=True).rows[0]
     scope = Scope(("p4d",), limits=Limits((Limit(areas=("us",)),)))
-    metrics = render(Service(files).refit(), scope, Job(48 * HOUR), T0, 100).decode()
+    metrics = metrics_of(Service(files).refit(), scope, Job(48 * HOUR), T0)
 
     planned = next(row for row in plan.rows if row["item"] == "total")
     published = {labels["bound"]: usd for labels, usd in samples(metrics, "best_window_all_in_usd")}
@@ -124,7 +123,7 @@ def test_a_type_with_no_evidence_does_not_win_a_comparison_by_seeming_perfect(ma
     seen, unseen = forecast("compare", "p4d", "p5", *DUE, *speeds, "--area", "us", json=True).rows
 
     assert unseen["cost_usd"] < seen["cost_usd"]
-    assert (seen["cheapest"], unseen["cheapest"], unseen["all_in_basis"]) == (True, False, "assumed")
+    assert (seen["all_in_basis"], unseen["all_in_basis"]) == ("observed", None)
 
 
 def test_an_unknown_all_in_cost_is_not_marked_as_assumed(market, forecast):
@@ -188,13 +187,6 @@ def test_a_watched_job_is_advised_with_the_same_restarts(market, forecast, tmp_p
     assert (job["advice"], job["move_to_region"]) == ("move", "us-west-2")
     assert job["estimated_move_saving_usd"] == pytest.approx(move["move_saving_usd"])
     assert "month_projected_usd,monthly_budget_usd,source," in ",".join(job)
-
-
-def test_newer_columns_follow_the_older_ones(market, forecast):
-    header = forecast("best-window", "p4d", "--format", "csv").out.splitlines()[0]
-
-    assert "quota_checked_at,exceeds_quota,transfer_cost_usd," in header
-    assert ",stay_reason,all_in_cost_usd," in header
 
 
 def test_ends_are_written_as_times(market, forecast):

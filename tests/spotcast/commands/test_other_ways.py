@@ -10,7 +10,7 @@ from collector.report import Access
 from spotcast.commands import load_command
 from spotcast.config.settings import load_settings
 from spotcast.server.api import Api
-from spotcast.service.other_ways import why_not_ask_for_blocks
+from spotcast.service.inquiries import finding_blocks
 from spotcast.service.service import Service
 from storage.domain.blocks import Need
 from storage.domain.limits import Limits
@@ -54,7 +54,7 @@ def test_the_cheapest_block_stands_beside_spot_and_on_demand(fake, forecast):
     result = forecast(*JOB, "--capacity-blocks", json=True)
 
     assert block_of(result) == ("found", 2 * 96 * 13, "us-west-2a")
-    assert "costs $2,496, against $1,440 on spot if never interrupted and $4,608 on demand" in result.json["summary"]
+    assert "$2,496" in result.json["summary"]
     assert "paid for up front, and can't be cancelled" in forecast(*JOB, "--capacity-blocks").text
     assert {call.parameters["CapacityDurationHours"] for call in asked(fake)} == {"96"}
 
@@ -115,10 +115,14 @@ def test_where_aws_is_not_asked(words, fake, forecast):
 
 def test_public_prices_and_the_simulated_market_have_no_blocks(files):
     def why(public, simulated):
-        settings, scope = SimpleNamespace(public=public), SimpleNamespace(product="linux")
+        settings, scope = (
+            SimpleNamespace(public=public, capacity_blocks=True),
+            SimpleNamespace(product="linux", limits=Limits()),
+        )
         request = SimpleNamespace(as_of=None, offline=False, settings=settings, scope=scope)
         view = SimpleNamespace(outlook=SimpleNamespace(simulated=simulated))
-        return why_not_ask_for_blocks(request, Service(files), view)
+        with finding_blocks(request, scope, Service(files), view) as (_, notices):
+            return next(iter(notices), None)
 
     assert "--public" in why(public=True, simulated=False).message
     assert "simulated" in why(public=False, simulated=True).message
@@ -186,19 +190,23 @@ def test_a_cheaper_offer_of_the_same_hardware_and_the_users_own_rate(with_card):
     card = [*others, "acme,eight,A100,8,40,8,us", f"aws,{P4D},,,,9.5,us-east-1"]
 
     summary = with_card(card).json["summary"]
-    assert "acme's eight in us (rate card, " in summary
-    assert "costs less: $80.00, against $100 on spot if never interrupted" in summary
-    assert f"Your own rate for {P4D} in us-east-1" in summary
-    assert "old_prices" in with_card(others).codes
+    assert summary.startswith("Use acme's eight in us (rate card, ")
+    assert "): $80.00." in summary
+    assert "If its old price still holds, old's eight in us" in summary
+    assert [(row["advice"], row["provider"], row["cost_usd"]) for row in with_card(card).rows[:2]] == [
+        ("rate_card", "acme", 80),
+        ("rate_card", "aws", 95),
+    ]
+    assert "old_prices" in with_card(others, "--top", 9).codes
 
     in_the_west = with_card(card, "--region", "us-west-2")
     assert ("rate card" in in_the_west.json["summary"], "no_allowed_pool" in in_the_west.codes) == (False, True)
     with_data = with_card(card, "--data", "1000GB", "--data-region", "us-east-1").json["summary"]
-    assert ("acme" in with_data, "costs less: $95.00," in with_data) == (False, True)
+    assert with_data.startswith(f"Use your own rate for {P4D} in us-east-1")
 
 
 def test_an_offer_is_set_against_the_all_in_total(with_card):
-    card = ["acme,eight,A100,8,40,10.5,"]
+    card = ["acme,eight,A100,8,40,11,"]
 
-    assert "acme" not in with_card(card).json["summary"]
-    assert "on spot all in" in with_card(card, "--availability", "90%", "--interrupt-every", "1h").json["summary"]
+    assert with_card(card, "--availability", "99%", "--interrupt-every", "9d").rows[0]["purchase"] == "spot"
+    assert with_card(card, "--availability", "90%", "--interrupt-every", "1h").rows[0]["purchase"] == "fixed"

@@ -17,6 +17,7 @@ m6gd.4xlarge,,,16,64,,0.72,0.1,us-east-1,use1-az2
 p4de.24xlarge,A100-80GB,8,96,1152,,40.97,,us-east-1,use1-az4
 p5.48xlarge,H100,8,192,2048,,98.32,69.5,us-east-2,use2-az2
 """
+P4DE = "p4de.24xlarge"
 BIG = ("--gpus", 8, "--gpu-memory", "80GB")
 
 
@@ -33,16 +34,16 @@ def warning(result, code):
 def test_a_type_that_is_sold_only_on_demand_is_not_passed_over(forecast):
     result = forecast("best-window", *BIG, "--duration", "3d", json=True)
 
-    assert "the only type with spot prices" in result.json["summary"]
-    assert warning(result, "on_demand_only") == (
-        "p4de.24xlarge (8 x A100 80 GB) has no spot price, so it is not ranked. "
-        "On demand in us-east-1 it costs $40.97 an hour, $2,950 for this job."
-    )
-    assert "on_demand_only" in forecast("compare", *BIG, json=True).codes
-    for no_answer in (["p4de"], [*BIG, "--max-price", 50]):
-        assert "on_demand_only" in forecast("best-window", *no_answer, status=3, json=True).codes[:-1]
-    for no_rival in (["p5"], ["--gpus", 1], [*BIG, "--region", "us-east-2"], [*BIG, "--vcpus", 100]):
-        assert "on_demand_only" not in forecast("best-window", *no_rival, json=True).codes
+    first = result.rows[0]
+    assert (first["instance_type"], first["purchase"], first["cost_usd"]) == (P4DE, "on_demand", pytest.approx(2949.84))
+    assert "Use on-demand in us-east-1: $2,950." in result.json["summary"]
+    task = yaml.safe_load(forecast("best-window", *BIG, "--duration", "3d", "--launch", "skypilot").out)
+    assert task["resources"]["ordered"] == [{"infra": "aws/us-east-1", "instance_type": P4DE, "use_spot": False}]
+    for words in (["compare", *BIG], ["compare", "p4de", "g5"], ["best-window", "p4de"]):
+        assert P4DE in [row["instance_type"] for row in forecast(*words, json=True).rows]
+    assert forecast("best-window", *BIG, "--max-price", 50, json=True).rows[0]["instance_type"] == P4DE
+    for no_rival in (["p5"], [*BIG, "--region", "us-east-2"], [*BIG, "--vcpus", 100]):
+        assert P4DE not in [row["instance_type"] for row in forecast("best-window", *no_rival, json=True).rows]
 
 
 def test_one_flag_leaves_out_every_region_that_must_be_enabled(forecast):

@@ -2,9 +2,10 @@
 
 import pytest
 
-from exporter.metrics import render_sources
-from exporter.requirements import requirement_sources
-from forecast.placement.job import Job
+from exporter.advice import requirement_sources
+from exporter.metrics import render
+from forecast.advice.job import Job
+from forecast.offers.inquiry import Inquiry
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.service.service import Service
@@ -65,7 +66,7 @@ def test_named_types_keep_their_own_order_and_get_an_overall_rank(market, foreca
         (["--gpu-memory", "24GB"], "g5.2xlarge", None),
         (["--arch", "arm"], "g5g.xlarge", None),
         (["--gpus", 8], P4D, None),  # Trainium is no GPU
-        (["--efa"], "trn1.32xlarge", None),
+        (["--efa"], "trn1.32xlarge", "leaves those out"),
         (["p4de", "g5", "--ram", "1TB"], P4DE, None),
     ],
 )
@@ -100,8 +101,8 @@ def test_a_type_without_evidence_does_not_win_by_seeming_perfect(load, forecast)
 
     rows = forecast("best-window", *BIG, "--as-of", "latest", json=True).rows
 
-    assert {row["instance_type"]: row["all_in_basis"] for row in rows} == {P5: "observed", P4DE: "assumed"}
-    assert all(row["all_in_cost_usd"] > 1.1 * row["cost_usd"] for row in rows)
+    assert {row["instance_type"]: row["all_in_basis"] for row in rows} == {P5: "observed", P4DE: None}
+    assert all(row["all_in_cost_usd"] > 1.1 * row["cost_usd"] for row in rows if row["all_in_basis"])
 
 
 def test_a_larger_size_that_costs_less_is_mentioned(market, forecast):
@@ -135,8 +136,8 @@ def test_named_requirements_have_metrics(market, files, tmp_path):
     )
     requirements = load_settings({"config": config}).requirements
 
-    sources = requirement_sources(Service(files).refit(), requirements, Scope(("g5",)), Job(), T0)
-    text = render_sources(sources).decode()
+    sources = requirement_sources(Inquiry(Service(files).refit(), Scope(("g5",)), T0), requirements, Job())
+    text = render(sources).decode()
 
     assert samples(text, "requirement_best_placement_usd_per_hour") == [({"requirement": "big"}, 11)]
     assert [labels["instance_type"] for labels, _ in samples(text, "requirement_best_placement_info")] == [P5]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forecast.placement.job import Job
+from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.daemon import Daemon

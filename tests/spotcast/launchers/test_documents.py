@@ -151,7 +151,7 @@ def test_fallbacks_across_types_run_the_same_image(load, forecast):
 
     names = [each["instance_type"] for each in yaml.safe_load(result.out)["resources"]["ordered"]]
     assert names == ["g5.xlarge", "g4dn.xlarge", "g5.xlarge"]
-    assert "another machine image: g4ad.xlarge, g5g.xlarge" in result.err
+    assert "another machine image or number of nodes: g4ad.xlarge, g5g.xlarge" in result.err
 
 
 def test_it_warns_when_the_advice_is_to_wait(load, forecast):

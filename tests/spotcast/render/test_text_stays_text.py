@@ -40,7 +40,7 @@ def test_each_place_that_prints(mark, capsys):
 def test_ordinary_text_and_our_own_lines_are_kept():
     name = "café 模型 نموذج 👩\u200d🔬\xa0C:\\runs"
 
-    assert (one_line(name), Prose("One:\nA.\np5: b\nc.")) == (name, "One:\nA. p5: b\\nc.")
+    assert (one_line(name), Prose("One:", "A.\np5: b\nc.")) == (name, "One:\nA. p5: b\\nc.")
 
 
 def test_a_traceback_stays_within_its_log_entry():

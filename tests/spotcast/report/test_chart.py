@@ -3,7 +3,6 @@ from datetime import UTC
 import polars as pl
 
 from spotcast.report.chart import Prices, draw
-from spotcast.report.words import for_readers
 from storage.domain.times import DAY
 from tests.prices import T0
 
@@ -37,9 +36,3 @@ def test_a_flat_price_with_no_band_has_a_scale_that_on_demand_does_not_flatten()
     labels = [tick.label for tick in drawn.prices]
     assert (drawn.band, drawn.on_demand, len(set(labels))) == ("", None, len(labels))
     assert "$0.0040" in labels
-
-
-def test_readers_get_the_facts_without_what_to_type():
-    text = "Over --budget 5: $7.10 ($7.10-7.10) (see --wait-cost). Raise --budget. It is of 2024-03-01T09:30:00Z."
-
-    assert for_readers(text) == "Over --budget 5: $7.10. It is of 2024-03-01 09:30 UTC."

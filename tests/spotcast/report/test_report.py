@@ -131,7 +131,7 @@ def test_the_demo_is_labelled_and_has_other_clouds_and_best_hours(report):
 def test_it_says_which_types_it_leaves_out(market, report, monkeypatch):
     monkeypatch.setattr("spotcast.report.building.MOST_UNNAMED", 1)
 
-    assert "This covers the dearest 1 of 2 types, and leaves out g5.xlarge." in report().text
+    assert "This covers the 1 most expensive of 2 types, and leaves out g5.xlarge." in report().text
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_a_path_stays_on_the_command_line_whatever_it_declares():
 
 
 @pytest.mark.parametrize("command", all_commands(), ids=lambda command: command.name)
-def test_rules_name_options_of_the_same_command(command):
+def test_rules_name_real_options_and_can_be_met(command):
     named = {name for each in command.options for name in [*each.needs, *each.excludes]}
 
-    assert named <= {each.name for each in command.options}
+    assert named <= {each.name for other in all_commands() for each in other.options}
+    assert all({other.name for other in command.options} & set(each.needs) for each in command.options if each.needs)

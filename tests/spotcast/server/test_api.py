@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 import re
 import socket
 import urllib.error
@@ -10,8 +9,6 @@ import jsonschema
 import openapi_spec_validator
 import pytest
 
-from spotcast.render.printout import MEDIA_TYPE
-from spotcast.server import api
 from tests.conftest import ROOT
 from tests.prices import probes
 from tests.spotcast.server.conftest import METRICS
@@ -84,9 +81,8 @@ def test_the_notebook_in_the_docs(start_api):
 
 def test_refusals(start_api, forecast, monkeypatch):
     url = start_api()
-    monkeypatch.setattr(api._DaemonsService, "max_forecast_rows", 100)
-    monkeypatch.setattr(api._DaemonsService, "max_history_rows", 10)
-    monkeypatch.setattr(api, "MAX_POOLS_READ", 2)
+    monkeypatch.setattr("spotcast.service.service.MAX_SERVED_ROWS", 10)
+    monkeypatch.setattr("spotcast.service.service.MAX_SERVED_POOLS", 2)
 
     for query, status, hint in [
         ("best-window", 400, "TYPE"),
@@ -104,11 +100,9 @@ def test_refusals(start_api, forecast, monkeypatch):
         found, body = get(f"{url}/api/v1/{query}")
         assert (found, body["rows"]) == (status, []), query
         assert hint in body["warnings"][-1]["message"]
-    # Tables are made whole, and so is every reply to a released client.
+    # Tables are made whole.
     for words, hint in [("predict *", "504 rows"), ("history * --area us", "31 rows"), ("history *", "of 3 pools")]:
         assert hint in forecast(*words.split(), "--server", url, status=2).err
-    found, body = get(f"{url}/api/v1/predict?type=*&format=csv", Accept=MEDIA_TYPE)
-    assert (found, "504 rows" in body["complaints"][0][1]) == (400, True)
     for query, plan, hint in [
         ("plan", "", "No plan was given"),
         ("plan?file=job.toml", PLAN, "no parameter 'file'"),
@@ -159,28 +153,14 @@ def test_a_laptop_prints_what_it_would_with_the_database(start_api, forecast, tm
         assert forecast(*words.split(), "--server", url, status=status) == local
 
 
-def test_what_the_first_release_sends_and_reads(start_api):
-    query = (
-        "format=csv&tz=UTC&type=p4d&deadline=2024-03-03T10%3A00&slack=3600s&max-price=11.5&top=5&data=1024.0GB"
-        "&data-region=eu-west-1&local-zones=True&config-exclude_region=us-%2A"
-    )
-
-    status, reply = get(f"{start_api()}/api/v1/best-window?{query}", Accept=MEDIA_TYPE)
-
-    assert (status, reply["blocks"], reply["exit_status"]) == (200, [], 0)
-    assert [line.split(",")[5] for line in reply["data"].splitlines()] == ["region", "eu-west-1"]
-    assert {label for label, _ in reply["complaints"]} == {"Warning"}
-
-
-def test_a_configured_server_takes_no_local_answer_away(start_api, forecast, tmp_path, monkeypatch):
+def test_a_configured_server_answers_every_served_query(start_api, forecast, tmp_path, monkeypatch):
     monkeypatch.setenv("SPOTCAST_SERVER", start_api(region="eu-west-1"))
 
     def regions(*words):
         return {row["region"] for row in forecast(*words, "--offline", json=True).rows}
 
     assert regions("best-window", "p4d") == {"eu-west-1"}
-    assert regions("prices") == {"us-east-1", "eu-west-1", "eu-west-2"}
-    assert regions("prices", "--server", os.environ["SPOTCAST_SERVER"]) == {"eu-west-1"}
+    assert regions("prices") == {"eu-west-1"}
     monkeypatch.setenv("SPOTCAST_RATE_CARD", "missing.csv")
     assert "[[phase]]" in forecast("plan", "--example").out
 

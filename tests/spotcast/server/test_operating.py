@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pytest
 
-from forecast.placement.job import Risk
+from forecast.advice.job import Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.daemon import Daemon

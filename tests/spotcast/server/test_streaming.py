@@ -9,10 +9,9 @@ import pytest
 from forecast.outlook import paths
 from spotcast.commands import load_command
 from spotcast.dispatch import dispatch
-from spotcast.render.printout import MEDIA_TYPE
 from spotcast.server import api
 from spotcast.service import batches
-from spotcast.service.service import Service, no_bar
+from spotcast.service.service import no_bar
 from storage.db.store import Store
 from storage.domain.errors import Busy
 from storage.domain.times import DAY
@@ -29,7 +28,9 @@ def small_batches(three_pools, monkeypatch):
 
 
 def whole(name, form, **options):
-    printout, _ = dispatch(load_command(name), {"types": ["*"], "format": form, **options}, no_bar)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "can_stream", lambda *_: False)
+        printout, _ = dispatch(load_command(name), {"types": ["*"], "format": form, **options}, no_bar)
     return "".join(printout.data)
 
 
@@ -54,10 +55,8 @@ def test_streamed_and_whole_replies_agree(start_api, load, forecast, monkeypatch
     url = start_api()
     expected = {(name, form): whole(name, form) for name, form in product(["predict", "history"], ["csv", "json"])}
     # These limits are only for replies that are made whole.
-    for service in (Service, api._DaemonsService):
-        monkeypatch.setattr(service, "max_forecast_rows", 1)
-        monkeypatch.setattr(service, "max_history_rows", 1)
-    monkeypatch.setattr(api, "MAX_POOLS_READ", 1)
+    for limit in ("MAX_ROWS", "MAX_SERVED_ROWS", "MAX_SERVED_POOLS"):
+        monkeypatch.setattr(f"spotcast.service.service.{limit}", 1)
 
     for (name, form), text in expected.items():
         assert all(region in text for region in ("eu-west-1", "eu-west-2", "us-east-1", "us-east-2"))
@@ -67,13 +66,6 @@ def test_streamed_and_whole_replies_agree(start_api, load, forecast, monkeypatch
         if form == "json":
             with urllib.request.urlopen(f"{url}/api/v1/{name}?type=*") as reply:
                 assert (reply.read().decode(), reply.headers["Content-Length"]) == (text, None)
-
-
-def test_a_released_client_gets_one_document(start_api):
-    request = urllib.request.Request(f"{start_api()}/api/v1/history?type=*&format=csv", None, {"Accept": MEDIA_TYPE})
-
-    with urllib.request.urlopen(request) as reply:
-        assert json.load(reply)["data"] == whole("history", "csv")
 
 
 def test_an_error_after_the_first_rows_ends_in_failure(forecast, monkeypatch):

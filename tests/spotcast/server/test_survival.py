@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from forecast.placement.job import Job
+from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.daemon import Daemon
@@ -138,7 +138,7 @@ def test_a_failure_to_render_is_logged_and_counted_and_the_old_page_does_not_sta
 
     assert set(failures().values()) == {0}
     with monkeypatch.context() as patch:
-        patch.setattr("exporter.metrics.market_sources", lambda *_: 1 / 0)
+        patch.setattr("spotcast.server.daemon.market_sources", lambda *_: 1 / 0)
         daemon.cycle()
         assert "Rendering the metrics failed. ZeroDivisionError" in caplog.text
         assert [failure.code for failure in daemon.failures()] == ["daemon_failing"]

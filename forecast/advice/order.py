@@ -1,0 +1,131 @@
+"""The one order of estimates. Nothing else decides which of two ways to run a job is the better."""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from forecast.advice.compatibility import lacks_fast_network
+from forecast.advice.cost import job_cost
+from forecast.advice.estimate import Estimate
+from forecast.advice.job import node_hours
+from forecast.advice.starts import ROUNDING, cost_of_delay
+
+T = TypeVar("T")
+
+# Spot must save more than this share of the compute to be worth its interruptions.
+LEAST_SPOT_SAVING = 0.05
+# Pools whose costs differ by no more than this share count as equal.
+TIE = 0.001
+
+
+class Obstacles(NamedTuple):
+    """What puts an estimate after those without it, whatever it costs. The gravest is first."""
+
+    over_quota: bool = False
+    stalled: bool = False
+    seconds_late: int = 0
+    slow: bool = False
+    old_price: bool = False
+    slow_network: bool = False  # one model's memory is spread over many nodes that lack fast networking
+
+
+class Merit(NamedTuple):
+    """An estimate's place in the order. Lower is better."""
+
+    obstacles: Obstacles
+    usd: float  # its total, with what its delay and its being spot are held to cost
+
+
+_NONE = Obstacles()
+
+
+def obstacles(estimate: Estimate) -> Obstacles:
+    """What stands against an estimate besides its cost."""
+    job, all_in = estimate.job, estimate.all_in
+    if not (all_in or job.deadline or job.memory_gb or estimate.offer.quota or estimate.offer.is_old):
+        return _NONE  # as for most of the pools of a wide query
+    return Obstacles(
+        bool(estimate.exceeds_quota),
+        estimate.is_stalled,
+        max(0, estimate.expected_end - job.deadline) if job.deadline else 0,
+        all_in is not None and all_in.is_slow and job.wait_cost is None,
+        estimate.offer.is_old,
+        bool(job.memory_gb) and lacks_fast_network(estimate.offer.spec, job.nodes),
+    )
+
+
+class Order:
+    """Weighs a set of rival estimates against each other."""
+
+    def __init__(self, rivals: Sequence[Estimate], now: int) -> None:
+        self._now = now
+        steady = [each for each in rivals if not each.is_spot]
+        self._best_steady = min(steady, key=lambda each: (obstacles(each), each.cost.expected), default=None)
+        on_spot = [each for each in rivals if each.is_spot]
+        # A slow pool gives way to a quicker one. Where all are slow, on-demand must still win on cost.
+        self._minds_slowness = not all(any(obstacles(each)[:4]) for each in on_spot)
+        # A pool with no all-in cost must not win by seeming perfect, so then all are taken as never interrupted.
+        self._is_all_in = all(each.all_in for each in on_spot)
+
+    def merit(self, estimate: Estimate) -> Merit:
+        """Where one of the rivals stands."""
+        job, against = estimate.job, obstacles(estimate)
+        if against.slow and not self._minds_slowness:
+            against = against._replace(slow=False)
+        usd = (estimate.total if self._is_all_in else estimate.cost).expected
+        # Waiting for capacity has a price only if the user has put one on delay.
+        delay = (estimate.expected_end - estimate.seconds if job.wait_cost else estimate.start) - self._now
+        if delay > 0:
+            usd += cost_of_delay(job, usd, delay)
+        return Merit(against, usd + self._handicap(estimate))
+
+    def _handicap(self, estimate: Estimate) -> float:
+        """What spot must save against the best offer that is never interrupted. Transfer doesn't raise it."""
+        rival = self._best_steady
+        if rival is None or not estimate.is_spot:
+            return 0
+        least = (LEAST_SPOT_SAVING + ROUNDING) * (rival.cost.expected - rival.transfer_usd)
+        if not self._is_all_in:
+            return least
+        # All in, spot has paid for its first start, as the rival would have to.
+        return least - job_cost(rival.usd_per_hour, node_hours(rival.job.nodes, rival.job.risk.restart_time))
+
+    def sort(self, estimates: Iterable[Estimate]) -> list[Estimate]:
+        """One type's estimates, best first."""
+        weighed = [(self.merit(each), position, each) for position, each in enumerate(estimates)]
+        weighed.sort()
+        steady = [entry for entry in weighed if not entry[2].is_spot]
+        pools = _with_ties_settled([entry for entry in weighed if entry[2].is_spot])
+        return [each for _, _, each in heapq.merge(steady, pools)]
+
+    def merge(self, orders: Iterable[Iterable[T]], estimate_of: Callable[[T], Estimate]) -> list[T]:
+        """Several types' orders as one, which keeps each. So a type's best is the same whatever it is set against."""
+        return list(heapq.merge(*orders, key=lambda item: self.merit(estimate_of(item))))
+
+
+_Weighed = tuple[Merit, int, Estimate]
+
+
+def _with_ties_settled(pools: Sequence[_Weighed]) -> list[_Weighed]:
+    """Pools that tie with the best one left keep their original order, in which better evidence comes first.
+
+    A region's pools share an all-in cost, so they stand together, in the order to try them: the cheapest first.
+    """
+    groups: list[list[_Weighed]] = []
+    ceiling = None
+    for entry in pools:
+        merit, _, estimate = entry
+        if ceiling is None or merit > ceiling:
+            groups.append([])
+            ceiling = Merit(merit.obstacles, merit.usd + (TIE + ROUNDING) * estimate.total.expected)
+        groups[-1].append(entry)
+    return [entry for group in groups for entry in (group if len(group) == 1 else _settle(group))]
+
+
+def _settle(tied: Sequence[_Weighed]) -> list[_Weighed]:
+    by_launch: dict[object, list[_Weighed]] = {}
+    for entry in sorted(tied, key=lambda entry: entry[1]):
+        _, position, estimate = entry
+        launch = (estimate.offer.place.region, estimate.start) if estimate.all_in else position
+        by_launch.setdefault(launch, []).append(entry)
+    return [entry for zones in by_launch.values() for entry in sorted(zones, key=lambda each: each[2].cost.expected)]

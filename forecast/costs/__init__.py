@@ -1,1 +1,0 @@
-"""Whole budgets: comparing types, plans, rate cards and the month's spend."""

@@ -1,0 +1,1 @@
+"""A job of several phases, costed item by item under each way to buy."""

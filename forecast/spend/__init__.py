@@ -1,0 +1,1 @@
+"""What the watched jobs cost in a month, and whether they should move."""

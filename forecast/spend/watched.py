@@ -1,0 +1,47 @@
+"""A job whose cost is watched, and the month that it is counted in."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from forecast.advice.move import Move
+from forecast.placement.scope import Scope
+from storage.domain.limits import Limit
+from storage.domain.times import Interval, to_datetime
+
+
+@dataclass(frozen=True)
+class WatchedJob:
+    """A job that is running, has run or will run."""
+
+    name: str
+    pattern: str
+    zone: str
+    nodes: int
+    start: int | None
+    end: int | None
+    move: Move
+    areas: tuple[str, ...] = ()  # where it may run, within the limits of all jobs
+
+    def is_running(self, now: int) -> bool:
+        """Whether it has started and not ended. With no start it always has, and with no end it never does."""
+        has_started = not self.start or self.start <= now
+        has_ended = self.end is not None and self.end <= now
+        return has_started and not has_ended
+
+    def overlaps(self, period: Interval) -> bool:
+        """Whether it runs at some moment of a period."""
+        return (self.start or 0) < period[1] and (self.end is None or self.end > period[0])
+
+    def narrow(self, scope: Scope) -> Scope:
+        """The scope, within the job's own areas."""
+        if not self.areas:
+            return scope
+        layers = (*scope.limits.layers, Limit(areas=self.areas, origin=f"job {self.name}"))
+        return replace(scope, limits=replace(scope.limits, layers=layers))
+
+
+def this_month(now: int) -> Interval:
+    """The calendar month in UTC, which is how clouds bill."""
+    first = to_datetime(now).replace(day=1, hour=0, minute=0, second=0)
+    next_first = (first + timedelta(days=32)).replace(day=1)
+    return int(first.timestamp()), int(next_first.timestamp())

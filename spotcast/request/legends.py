@@ -1,0 +1,12 @@
+"""What the columns mean that several commands' tables have, for the end of their help."""
+
+EVIDENCE = (
+    "Interrupt is the region's band: at AWS the monthly interruption rate, and at Google the share of a week's stops "
+    "that were preemptions. Score is AWS's placement score out of 10. Quota is your vCPUs there; of two figures, "
+    "the first is what your running instances leave, and ! marks one that is too small. A dash means unknown, not low."
+)
+COSTS = (
+    "Cost is if never interrupted. All in adds restarts, lost work and, with a deadline, hours on demand, for a job "
+    "that tries the region's zones in the order given; ~ marks a region with no evidence. Spike is the chance of a "
+    "10% rise within 72 hours."
+)

@@ -1,0 +1,88 @@
+"""From a request to its job and its inquiry of the market, with the rate card and a way to ask for blocks."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from forecast.advice.job import Job, Risk
+from forecast.advice.transfer import Transfer
+from forecast.offers.inquiry import BlockInquiry, Inquiry
+from forecast.offers.market import Market, find_market
+from forecast.placement.scope import Scope
+from spotcast.config.settings import Settings
+from spotcast.request.jobs import JobQuery
+from spotcast.request.shared import PriceQuery
+from spotcast.service.service import Service
+from spotcast.service.view import View
+from storage.domain.blocks import FindBlocks
+from storage.domain.clouds import traits
+from storage.domain.errors import BadInput, Notice, did_you_mean
+from storage.domain.products import LINUX
+from storage.domain.regions import PLACES
+
+
+def job_of(request: JobQuery, now: int, least_seconds: int) -> tuple[Job, list[Notice]]:
+    """The job that a request describes, and a note of how its deadline was read. That must leave `least_seconds`."""
+    deadline, how_read = request.deadline_from(now, request.deadline, least_seconds)
+    job = Job(request.duration, request.nodes, deadline=deadline, budget=request.budget, memory_gb=request.memory)
+    return replace(job, transfer=_transfer(request), risk=request.risk), how_read
+
+
+def standing_job(settings: Settings, risk: Risk) -> Job:
+    """The job in the settings, which the report and the metrics advise on."""
+    return Job(settings.duration, settings.nodes, within=settings.within, risk=risk, wait_cost=settings.wait_cost)
+
+
+def _transfer(request: JobQuery) -> Transfer | None:
+    region = request.data_region
+    if region is None or request.data is None:
+        return None
+    if region not in PLACES:
+        raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, PLACES)}")
+    provider = PLACES[region].provider
+    # us-east1 is a real region of one cloud, and more often a slip for another's us-east-1.
+    lookalike = re.sub(r"(\d+)$", r"-\1", region)
+    if lookalike in PLACES and provider not in request.provider:
+        raise BadInput(
+            f"--data-region: {region} is a region of {traits(provider).title}. Did you mean {lookalike}? "
+            f"If not, add {provider} to --provider."
+        )
+    return Transfer(request.data, region, provider, request.transfer_rate)
+
+
+def inquiry_for(job: Job, scope: Scope, service: Service, view: View) -> Inquiry:
+    """For every way to buy that needs no call to a cloud."""
+    data_region = job.transfer.region if job.transfer else None
+    return Inquiry(view.outlook, scope, view.now, service.rate_card, data_region=data_region)
+
+
+def market_with_blocks(inquiry: Inquiry, job: Job, find: FindBlocks | None) -> Market:
+    """The market, with the job's Capacity Blocks if they can be asked for."""
+    if find:
+        inquiry = replace(inquiry, blocks=BlockInquiry(find, partial(job.need_of_block, now=inquiry.now)))
+    return find_market(inquiry)
+
+
+@contextmanager
+def finding_blocks(
+    request: PriceQuery, scope: Scope, service: Service, view: View, is_running: bool = False
+) -> Iterator[tuple[FindBlocks | None, list[Notice]]]:
+    """Gives a way to ask for blocks if the request wants them, or else a warning if it wants them in vain."""
+    reasons = {
+        "a daemon never calls AWS for its callers. Ask without a daemon": not service.can_collect,
+        "the simulated market has none": view.outlook.simulated or service.demo,
+        "AWS tells only of today's offers, and --as-of is about the past": request.as_of is not None,
+        "they are not stored, and --offline calls nobody": request.offline,
+        "they need an AWS account, and --public uses none": request.settings.public,
+        "their fees leave out the licence that other products than Linux need": scope.product != LINUX,
+        "they are for a job that has not started": is_running,
+    }
+    if not request.settings.capacity_blocks:
+        yield None, []
+    elif reason := next((reason for reason, applies in reasons.items() if applies), None):
+        yield None, [Notice("blocks_not_asked", f"Capacity Blocks were not asked for, so they are unknown: {reason}.")]
+    else:
+        with service.finding_blocks(scope.limits) as find:
+            yield find, []
