@@ -43,7 +43,7 @@ def auto_ets(series: str) -> None:
 
 
 def fixed_bytes(file: str) -> None:
-    from spotcast.server import connections
+    from spotcast.server.http import connections
 
     body = Path(file).read_bytes()
 

@@ -11,7 +11,7 @@ import polars as pl
 from benchmarks import market
 from benchmarks.measuring import BASELINES, FORECAST, Run, forecast, in_turns, report, run
 from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from storage.domain.frames import RECORDS, SPOT_PRICES, Attempt, PriceBatch
 from storage.domain.times import DAY, HOUR, MINUTE

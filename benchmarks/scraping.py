@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.measuring import BASELINES, FORECAST, report, serving
 from benchmarks.stores import ALL_POOLS, Stores
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 
 _CLIENTS = 10
 # Far more often than Prometheus would, and yet leaving the refit some of the machine.

@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks import market
 from benchmarks.measuring import Run, forecast, run
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.domain.times import DAY_HOURS, HOUR
 
 ALL_POOLS, USUAL_POOLS, DAYS = 60_000, 3_000, 92
@@ -73,4 +73,4 @@ def add_prices(database: Path, pools: int, time: int) -> None:
 def refit(database: Path) -> Run:
     """As the daemon does it. It trains only if no models are saved."""
     StoreFiles(database).outlook.unlink(missing_ok=True)
-    return run(sys.executable, "-m", "spotcast.server.refit", database)
+    return run(sys.executable, "-m", "spotcast.server.daemon.refit", database)

@@ -12,7 +12,7 @@ import hypothesis
 import pytest
 
 from spotcast.cli.main import run
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from tests import prices
 from tests.fake_aws.market import Market

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import pytest
 from botocore.client import ClientCreator
 
-from storage.db import connection, database, schema
+from storage.db import database
+from storage.db.engine import connection, schema
 
 _create_client_class = ClientCreator._create_client_class
 _client_classes = {}
@@ -99,7 +100,7 @@ def shortcuts(request, monkeypatch, shared_duckdb):
         return
     monkeypatch.setattr(database, "attached", shared_duckdb.attached)
     monkeypatch.setattr(database, "in_memory", shared_duckdb.in_memory)
-    monkeypatch.setattr("collector.files.spool.in_memory", shared_duckdb.in_memory)
+    monkeypatch.setattr("collector.files.checks.spool.in_memory", shared_duckdb.in_memory)
     monkeypatch.setattr(database.Database, "_create", lambda self: shared_duckdb.create(self.files))
     monkeypatch.setattr(connection, "_USES_PER_INSTANCE", 1000)
     monkeypatch.setattr(ClientCreator, "_create_client_class", _shared_client_class)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from collector.aws import advisor, capacity_blocks, price_pages
-from collector.aws.client import Client, Session
+from collector.aws import price_pages
+from collector.aws.auth.client import Client, Session
+from collector.aws.auth.identity import describe, identify
+from collector.aws.capacity import advisor, blocks
 from collector.aws.error_messages import BAD_CREDENTIALS_CODES, QUOTE_OPENING
 from collector.aws.failover import most_telling
-from collector.aws.identity import describe, identify
-from collector.aws.on_demand import pricing_regions
+from collector.aws.prices.on_demand import pricing_regions
 from collector.aws.regions import RegionChoice, choose_regions
 from collector.failures import CallFailed
 from collector.findings import OK, Check, Finding
@@ -166,15 +167,15 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
             if failure.code != "DryRunOperation":
                 raise
 
-    def blocks(region: str) -> None:
+    def block_offerings(region: str) -> None:
         # A dry run too, because AWS's limit on this call is low.
         block = {"InstanceType": _TYPE_WITH_BLOCKS, "InstanceCount": 1, "CapacityDurationHours": 24}
         try:
-            session.ec2(region).call(capacity_blocks.ACTION, **block, DryRun=True)
+            session.ec2(region).call(blocks.ACTION, **block, DryRun=True)
         except CallFailed as failure:
             if failure.code != "DryRunOperation":
                 # Few regions sell that type's blocks, so another may well take the call.
-                failure.regional |= capacity_blocks.is_not_sold(failure)
+                failure.regional |= blocks.is_not_sold(failure)
                 raise
 
     ec2, few = session.ec2, _FEWEST_RESULTS
@@ -192,7 +193,7 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
             session.quotas, "ListServiceQuotas", "Quotas", ServiceCode="ec2", MaxResults=1
         ),
         "ec2:GetSpotPlacementScores": score,
-        "ec2:DescribeCapacityBlockOfferings": blocks,
+        "ec2:DescribeCapacityBlockOfferings": block_offerings,
         "ec2:DescribeSpotInstanceRequests": first_page(
             ec2, "DescribeSpotInstanceRequests", "SpotInstanceRequests", MaxResults=few
         ),

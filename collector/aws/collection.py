@@ -6,15 +6,15 @@ from functools import partial
 
 import polars as pl
 
-from collector.aws import advisor
-from collector.aws.client import Client, Session
-from collector.aws.identity import account_digest
-from collector.aws.on_demand import on_demand_sources
-from collector.aws.own_usage import OwnUsage
-from collector.aws.quotas import quota_sources
-from collector.aws.region_fetcher import RegionFetcher
+from collector.aws.auth.client import Client, Session
+from collector.aws.auth.identity import account_digest
+from collector.aws.capacity import advisor
+from collector.aws.capacity.quotas import quota_sources
+from collector.aws.capacity.scores import score_events
+from collector.aws.prices.on_demand import on_demand_sources
+from collector.aws.prices.region_fetcher import RegionFetcher
 from collector.aws.regions import choose_regions
-from collector.aws.scores import score_events
+from collector.aws.usage.collection import OwnUsage
 from collector.events import Event, fetch_optional, recently_fetched
 from collector.recorder import Recorder
 from collector.report import RETENTION, Access, CollectRequest, Progress, Report, no_progress

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from collector.aws.client import Session
-from collector.aws.partitions import COMMERCIAL, title_of
+from collector.aws.auth.client import Session
+from collector.aws.auth.partitions import COMMERCIAL, title_of
 from collector.failures import SEE_DOCTOR, CallFailed
 from collector.report import NoRegion
 from storage.domain.clouds.aws import REGION_SHAPE, REGIONS

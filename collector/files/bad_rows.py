@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from collector.files.reading import Chunk
+from collector.files.context import Chunk
 
 _EXAMPLES = 3
 

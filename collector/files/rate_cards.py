@@ -7,10 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from collector.files import formats, qualifiers, reading, values
-from collector.files.inputs import Opened
-from collector.files.reading import FAULT, GPUS_APART, TABLE, Chunk, Hints, NotPrices, Refused, refusing_at
-from collector.files.unpacking import members
+from collector.files import context
+from collector.files.columns import qualifiers, values
+from collector.files.context import FAULT, GPUS_APART, TABLE, Chunk, Hints, NotPrices, Refused, refusing_at
+from collector.files.formats import detection
+from collector.files.sources.archives import members
+from collector.files.sources.inputs import Opened
 from collector.report import no_progress
 from storage.domain import times
 from storage.domain.clouds import PROVIDERS
@@ -51,10 +53,10 @@ def _chunks(path: Path, hints: Hints) -> list[Chunk]:
         for member in members(Opened(file, None), Path(tempfile.gettempdir()), no_progress):
             if chunks:
                 raise Refused("the archive holds several files. Unpack the rate card.")
-            for chunk in formats.chunks(member.content, hints, no_progress):
+            for chunk in detection.chunks(member.content, hints, no_progress):
                 chunks.append(chunk)
-                if sum(each.rows.height for each in chunks) > reading.MOST_CARD_ROWS:
-                    raise Refused(f"it has over {reading.MOST_CARD_ROWS:,} rows, which is the limit for a rate card.")
+                if sum(each.rows.height for each in chunks) > context.MOST_CARD_ROWS:
+                    raise Refused(f"it has over {context.MOST_CARD_ROWS:,} rows, which is the limit for a rate card.")
     return chunks
 
 

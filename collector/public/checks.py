@@ -1,6 +1,6 @@
 """What `forecast doctor --public` checks: the feeds, and no credentials."""
 
-from collector.aws import advisor
+from collector.aws.capacity import advisor
 from collector.failures import CallFailed
 from collector.findings import Check, Finding
 from collector.public.versions import Newest, get_newest

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from collector.aws import advisor
+from collector.aws.capacity import advisor
 from collector.events import Event, fetch_optional, recently_fetched
 from collector.failures import CallFailed
 from collector.public import history, specs

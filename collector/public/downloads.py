@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from storage.db.files import replace_file
+from storage.db.engine.files import replace_file
 
 _DIGEST_BYTES = 32
 _LAST_CHECK = "last-check"

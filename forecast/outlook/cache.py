@@ -14,7 +14,7 @@ from typing import IO
 import polars as pl
 
 from forecast.outlook.state import Outlook
-from storage.db.files import StoreFiles, replace_file
+from storage.db.engine.files import StoreFiles, replace_file
 from storage.domain.instance_types import family, select_types
 
 # Raise it with any change to the outlook's columns, or to the models that fill them.

@@ -12,7 +12,7 @@ import numpy as np
 
 from forecast.outlook.cache import VERSION, verified, with_checksum
 from forecast.outlook.training import Trained
-from storage.db.files import replace_file
+from storage.db.engine.files import replace_file
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import polars as pl
 from spotcast.commands.backup import Request
 from spotcast.render.answer import Answer
 from spotcast.service.service import Service
-from storage.db.backup import back_up
+from storage.db.maintenance.backup import back_up
 from storage.domain import times
 from storage.domain.errors import BadInput, plural
 

@@ -17,8 +17,8 @@ from spotcast.render.answer import Answer
 from spotcast.render.checklist import Checklist
 from spotcast.render.text import Prose
 from spotcast.service.service import Service, collection_request
-from storage.db.files import StoreFiles
-from storage.db.health import State, examine
+from storage.db.engine.files import StoreFiles
+from storage.db.maintenance.health import State, examine
 from storage.domain import times
 from storage.domain.errors import Notice, plural
 

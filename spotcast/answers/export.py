@@ -13,8 +13,8 @@ from spotcast.render.export_files import Target, check_target, remove_earlier, w
 from spotcast.render.hints import explain
 from spotcast.render.numbers import evidence_counts
 from spotcast.service.service import Service
-from storage.db import export_evidence
-from storage.db.export import COLUMNS, Export
+from storage.db.export import availability
+from storage.db.export.records import COLUMNS, Export
 from storage.domain import times
 from storage.domain.errors import NoAnswer, Notice, plural
 from storage.domain.instance_types import by_family, matching_types, normalise_patterns, select_types, unknown_type
@@ -33,7 +33,7 @@ def run(request: Request, service: Service) -> Answer:
     export = Export(service.store.database, lambda types: _choose(types, patterns, notices))
     prices = prices._replace(simulated=export.simulated)
     check_target(prices)
-    companion = Target(companion_path(request.file), export_evidence.COLUMNS, simulated=export.simulated)
+    companion = Target(companion_path(request.file), availability.COLUMNS, simulated=export.simulated)
     has_evidence = export.evidence.expected_rows > 0
     if not export.records and not has_evidence:
         why = explain(notices[-1]) if notices else "Run `forecast collect` or `forecast import FILE`."

@@ -6,9 +6,9 @@ from datetime import tzinfo
 
 import polars as pl
 
-from collector.files.importing import Outcome, import_all
-from collector.files.reading import Hints
-from collector.files.values import FIRST_SPOT_PRICE
+from collector.files.columns.values import FIRST_SPOT_PRICE
+from collector.files.context import Hints
+from collector.files.importer import Outcome, import_all
 from spotcast.commands.import_ import _COLUMNS, Request
 from spotcast.render.answer import IN_PART, Answer
 from spotcast.render.hints import explain

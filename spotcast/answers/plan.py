@@ -27,7 +27,7 @@ from spotcast.service.answering import answer_query
 from spotcast.service.inquiries import finding_blocks
 from spotcast.service.service import Service
 from spotcast.service.view import View
-from storage.db.guard import refuse_database_files
+from storage.db.engine.guard import refuse_database_files
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice
 from storage.domain.limits import Limit

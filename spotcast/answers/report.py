@@ -7,18 +7,18 @@ import polars as pl
 
 from forecast.placement.scope import Scope
 from spotcast.commands.report import Request
+from spotcast.pages import writer
+from spotcast.pages.builder import build_report
+from spotcast.pages.context import Context
 from spotcast.render.answer import Answer
 from spotcast.render.text import Prose
-from spotcast.report import writing
-from spotcast.report.building import build_report
-from spotcast.report.context import Context
 from spotcast.service.answering import answer_query
 from spotcast.service.inquiries import standing_job
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from spotcast.service.watched_jobs import with_forecasts, with_jobs_types
-from storage.db import drafts
-from storage.db.guard import refuse_database_files
+from storage.db.engine import drafts
+from storage.db.engine.guard import refuse_database_files
 from storage.domain import times
 from storage.domain.errors import BadInput, NoAnswer, plural
 
@@ -46,7 +46,7 @@ def run(request: Request, service: Service) -> Answer:
         if why_no_types and not (page.spend and page.spend.figures):
             raise NoAnswer.from_notices([*notices, why_no_types])
         is_html = request.output.suffix.lower() == ".html"
-        size = _save(writing.to_html(page) if is_html else writing.to_markdown(page), request.output)
+        size = _save(writer.to_html(page) if is_html else writer.to_markdown(page), request.output)
 
         contents = [f"the spend in {page.spend.month}"] if page.spend else []
         summary = f"Wrote {request.output}, with {' and '.join([*contents, plural(len(page.types), 'type')])}."

@@ -6,7 +6,7 @@ from spotcast.commands.restore import Request
 from spotcast.render.answer import Answer
 from spotcast.render.numbers import moment
 from spotcast.service.service import Service
-from storage.db.backup import restore
+from storage.db.maintenance.backup import restore
 from storage.domain import times
 from storage.domain.errors import plural
 

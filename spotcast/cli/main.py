@@ -17,7 +17,7 @@ from spotcast.commands import MODULES, Command, load_command
 from spotcast.dispatch import dispatch
 from spotcast.render.hints import explain
 from spotcast.request.parsing import Arguments
-from storage.db import drafts
+from storage.db.engine import drafts
 from storage.domain.errors import SpotcastError
 
 _INTERRUPTED = 130

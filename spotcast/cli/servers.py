@@ -35,13 +35,13 @@ def serve(arguments: Arguments) -> int:
         print_error("Warning", explain(notice))
     from forecast.advice.job import Risk
     from forecast.placement.scope import Scope
-    from spotcast.server import serving
+    from spotcast.server.serve import run
 
     def read_settings() -> tuple[Settings, Scope, Risk]:
         current = parse_request(ServeRequest, arguments, load_settings(arguments))
         return current.settings, current.scope, current.risk
 
-    return serving.run(read_settings, request.debug)
+    return run(read_settings, request.debug)
 
 
 @shared.request
@@ -60,9 +60,9 @@ def mcp(arguments: Arguments) -> int:
         arguments = {**arguments, "server": settings.server}
     if find_spec("mcp") is None:
         raise SpotcastError("This needs the MCP SDK. Install spotcast with its `mcp` extra: pipx install '.[mcp]'")
-    from spotcast.server import mcp_tools
+    from spotcast.server.mcp import serve as serve_tools
 
-    mcp_tools.serve(arguments)
+    serve_tools(arguments)
     return 0
 
 

@@ -17,7 +17,7 @@ import platformdirs
 from spotcast.config import kinds, values
 from spotcast.config.kinds import Kind, one_of, whole_number, words_of
 from spotcast.config.toml_file import check_keys, read_toml
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.domain.clouds import PROVIDERS
 from storage.domain.errors import BadInput
 from storage.domain.limits import Limit, Limits
@@ -195,8 +195,8 @@ class Settings:
 
     def read_rate_card(self, path: Path) -> pl.DataFrame:
         """A card's offers, as RATE_CARD. Only a command that has a card loads the reader."""
+        from collector.files.context import Hints
         from collector.files.rate_cards import read_rate_card
-        from collector.files.reading import Hints
 
         columns = {"time" if key == "date" else key: name for key, name in self.rate_card_column}
         hints = Hints(

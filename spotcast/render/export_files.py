@@ -12,8 +12,8 @@ import polars.selectors as cs
 import pyarrow.parquet as pq
 
 from spotcast.render.formats import ISO_TIME, guard_formulas
-from storage.db.drafts import put_in_place, scratch_folder
-from storage.db.guard import refuse_database_files
+from storage.db.engine.drafts import put_in_place, scratch_folder
+from storage.db.engine.guard import refuse_database_files
 from storage.domain.errors import BadInput, SpotcastError
 
 Batches = Iterable[pl.DataFrame]

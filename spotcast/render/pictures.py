@@ -8,7 +8,7 @@ import polars as pl
 
 from spotcast.render.answer import Answer
 from spotcast.render.charts import PastOf
-from storage.db.guard import refuse_database_files
+from storage.db.engine.guard import refuse_database_files
 from storage.domain.errors import BadInput
 
 Draw = Callable[[], None]

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from spotcast.config.settings import Settings
-from storage.db.backup import back_up
-from storage.db.files import replace_file
+from storage.db.engine.files import replace_file
+from storage.db.maintenance.backup import back_up
 from storage.db.store import Store
 from storage.domain import times
 from storage.domain.errors import SpotcastError

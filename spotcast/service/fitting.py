@@ -8,8 +8,8 @@ from forecast.outlook.building import build_outlook, history_needed
 from forecast.outlook.model_file import Saved
 from forecast.outlook.state import Outlook
 from forecast.outlook.training import Models
-from storage.db import digest
 from storage.db.store import Store
+from storage.db.tables import digest
 from storage.domain import times
 from storage.domain.frames import Snapshot
 

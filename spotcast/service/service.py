@@ -26,9 +26,9 @@ from spotcast.render.progress import Bar
 from spotcast.service.batches import read_steps
 from spotcast.service.freshness import explain_pause, has_current_pools, providers_due
 from spotcast.service.view import View
-from storage.db.failures import HeldByOlderRelease
-from storage.db.files import StoreFiles
-from storage.db.sign_in import current_sign_in
+from storage.db.engine.failures import HeldByOlderRelease
+from storage.db.engine.files import StoreFiles
+from storage.db.engine.sign_in import current_sign_in
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.errors import BadInput, NoCredentials, Notice, SpotcastError
@@ -166,7 +166,7 @@ class Service:
     @contextmanager
     def finding_blocks(self, limits: Limits) -> Iterator[FindBlocks]:
         """Gives a way to ask for Capacity Blocks, for as long as one answer takes."""
-        from collector.aws.capacity_blocks import BlockFinder
+        from collector.aws.capacity.blocks import BlockFinder
 
         with self.bar("Asking for Capacity Blocks") as bar:
             yield BlockFinder(replace(self._access, terminal=bar.terminal), limits).search

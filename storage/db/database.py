@@ -13,15 +13,16 @@ import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import Timeout
 
-from storage.db import accounts, failures, integrity, schema
-from storage.db.connection import attached, in_memory
-from storage.db.drafts import put_in_place, scratch_folder
-from storage.db.failures import Damaged, HeldByOlderRelease, NotOurs, TooNew, Unusable
-from storage.db.files import StoreFiles, narrow_access
-from storage.db.guard import refuse_companions
-from storage.db.integrity import Contents
-from storage.db.locks import database_lock, is_held, named_lock, thread_lock
-from storage.db.sign_in import current_sign_in
+from storage.db.engine import failures, schema
+from storage.db.engine.connection import attached, in_memory
+from storage.db.engine.drafts import put_in_place, scratch_folder
+from storage.db.engine.failures import Damaged, HeldByOlderRelease, NotOurs, TooNew, Unusable
+from storage.db.engine.files import StoreFiles, narrow_access
+from storage.db.engine.guard import refuse_companions
+from storage.db.engine.locks import database_lock, is_held, named_lock, thread_lock
+from storage.db.engine.sign_in import current_sign_in
+from storage.db.tables import accounts, integrity
+from storage.db.tables.integrity import Contents
 from storage.domain import times
 from storage.domain.errors import BadInput, Busy, Hint, Remedy, SpotcastError
 

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from storage.db import (
+from storage.db.database import Database
+from storage.db.engine.files import StoreFiles
+from storage.db.tables import (
     accounts,
     capacity,
     catalogue,
@@ -23,12 +25,10 @@ from storage.db import (
     snapshots,
     totals,
 )
-from storage.db import attempts as attempt_log
-from storage.db import usage as own_usage
-from storage.db.database import Database
-from storage.db.files import StoreFiles
-from storage.db.prices import Selection
-from storage.db.snapshots import END_OF_TIME
+from storage.db.tables import attempts as attempt_log
+from storage.db.tables import usage as own_usage
+from storage.db.tables.prices import Selection
+from storage.db.tables.snapshots import END_OF_TIME
 from storage.domain.evidence import Evidence
 from storage.domain.frames import (
     IMPORT_ACCOUNT,

@@ -68,7 +68,7 @@ def note(result):
 
 
 def test_a_first_answer_from_an_empty_store(forecast, store, catalogue, built, monkeypatch):
-    monkeypatch.setattr("collector.aws.client.Session.__init__", lambda *_: pytest.fail("looked for credentials"))
+    monkeypatch.setattr("collector.aws.auth.client.Session.__init__", lambda *_: pytest.fail("looked for credentials"))
     result = forecast("best-window", "p4d", "--public", json=True)
 
     best = result.rows[0]

@@ -10,7 +10,7 @@ from tests.prices import flat, now
 
 
 def test_the_iam_policy_allows_exactly_the_calls_made(aws, forecast, monkeypatch):
-    monkeypatch.setattr("collector.aws.trail.SECONDS_BETWEEN_CALLS", 0)
+    monkeypatch.setattr("collector.aws.usage.trail.SECONDS_BETWEEN_CALLS", 0)
     fake = aws(flat("us-east-1a", 10, now(), on_demand=32))
     forecast("collect", "--since", "1d", "--scores", "p4d", "--own-usage")
     forecast("best-window", "p4d", "--capacity-blocks")

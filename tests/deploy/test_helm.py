@@ -11,7 +11,7 @@ import yaml
 from spotcast.config.jobs import _JobTable
 from spotcast.config.requirements import _RequirementTable
 from spotcast.config.settings import DEFINITIONS, load_settings
-from spotcast.server.reloading import _FIXED
+from spotcast.server.daemon.reload import _FIXED
 from tests.conftest import ROOT, program
 
 CHART = ROOT / "deploy" / "helm" / "spotcast"

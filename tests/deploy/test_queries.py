@@ -21,7 +21,7 @@ from tests.conftest import ROOT, program
 from tests.deploy.prometheus import filled, prometheus, until
 from tests.exporter.samples import samples
 from tests.prices import P4D
-from tests.spotcast.server.test_daemon import Served, winners
+from tests.spotcast.server.daemon.test_daemon import Served, winners
 
 DASHBOARD = json.loads(FILE.read_text())
 CAPTION, WARNING, *TITLED = (panel for panel in DASHBOARD["panels"] if panel["type"] != "row")

@@ -11,7 +11,7 @@ from storage.domain.times import DAY, HOUR, MINUTE
 from tests.conftest import program
 from tests.deploy.prometheus import prometheus, until
 from tests.prices import flat, now, ramping
-from tests.spotcast.server.test_daemon import Served
+from tests.spotcast.server.daemon.test_daemon import Served
 
 TOKEN = "sesame"
 # Prometheus would add these to each selector. The second is also a label of ours.

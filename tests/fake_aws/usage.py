@@ -10,7 +10,7 @@ from functools import cache
 import botocore.session
 from botocore.validate import validate_parameters
 
-from collector.aws.client import _MODEL_LOADER
+from collector.aws.auth.client import _MODEL_LOADER
 from tests.fake_aws.market import DAY
 from tests.fake_aws.replies import TIME, Refusal
 

@@ -7,7 +7,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from storage.db import schema
+from storage.db.engine import schema
 from storage.domain.evidence import PROBES, Evidence
 from storage.domain.times import DAY, WEEK
 from tests.prices import T0

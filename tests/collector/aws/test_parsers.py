@@ -2,9 +2,9 @@
 
 import pytest
 
-from collector.aws.advisor import parse_bands
-from collector.aws.catalogue import parse_spec
-from collector.aws.on_demand import parse_offer, parse_reserved
+from collector.aws.capacity.advisor import parse_bands
+from collector.aws.prices.catalogue import parse_spec
+from collector.aws.prices.on_demand import parse_offer, parse_reserved
 from tests.prices import P4D, T0
 
 FEED = {

@@ -3,7 +3,7 @@
 import pytest
 from botocore.exceptions import ClientError
 
-from collector.aws.client import Session
+from collector.aws.auth.client import Session
 from collector.aws.error_messages import explain
 from collector.aws.regions import choose_regions
 from storage.domain import times

@@ -12,8 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from collector.files.coverage import on_demand_runs
-from collector.files.spool import Spool, scratch_database
+from collector.files.checks.coverage import on_demand_runs
+from collector.files.checks.spool import Spool, scratch_database
 from storage.domain.times import DAY
 from tests.conftest import real_data
 from tests.prices import T0, flat, now, pool
@@ -208,7 +208,7 @@ def test_folders_globs_archives_stdin_and_urls(forecast, tmp_path, monkeypatch):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_damage_and_limits(content, complaint, forecast, tmp_path, files, monkeypatch):
-    monkeypatch.setattr("collector.files.reading.RATIO_COUNTS_FROM", 2**24)
+    monkeypatch.setattr("collector.files.context.RATIO_COUNTS_FROM", 2**24)
     (tmp_path / "file").write_bytes(content)
 
     assert complaint in forecast("import", tmp_path / "file", status=2).err
@@ -278,7 +278,7 @@ def test_a_stray_repeat_withdraws_no_quiet_pool_and_a_silent_region_is_named(loa
 
 def test_pools_whose_hashes_collide_stay_apart(load, forecast, monkeypatch):
     monkeypatch.setattr(pl.DataFrame, "hash_rows", lambda rows: pl.zeros(rows.height, pl.UInt64, eager=True))
-    monkeypatch.setattr("collector.files.formats._PARQUET_ROWS", 20)
+    monkeypatch.setattr("collector.files.formats.detection._PARQUET_ROWS", 20)
 
     load(flat("us-east-1a", 10), flat("us-east-1b", 11), flat("us-west-2a", 12))
 

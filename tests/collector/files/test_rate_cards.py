@@ -11,7 +11,7 @@ import pytest
 from spotcast.config.settings import load_settings
 from storage.domain.errors import BadInput
 from storage.domain.times import DAY
-from tests.collector.files.test_no_guessing import saved_as, workbook
+from tests.collector.files.columns.test_no_guessing import saved_as, workbook
 from tests.prices import T0
 
 FORMS = ["csv", "json", "jsonl", "parquet", "xlsx"]
@@ -202,7 +202,7 @@ def test_a_spot_column_is_refused_even_if_named(offers):
 
 
 def test_the_limit(offers, monkeypatch):
-    monkeypatch.setattr("collector.files.reading.MOST_CARD_ROWS", 1)
+    monkeypatch.setattr("collector.files.context.MOST_CARD_ROWS", 1)
 
     with pytest.raises(BadInput, match="which is the limit"):
         offers(PUBLISHED, **GIVEN)

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from collector.aws.capacity_blocks import is_not_sold
+from collector.aws.capacity.blocks import is_not_sold
 from collector.failures import CallFailed
 from forecast.advice.job import Job
 from forecast.advice.ranking import rank

@@ -12,7 +12,7 @@ from storage.domain.regions import PLACES
 from storage.domain.times import DAY, HOUR, iso
 from tests.exporter.samples import metrics_of, promtool_complaints, samples
 from tests.prices import P4D, T0, busy_market, flat, now, ramping
-from tests.spotcast.server.test_daemon import Served
+from tests.spotcast.server.daemon.test_daemon import Served
 
 ND96, A2 = "Standard_ND96asr_v4", "a2-highgpu-8g"
 CARD = f"""\ufeffProvider;Instance type;GPU;GPUs;GPU memory (GB);Price;Date;Region

@@ -9,7 +9,7 @@ from collector.report import CollectRequest
 from spotcast.commands import load_command
 from spotcast.config.salvage import salvage_settings
 from spotcast.service.service import Service
-from storage.db.health import State, examine
+from storage.db.maintenance.health import State, examine
 from tests.conftest import ROOT, duckdb_shell
 from tests.fake_aws.identity import ACCOUNT, PERSON, ROLE_KEY, SECRET, TOKEN
 from tests.fake_aws.server import ADVISOR, HISTORY

@@ -72,7 +72,7 @@ def test_neither_the_order_of_imports_nor_a_round_trip_changes_anything(pools, t
 
 
 def test_it_holds_what_was_imported_in_many_batches(load, forecast, tmp_path, monkeypatch):
-    monkeypatch.setattr("storage.db.export._BATCH_ROWS", 25)
+    monkeypatch.setattr("storage.db.export.records._BATCH_ROWS", 25)
     history = together(flat("us-east-1a", 10, days=70, on_demand=32), flat("eu-west-1a", 0.000001, days=70))
     load(history, flat("us-east-1a", 1, instance_type="m5.large"))
 

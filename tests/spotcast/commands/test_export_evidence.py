@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from storage.domain.evidence import INTERRUPTED, PROBES, RUNNING, RUNS, Evidence
 from storage.domain.frames import RECORDS, ZONES, Catalogue, PriceBatch
@@ -52,7 +52,7 @@ def evidence_in(database):
 )
 def test_the_price_file_brings_the_same_evidence_back(words, companion, full, files, forecast, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("storage.db.export_evidence._BATCH_ROWS", 5)
+    monkeypatch.setattr("storage.db.export.availability._BATCH_ROWS", 5)
 
     written = forecast("export", *words, json=True)
     read = forecast("import", words[0], "--db", "new.duckdb", json=True)

@@ -84,7 +84,7 @@ def test_a_last_price_does_not_run_on_into_a_later_month(jobs, monkeypatch):
 
 def test_instances_that_were_seen_long_ago_count_in_their_month(jobs, forecast, monkeypatch):
     seen = runs_of("old", T0 - 29 * DAY, T0 - 28 * DAY, STOPPED, nodes=3)
-    monkeypatch.setattr("storage.db.evidence.runs", lambda connection, until: seen)
+    monkeypatch.setattr("storage.db.tables.evidence.runs", lambda connection, until: seen)
 
     assert spend(forecast("jobs", "--month", "last", json=True)) == [(72 * 20, 72 * 40, 72 * 6, "eu-west-1")]
     assert "lists no jobs" in forecast("jobs", "--month", "2023-06", status=2).err

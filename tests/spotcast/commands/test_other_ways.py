@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from collector.aws import capacity_blocks
+from collector.aws.capacity import blocks
 from collector.report import Access
 from spotcast.commands import load_command
 from spotcast.config.settings import load_settings
-from spotcast.server.api import Api
+from spotcast.server.http.api import Api
 from spotcast.service.inquiries import finding_blocks
 from spotcast.service.service import Service
 from storage.domain.blocks import Need
@@ -26,8 +26,8 @@ JOB = "best-window", "p4d", "--duration", "3d", "--nodes", "2"
 
 @pytest.fixture
 def fake(aws, forecast, fill_once, monkeypatch):
-    monkeypatch.setattr(capacity_blocks, "SECONDS_BETWEEN_CALLS", 0)
-    monkeypatch.setattr(capacity_blocks, "SECONDS_BETWEEN_REGIONS", 0)
+    monkeypatch.setattr(blocks, "SECONDS_BETWEEN_CALLS", 0)
+    monkeypatch.setattr(blocks, "SECONDS_BETWEEN_REGIONS", 0)
     fake = aws(
         flat("us-east-1a", 10, now(), days=3, on_demand=32),
         flat("us-east-1b", 11, now(), days=3, on_demand=32),
@@ -94,8 +94,8 @@ def test_one_throttled_call_is_repeated_and_a_failed_region_is_named(fake, forec
 @pytest.mark.slow
 def test_a_hang_and_the_pace_are_bounded_in_time(fake, monkeypatch):
     fake.fail("hang", "us-west-2", BLOCKS)
-    monkeypatch.setattr(capacity_blocks, "SECONDS_BETWEEN_CALLS", 60)
-    finder = capacity_blocks.BlockFinder(Access(timeout=4), Limits())
+    monkeypatch.setattr(blocks, "SECONDS_BETWEEN_CALLS", 60)
+    finder = blocks.BlockFinder(Access(timeout=4), Limits())
     need = Need(P4D, 1, HOUR, now(), now() + 7 * DAY, ("us-east-1", "us-west-2"))
 
     first, second = finder.search(need), finder.search(need)

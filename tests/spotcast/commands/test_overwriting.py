@@ -8,7 +8,7 @@ import pytest
 
 from storage.db.store import Store
 from tests.prices import flat, probes
-from tests.storage.db.test_backup import run_sql
+from tests.storage.db.maintenance.test_backup import run_sql
 
 WRITERS = {
     "out.png": ("history", "p4d", "--as-of", "latest", "--plot"),

@@ -5,8 +5,8 @@ import pytest
 from forecast.advice.job import Job
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
-from spotcast.server.daemon import Daemon
-from spotcast.server.duties import Duties
+from spotcast.server.config import DaemonConfig
+from spotcast.server.daemon.cycle import Daemon
 from spotcast.server.watch import Watch
 from spotcast.service.service import Service
 from spotcast.service.watched_jobs import watched_jobs
@@ -98,7 +98,7 @@ def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, f
 
     settings = load_settings({})
     daemon = Daemon(
-        Duties(Service(files), Scope(), Job(), 100, True, Watch(watched_jobs(settings), settings.monthly_budget))
+        DaemonConfig(Service(files), Scope(), Job(), 100, True, Watch(watched_jobs(settings), settings.monthly_budget))
     )
     daemon.cycle()
     text = daemon.published.metrics.decode()
@@ -138,7 +138,7 @@ def test_instances_that_were_seen_need_no_config(market, forecast, files, store)
 
     assert forecast("jobs", "--offline", "--region", "eu-west-1", json=True).rows[0]["advice"] == "stay"
     (row,) = forecast("jobs", "--offline", json=True).rows
-    daemon = Daemon(Duties(Service(files), Scope(), Job(), 100, True))
+    daemon = Daemon(DaemonConfig(Service(files), Scope(), Job(), 100, True))
     daemon.cycle()
 
     assert (row["job_name"], row["month_estimated_usd"], row["move_to_region"]) == (name, 480, "us-west-2")

@@ -10,7 +10,7 @@ import pytest
 from spotcast.cli.terminal import print_error
 from spotcast.render.tables import grid, text_column
 from spotcast.render.text import Prose, one_line
-from spotcast.server.logs import _Formatter
+from spotcast.server.daemon.logs import _Formatter
 from tests.prices import flat, now
 
 MARKS = ["\n", ".\n", ":\n\n", "\r", "\r\n", "\x0b", "\x1b[2K", "\x85", "\x9b", "\u2028", "\u2029", "\u202e", "\u200f"]

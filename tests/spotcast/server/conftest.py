@@ -5,7 +5,7 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 import pytest
 
 from spotcast.config.settings import load_settings
-from spotcast.server import api, routes
+from spotcast.server.http import api, routes
 from spotcast.service.service import Service
 from storage.domain import times
 from tests.prices import T0, flat

@@ -5,7 +5,7 @@ import sys
 import anyio
 from mcp import Client, StdioServerParameters
 
-from spotcast.server import mcp_tools
+from spotcast.server import mcp
 from storage.domain.times import iso
 from tests.prices import T0, flat
 
@@ -16,7 +16,7 @@ def call(*calls, **flags):
     """The results of (tool, arguments) pairs, from a server in this process."""
 
     async def session():
-        async with Client(mcp_tools.build_server(flags)) as client:
+        async with Client(mcp.build_server(flags)) as client:
             return [await client.call_tool(name, arguments) for name, arguments in calls]
 
     return anyio.run(session)
@@ -64,7 +64,7 @@ def test_a_large_result_is_cut_and_says_so(three_pools, forecast):
     (result,) = call(("predict", {"types": ["p4d"]}))
 
     reply, whole = result.structured_content, forecast("predict", "p4d", json=True).rows
-    assert 0.9 * mcp_tools.MAX_RESULT < len(result.content[0].text) <= mcp_tools.MAX_RESULT
+    assert 0.9 * mcp.MAX_RESULT < len(result.content[0].text) <= mcp.MAX_RESULT
     assert reply["rows"] == whole[: len(reply["rows"])]
     assert reply["warnings"][0]["code"] == "truncated"
     assert f"first {len(reply['rows'])} of 504 rows" in reply["warnings"][0]["message"]
@@ -72,9 +72,9 @@ def test_a_large_result_is_cut_and_says_so(three_pools, forecast):
 
 def test_long_summaries_and_warnings_are_cut_too():
     warnings = [{"code": "spike_risk", "message": "w" * 200}] * 900
-    reply = mcp_tools.capped({"summary": "\n".join(["s" * 200] * 900), "warnings": warnings, "rows": [{"rank": 1}]})
+    reply = mcp.capped({"summary": "\n".join(["s" * 200] * 900), "warnings": warnings, "rows": [{"rank": 1}]})
 
-    assert len(json.dumps(reply)) <= mcp_tools.MAX_RESULT
+    assert len(json.dumps(reply)) <= mcp.MAX_RESULT
     assert reply["rows"] == [{"rank": 1}]
 
 

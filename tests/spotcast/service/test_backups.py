@@ -9,7 +9,7 @@ from storage.db.store import Store
 from storage.domain.errors import SpotcastError
 from storage.domain.times import DAY, HOUR
 from tests.prices import T0, flat
-from tests.storage.db.test_backup import flip_in_records
+from tests.storage.db.maintenance.test_backup import flip_in_records
 
 
 @pytest.fixture

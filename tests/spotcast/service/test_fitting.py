@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from forecast.outlook import model_file, training
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.domain.times import DAY, HOUR, iso, to_datetime
 from tests.prices import T0, busy_market, flat, ramping, together
 

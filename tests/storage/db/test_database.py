@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 from filelock import FileLock, Timeout
 
-from storage.db import database, schema
-from storage.db.files import StoreFiles
+from storage.db import database
+from storage.db.engine import schema
+from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from storage.domain.errors import Busy, SpotcastError
 from tests.conftest import duckdb_shell

@@ -7,9 +7,9 @@ import duckdb
 import pytest
 from filelock import FileLock
 
-from storage.db import schema
+from storage.db.engine import schema
 from tests.prices import flat, now
-from tests.storage.db.test_backup import flip_in_records
+from tests.storage.db.maintenance.test_backup import flip_in_records
 from tests.storage.test_released_formats import AS_OF, RELEASED
 
 ANY_AGE = "--max-age", "9999d"

@@ -8,7 +8,7 @@ import pytest
 
 from spotcast.config.settings import load_settings
 from spotcast.service.backups import BackupSchedule
-from storage.db.files import narrow_access
+from storage.db.engine.files import narrow_access
 from tests.prices import T0, flat
 from tests.storage.test_released_formats import RELEASED
 

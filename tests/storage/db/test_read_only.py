@@ -6,10 +6,10 @@ import subprocess
 import polars as pl
 import pytest
 
-from storage.db.files import StoreFiles
+from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from tests.conftest import COMMAND, program
-from tests.storage.db.test_backup import commit_to_the_log, regions_in
+from tests.storage.db.maintenance.test_backup import commit_to_the_log, regions_in
 from tests.storage.test_released_formats import AS_OF, RELEASED
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from storage.db import coverage, on_demand
+from storage.db.tables import coverage, on_demand
 from storage.domain.frames import ON_DEMAND, RECORDS, Catalogue, PriceBatch
 from storage.domain.times import DAY, HOUR
 from tests.prices import P4D, T0, flat, pool
@@ -57,7 +57,7 @@ def test_records_are_not_stored_without_their_coverage(store, monkeypatch):
 
 def test_an_import_that_dies_shows_nothing_and_hides_nothing(store, forecast, tmp_path, monkeypatch):
     flat("us-east-1a", 10).write_parquet(tmp_path / "file")
-    monkeypatch.setattr("collector.files.spool._BATCH_ROWS", 16)
+    monkeypatch.setattr("collector.files.checks.spool._BATCH_ROWS", 16)
     with monkeypatch.context() as patch:
         patch.setattr(on_demand, "add_history", lambda *_: 1 / 0)
         forecast("import", tmp_path / "file", status=1)
@@ -100,7 +100,7 @@ def test_a_cut_in_the_on_demand_price_shows_even_under_its_old_date(store):
 
 
 def test_a_window_opens_with_each_pools_last_record_however_old(load, store, monkeypatch):
-    monkeypatch.setattr("storage.db.prices._BATCH_ROWS", 2)
+    monkeypatch.setattr("storage.db.tables.prices._BATCH_ROWS", 2)
     ages = {
         "us-east-1a": [1, 0],
         "us-east-1b": [9, 8, 0],
@@ -123,7 +123,7 @@ def test_only_the_wanted_pools_are_read_and_counted(store, load, fill_once, monk
     fill_once(lambda: load(*(flat(f"us-east-1{zone}", 1, days=9) for zone in "abcde")))
     everything = store.snapshot(9999 * DAY).records
     wanted = everything["pool_id"].unique().sort().gather(pl.Series(places, dtype=pl.Int64)).to_list()
-    monkeypatch.setattr("storage.db.prices._MANY_POOLS", many_pools)
+    monkeypatch.setattr("storage.db.tables.prices._MANY_POOLS", many_pools)
     since = T0 - 3 * DAY + HOUR
 
     expected = everything.filter(pl.col("pool_id").is_in(wanted), pl.col("time") >= T0 - 3 * DAY)

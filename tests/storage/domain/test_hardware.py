@@ -1,6 +1,6 @@
 import pytest
 
-from collector.aws.catalogue import parse_spec
+from collector.aws.prices.catalogue import parse_spec
 from collector.gcp import replies
 from storage.domain.clouds.provider import Spec
 from storage.domain.hardware import decide_spec, normalise_accelerator

@@ -11,7 +11,7 @@ from importlib.metadata import distribution, version
 import botocore.session
 import pytest
 
-from collector.aws.catalogue import parse_spec
+from collector.aws.prices.catalogue import parse_spec
 from storage.domain.clouds import PROVIDERS
 from storage.domain.clouds.aws import REGIONS
 from storage.domain.clouds.aws_types import AWS_TYPES

@@ -1,0 +1,1 @@
+"""What can be launched: quotas, placement scores, interruption bands and reserved blocks."""

@@ -1,0 +1,1 @@
+"""The account's own launches, refusals and interruptions."""

@@ -1,0 +1,1 @@
+"""A reader for each format, which yields chunks of rows."""

@@ -1,0 +1,1 @@
+"""The DuckDB file itself: its paths, connections, locks, schema and failures."""

@@ -1,0 +1,1 @@
+"""What is stored, as rows that an import reads back without loss."""
