@@ -112,7 +112,9 @@ def jump_warnings(pools: pl.DataFrame) -> list[Notice]:
         f"{moves} at a stroke in the last three days{others}. That is unlike this market's other moves, so check the "
         "price before you rely on it."
     )
-    if not np.isnan(jumped["high"].to_numpy()).any():
+    if jumped["is_unconfirmed"].any():
+        message += " A fall that only one record shows is costed at the old price, until a later record bears it out."
+    elif not np.isnan(jumped["high"].to_numpy()).any():
         message += " The range reaches back to the old one."
     return [Notice("implausible_price", message)]
 

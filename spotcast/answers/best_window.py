@@ -63,7 +63,10 @@ def run(request: Request, service: Service) -> Answer:
     if request.as_of is None:
         job.latest_start(times.now())  # an impossible deadline is refused before anything is collected
     scope = scope_to_collect(request.scope, service.rate_card)
-    return answer_query(request, service, partial(_answer, request, service), WINDOW_FIELDS, fitted=True, scope=scope)
+    answer = answer_query(request, service, partial(_answer, request, service), WINDOW_FIELDS, fitted=True, scope=scope)
+    if answer.error and answer.error.code == "type_not_offered":
+        return replace(answer, error=_suggest_blocks(answer.error, request, scope.patterns))
+    return answer
 
 
 def _job(request: Request, now: int) -> tuple[Job, list[Notice]]:
@@ -140,11 +143,16 @@ def _no_answer(request: Request, market: Market, notices: list[Notice]) -> NoAns
     searches, reason = list(market.block_searches.values()), nothing.reason
     if len(searches) == 1 and not searches[0].fitting:
         reason = replace(reason, message=sentences(reason.message, why_no_block(searches[0], request.tz)))
-    names = [each.instance_type for each in market.types] or request.scope.patterns
-    may_help = reason.code in ("over_limit", "unknown_type") and any(map(blocks.is_usually_sold, names))
-    if may_help and not (request.capacity_blocks or reason.hint):
-        reason = replace(reason, hint=Hint(Remedy.ASK_FOR_BLOCKS))
+    if reason.code in ("over_limit", "unknown_type"):
+        names = [each.instance_type for each in market.types] or request.scope.patterns
+        reason = _suggest_blocks(reason, request, names)
     return NoAnswer.from_notices([*nothing.notices, reason])
+
+
+def _suggest_blocks(reason: Notice, request: Request, names: Sequence[str]) -> Notice:
+    if any(map(blocks.is_usually_sold, names)) and not (request.capacity_blocks or reason.hint):
+        return replace(reason, hint=Hint(Remedy.ASK_FOR_BLOCKS))
+    return reason
 
 
 def _whether_to_move(request: Request, zone: str, job: Job, inquiry: Inquiry, market: Market) -> _Found:

@@ -59,6 +59,32 @@ def test_the_cheapest_block_stands_beside_spot_and_on_demand(fake, forecast):
     assert {call.parameters["CapacityDurationHours"] for call in asked(fake)} == {"96"}
 
 
+def test_a_block_leads_where_it_beats_spot_all_in_or_alone_meets_the_budget(fake, forecast):
+    fake.block_stocks = [Stock("us-west-2a", P4D, 9)]
+    often_lost = "--availability", "80%", "--interrupt-every", "30m"
+
+    first = forecast(*JOB, "--capacity-blocks", *often_lost, json=True).rows[0]
+
+    assert (first["advice"], first["purchase"], first["cost_usd"]) == ("capacity_block", "capacity_block", 2 * 96 * 9)
+    assert first["usd_per_hour"] * 2 * 72 == first["cost_usd"]
+
+    fake.block_stocks = [Stock("us-west-2a", P4D, 5)]
+    assert "--capacity-blocks" in forecast(*JOB, "--budget", 1000, status=3).err
+    assert forecast(*JOB, "--budget", 1000, "--capacity-blocks", json=True).rows[0]["cost_usd"] == 960
+
+
+def test_a_type_that_is_sold_only_in_blocks(aws, forecast, monkeypatch):
+    p5e = "p5e.48xlarge"
+    fake = aws(flat("us-east-1a", 10, now(), days=3, on_demand=32))
+    monkeypatch.setattr(fake.market, "types", lambda region: [P4D, p5e])
+    fake.block_stocks = [Stock("us-east-1a", p5e, 40)]
+
+    assert "--capacity-blocks" in forecast("best-window", "p5e", status=3).err
+    (row,) = forecast("best-window", "p5e", "--capacity-blocks", json=True).rows
+
+    assert (row["instance_type"], row["purchase"], row["cost_usd"]) == (p5e, "capacity_block", 24 * 40)
+
+
 def test_limits_on_place_and_time(fake, forecast, monkeypatch):
     monkeypatch.setenv("SPOTCAST_CAPACITY_BLOCKS", "true")
 
