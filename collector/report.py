@@ -69,6 +69,7 @@ class CollectRequest:
     providers: tuple[str, ...] = (DEFAULT_PROVIDER,)
     is_routine: bool = False  # nobody is waiting for it, so a costly source may skip it after a recent poll
     requirement: Requirement | None = None  # narrows the patterns' types, or with no patterns all types
+    sagemaker: tuple[str, ...] = ()  # patterns that begin with `ml.`, whose prices are SageMaker's
 
     def for_poll_of(self, provider: str) -> "CollectRequest":
         """A poll asks by name, so a requirement becomes the names of the types that our tables say meet it."""

@@ -8,7 +8,7 @@ from functools import partial
 from collector.aws import price_pages
 from collector.aws.auth.client import Client, Session
 from collector.aws.auth.identity import describe, identify
-from collector.aws.capacity import advisor, blocks
+from collector.aws.capacity import advisor, blocks, training_plans
 from collector.aws.error_messages import BAD_CREDENTIALS_CODES, QUOTE_OPENING
 from collector.aws.failover import most_telling
 from collector.aws.prices.on_demand import pricing_regions
@@ -19,6 +19,7 @@ from collector.report import Access, CollectRequest, NoRegion
 from collector.threads import in_background
 from storage.domain import times
 from storage.domain.errors import BadInput, SpotcastError, plural, some_of
+from storage.domain.hardware import SAGEMAKER_PREFIX
 from storage.domain.products import LINUX
 
 _CREDENTIALS = Check("AWS credentials", required=True)
@@ -34,6 +35,7 @@ _PURPOSES = {
     "servicequotas:ListServiceQuotas": "quotas",
     "ec2:GetSpotPlacementScores": "--scores",
     "ec2:DescribeCapacityBlockOfferings": "--capacity-blocks",
+    "sagemaker:SearchTrainingPlanOfferings": "--capacity-blocks of ml. types",
     "ec2:DescribeSpotInstanceRequests": "--own-usage",
     "cloudtrail:LookupEvents": "--own-usage",
 }
@@ -178,6 +180,14 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
                 failure.regional |= blocks.is_not_sold(failure)
                 raise
 
+    def plan_offerings(region: str) -> None:
+        plan = {"InstanceType": SAGEMAKER_PREFIX + _TYPE_WITH_BLOCKS, "InstanceCount": 1, "DurationHours": 24}
+        try:
+            session.sagemaker(region).call(training_plans.ACTION, **plan, TargetResources=training_plans.FOR_HYPERPOD)
+        except CallFailed as failure:
+            failure.regional |= blocks.is_not_sold(failure)
+            raise
+
     ec2, few = session.ec2, _FEWEST_RESULTS
     one_type = [{"Type": "TERM_MATCH", "Field": "instanceType", "Value": _COMMON_TYPE}]
     evictions = [{"AttributeKey": "EventName", "AttributeValue": "BidEvictedEvent"}]
@@ -194,6 +204,7 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
         ),
         "ec2:GetSpotPlacementScores": score,
         "ec2:DescribeCapacityBlockOfferings": block_offerings,
+        "sagemaker:SearchTrainingPlanOfferings": plan_offerings,
         "ec2:DescribeSpotInstanceRequests": first_page(
             ec2, "DescribeSpotInstanceRequests", "SpotInstanceRequests", MaxResults=few
         ),

@@ -13,6 +13,7 @@ from collector.aws.capacity.quotas import quota_sources
 from collector.aws.capacity.scores import score_events
 from collector.aws.prices.on_demand import on_demand_sources
 from collector.aws.prices.region_fetcher import RegionFetcher
+from collector.aws.prices.sagemaker import sagemaker_events
 from collector.aws.regions import choose_regions
 from collector.aws.usage.collection import OwnUsage
 from collector.events import Event, fetch_optional, recently_fetched
@@ -23,7 +24,14 @@ from storage.domain import times
 from storage.domain.clouds.aws import AWS
 from storage.domain.errors import BadInput, Notice, did_you_mean, some_of
 from storage.domain.frames import Attempt
-from storage.domain.instance_types import Accelerators, by_family, matching_types, select_types, unknown_type
+from storage.domain.instance_types import (
+    Accelerators,
+    by_family,
+    ec2_pattern,
+    matching_types,
+    select_types,
+    unknown_type,
+)
 from storage.domain.products import EC2_NAMES
 
 _BANDS = "interruption bands"
@@ -114,11 +122,13 @@ def _collect_extras(
 
     # Quotas and bands only add columns, so they get less time than prices.
     short_timeout = access.timeout / 2
+    is_by_hand = not (access.is_query or request.is_routine)  # perhaps because a quota has just been raised
     usage = OwnUsage(session, regions, store.usage_held(AWS), access, now) if access.own_usage else None
     recorder.run(
         [
             *on_demand_sources(session, request.product, types, regions, held, now),
-            *quota_sources(session, regions, held, short_timeout, now),
+            sagemaker_events(session, request.sagemaker, held, now),
+            *quota_sources(session, regions, held, short_timeout, now, even_if_fresh=is_by_hand),
             _band_events(access.advisor_url, request.product, held, short_timeout, now),
             score_events(session, regions, access.scoring, held, now),
             *(usage.sources() if usage else ()),
@@ -130,7 +140,9 @@ def _collect_extras(
     if unmatched:
         held = store.holdings()
         any_failed = bool(recorder.report().failed)
-        for pattern in unmatched:
+        sold = by_family(held.sold_in["instance_type"].unique())
+        at_sagemaker = {ec2_pattern(pattern) for pattern in request.sagemaker if matching_types(pattern, sold)}
+        for pattern in (each for each in unmatched if each not in at_sagemaker):
             notice = _explain_unmatched(pattern, every_type, held)
             # If the type exists, a region that failed may well have it.
             if notice.code == "unknown_type" or not any_failed:

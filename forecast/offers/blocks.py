@@ -11,10 +11,8 @@ from forecast.outlook.specs import specs_of
 from forecast.placement.scope import types_among
 from storage.domain import blocks
 from storage.domain.blocks import SELLER, Block, FindBlocks, Need, Search
-from storage.domain.clouds.aws import region_of_zone
 from storage.domain.clouds.provider import Spec
 from storage.domain.errors import Notice, some_of
-from storage.domain.limits import Limits, is_glob
 from storage.domain.products import LINUX
 from storage.domain.requirements import specs_by_type
 
@@ -150,18 +148,9 @@ def regions_selling(instance_type: str, inquiry: Inquiry) -> tuple[str, ...]:
     names = {*spot, *outlook.offerings.filter(**kind)["region"]} - {""} or set(on_demand)
     if outlook.regions:  # the account's own, where they are known
         names &= set(outlook.regions)
-    allowed = [name for name in names if inquiry.allows_region(name) and _may_have_zone(inquiry.scope.limits, name)]
+    allowed = [name for name in names if inquiry.allows_region(name) and inquiry.may_have_zone(name)]
 
     def likely_cost(name: str) -> tuple[bool, float, float, str]:
         return name != inquiry.data_region, on_demand.get(name, inf), spot.get(name, inf), name
 
     return tuple(sorted(allowed, key=likely_cost))
-
-
-def _may_have_zone(limits: Limits, region: str) -> bool:
-    """Whether any zone of the region could pass the limits on zones."""
-
-    def could_lie_there(zone: str) -> bool:
-        return is_glob(zone) or region_of_zone(zone) in (region, None)
-
-    return all(any(map(could_lie_there, layer.zones)) for layer in limits.layers if layer.zones)

@@ -23,6 +23,9 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer]:
     if not inquiry.scope.asks_for_pools:
         return
     listed = list_prices(inquiry)
+    if any(layer.zones for layer in inquiry.scope.limits.layers):
+        # An on-demand price doesn't say which zones have the type, and a spot pool does.
+        listed = listed.join(inquiry.pools, MARKET, "semi")
     without_spot = _without_spot(inquiry, listed.join(inquiry.pools, _KIND, "anti"))
     prices = pl.concat([_beside_spot(inquiry, listed), without_spot]).sort("instance_type", "region")
     specs = specs_by_type(inquiry.pools)
@@ -39,9 +42,6 @@ def list_prices(inquiry: Inquiry) -> pl.DataFrame:
     outlook = inquiry.outlook
     is_recent = pl.col("confirmed_at") >= inquiry.now - ON_DEMAND_LIFETIME
     prices = outlook.on_demand.filter(is_recent, product=inquiry.scope.product)
-    if any(layer.zones for layer in inquiry.scope.limits.layers):
-        # An on-demand price doesn't say which zones have the type, and a spot pool does.
-        prices = prices.join(inquiry.pools, MARKET, "semi")
     # The price list has every region, and an account only some.
     known = {*outlook.regions, *outlook.pools["region"].unique(), *outlook.coverage["region"].unique()}
     usable = pl.col("region").is_in(list(filter(inquiry.allows_region, known)))

@@ -11,12 +11,12 @@ from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer, Place, Purchase
 from forecast.offers.on_demand import list_prices
 from storage.domain.hardware import SAGEMAKER_PREFIX, decide_spec
-from storage.domain.instance_types import by_family, select_types
+from storage.domain.instance_types import by_family, sagemaker_patterns, select_types
 
 
 def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer]:
     """Only a name that begins with `ml.` asks for these, since they can't be launched as EC2's types are."""
-    patterns = [name for name in inquiry.scope.names if name.startswith(SAGEMAKER_PREFIX)]
+    patterns = sagemaker_patterns(inquiry.scope.names)
     if not patterns:
         return
     prices = list_prices(inquiry).filter(pl.col("instance_type").str.starts_with(SAGEMAKER_PREFIX))
@@ -25,4 +25,6 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer]:
         names = requirement.select(names)
     prices = prices.filter(pl.col("instance_type").is_in(names)).sort("instance_type", "region")
     for provider, region, name, product, price, checked_at in prices.iter_rows():
-        yield Offer(Purchase.ON_DEMAND, Place(provider, name, product, region), decide_spec(name), price, checked_at)
+        if inquiry.may_have_zone(region):
+            place = Place(provider, name, product, region)
+            yield Offer(Purchase.ON_DEMAND, place, decide_spec(name), price, checked_at)

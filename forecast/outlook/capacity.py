@@ -7,7 +7,7 @@ import polars as pl
 from forecast.outlook.runs import is_running
 from storage.domain.clouds import PROVIDERS, providers_where
 from storage.domain.clouds.provider import MONTHLY_RATE
-from storage.domain.frames import MARKET, Snapshot
+from storage.domain.frames import MARKET, ON_DEMAND_SERIES, Snapshot
 from storage.domain.instance_types import family
 from storage.domain.times import DAY, HOUR
 
@@ -51,13 +51,14 @@ def with_evidence(pools: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
         best_score=pl.col("score").max().over("provider", "instance_type"),
     )
     is_recent = pl.col("quota_checked_at") >= pl.col("price_checked_at") - QUOTA_LIFETIME
-    quotas_read_at = dict(snapshot.quotas.group_by("provider").agg(pl.col("confirmed_at").max()).iter_rows())
+    of_spot = snapshot.quotas.filter(~pl.col("series").str.starts_with(ON_DEMAND_SERIES))
+    quotas_read_at = dict(of_spot.group_by("provider").agg(pl.col("confirmed_at").max()).iter_rows())
     read_at = pl.col("provider").replace_strict(quotas_read_at, default=None, return_dtype=pl.Int64)
     has_quotas = (read_at >= pl.col("price_checked_at") - QUOTA_LIFETIME).fill_null(False)
     return (
         pools.join(rates, [*MARKET, "is_edge"], "left", maintain_order="left")
         .join(scores, ["provider", "instance_type", "availability_zone_id"], "left", maintain_order="left")
-        .pipe(with_quotas, snapshot.quotas)
+        .pipe(with_quotas, of_spot)
         .with_columns(pl.when(is_recent).then(name) for name in ("quota_vcpus", "quota_checked_at", "quota_series"))
         .with_columns(
             quota_used_vcpus=pl.lit(None, pl.Int64), quota_unlisted=has_quotas & pl.col("quota_vcpus").is_null()

@@ -13,6 +13,7 @@ class Request(shared.Sources, shared.Regions, shared.Product, shared.Public):
     """
 
     examples = ("collect", "collect p4d p5 --region 'us-*'", "collect --public")
+    prices_sagemaker = True
 
     types: tuple[str, ...] = shared.types_argument(required=False)
     since: str = option(kinds.PERIOD, "How far back to fill in. AWS keeps 90 days.", "90d")

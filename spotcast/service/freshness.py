@@ -11,10 +11,18 @@ from forecast.placement.scope import Scope, types_by_pattern
 from forecast.placement.selection import allowed_pools, current_pools
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS
 from storage.domain.errors import NoAnswer, Notice, some_of
-from storage.domain.frames import ON_DEMAND_PRICES, POLL, PUBLIC, PUBLIC_CATALOGUE, SPOT_PRICES
-from storage.domain.instance_types import EVERY_TYPE, is_known_at_default, sellers, sold_only_elsewhere
+from storage.domain.frames import ON_DEMAND_PRICES, POLL, PUBLIC, PUBLIC_CATALOGUE, SAGEMAKER_PRICES, SPOT_PRICES
+from storage.domain.instance_types import (
+    EVERY_TYPE,
+    by_family,
+    is_known_at_default,
+    matching_types,
+    sagemaker_patterns,
+    sellers,
+    sold_only_elsewhere,
+)
 from storage.domain.limits import Limits, is_glob
-from storage.domain.times import HOUR, MINUTE, spell_duration
+from storage.domain.times import DAY, HOUR, MINUTE, spell_duration
 
 # Collected prices are fetched again after this long, since that is cheap.
 REFRESH_AFTER = HOUR
@@ -127,6 +135,8 @@ def _wants_only_accelerators(scope: Scope) -> bool:
 
 def _listing_is_due(provider: str, outlook: Outlook, scope: Scope, now: int) -> bool:
     """For a cloud that lists its history: if a type is missing, or a region's listing is behind."""
+    if scope.names and set(scope.names) <= _priced_by_sagemaker(outlook, scope):
+        return _sagemaker_is_due(outlook, scope, now)  # the answer needs none of EC2's prices
     at_other_clouds = types_by_pattern(outlook.pools.filter(pl.col("provider") != provider), scope)
     patterns = tuple(
         pattern
@@ -158,6 +168,8 @@ def _listing_is_due(provider: str, outlook: Outlook, scope: Scope, now: int) -> 
     if _regions_behind(outlook, scope, recently) - set(_paused(outlook, scope, now)["region"]):
         return True
     backing_off = outlook.attempts.filter(pl.col("error").is_not_null(), pl.col("attempted_at") + _BACKOFF > now)
+    if _sagemaker_is_due(outlook, scope, now):
+        return True
     return backing_off.filter(part=ON_DEMAND_PRICES).is_empty() and _lacks_on_demand(outlook, pools, now)
 
 
@@ -185,6 +197,25 @@ def _lacks_a_type(pools: pl.DataFrame, scope: Scope) -> bool:
     if scope.requirement:  # which may rule out all of a pattern's types
         return pools.is_empty()
     return not all(types_by_pattern(pools, scope).values())
+
+
+def _priced_by_sagemaker(outlook: Outlook, scope: Scope) -> set[str]:
+    """The scope's `ml.` patterns that have a price in an allowed region."""
+    patterns = sagemaker_patterns(scope.names)
+    if not patterns:
+        return set()
+    prices = outlook.on_demand.select("region", "instance_type").rows()
+    known = by_family({name for region, name in prices if scope.limits.allows_region(region)})
+    return {pattern for pattern in patterns if matching_types(pattern, known)}
+
+
+def _sagemaker_is_due(outlook: Outlook, scope: Scope, now: int) -> bool:
+    """Whether an `ml.` pattern was not asked about within the day, unless that has just failed."""
+    attempts = outlook.attempts.filter(part=SAGEMAKER_PRICES)
+    if attempts.filter(pl.col("error").is_not_null(), pl.col("attempted_at") + _BACKOFF > now).height:
+        return False
+    fresh = attempts.filter(pl.col("succeeded_at") >= now - DAY)["subject"]
+    return not set(sagemaker_patterns(scope.names)) <= set(fresh)
 
 
 def _lacks_on_demand(outlook: Outlook, pools: pl.DataFrame, now: int) -> bool:

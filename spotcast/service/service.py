@@ -33,7 +33,7 @@ from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.errors import BadInput, NoCredentials, Notice, SpotcastError
 from storage.domain.frames import RATE_CARD
-from storage.domain.instance_types import normalise_patterns
+from storage.domain.instance_types import normalise_patterns, sagemaker_patterns
 
 if TYPE_CHECKING:
     from collector.findings import Finding
@@ -64,9 +64,8 @@ def no_bar(label: str) -> Iterator[Bar]:
 def collection_request(scope: Scope) -> CollectRequest:
     """What to ask the collector for, to have the prices of a scope."""
     providers = scope.providers or (DEFAULT_PROVIDER,)
-    return CollectRequest(
-        scope.patterns, scope.limits, scope.product, providers=providers, requirement=scope.requirement
-    )
+    request = CollectRequest(scope.patterns, scope.limits, scope.product, providers=providers)
+    return replace(request, requirement=scope.requirement, sagemaker=sagemaker_patterns(scope.names))
 
 
 class Service:

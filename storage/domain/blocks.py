@@ -1,4 +1,4 @@
-"""Capacity Blocks: instances that are reserved for set days, and paid for up front."""
+"""Capacity Blocks and training plans: instances that are reserved for set days, and paid for up front."""
 
 import math
 import re
@@ -46,6 +46,14 @@ class Need(NamedTuple):
     earliest_start: int
     latest_start: int
     regions: tuple[str, ...]  # the likeliest to be cheap first
+
+    def latest_end(self, now: int) -> int | None:
+        """When a block for it ends at the latest, unless that is further ahead than any is sold.
+
+        It may well be after the job's end, and a block that starts today can be up to a day longer.
+        """
+        end = max(self.latest_start, now + DAY) + sold_length(self.seconds)
+        return end if end < now + FURTHEST else None
 
 
 class Block(NamedTuple):

@@ -20,6 +20,7 @@ IMPORT_ACCOUNT = "import"
 # The parts of a collection, as `Attempt` names them. Only the first must succeed.
 SPOT_PRICES = "spot prices"
 ON_DEMAND_PRICES = "on-demand prices"
+SAGEMAKER_PRICES = "SageMaker prices"
 # For a polled cloud, the subject of this part is the request that was made.
 POLL = "poll"
 INSTANCE_SPECS = "instance specs"

@@ -180,6 +180,11 @@ def ec2_pattern(pattern: str) -> str:
     return pattern.removeprefix(SAGEMAKER_PREFIX)
 
 
+def sagemaker_patterns(patterns: Iterable[str]) -> tuple[str, ...]:
+    """Those that name SageMaker's types."""
+    return tuple(pattern for pattern in patterns if pattern.startswith(SAGEMAKER_PREFIX))
+
+
 def sagemaker_notices(patterns: Iterable[str]) -> list[Notice]:
     """A warning for each of SageMaker's names among the patterns, for an answer that has EC2's prices instead."""
     return [
@@ -187,8 +192,7 @@ def sagemaker_notices(patterns: Iterable[str]) -> list[Notice]:
             "sagemaker_name",
             f"{pattern} is SageMaker's. These are EC2's prices for {ec2_pattern(pattern)}; SageMaker charges more.",
         )
-        for pattern in patterns
-        if pattern.startswith(SAGEMAKER_PREFIX)
+        for pattern in sagemaker_patterns(patterns)
     ]
 
 

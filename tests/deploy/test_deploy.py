@@ -13,7 +13,8 @@ def test_the_iam_policy_allows_exactly_the_calls_made(aws, forecast, monkeypatch
     monkeypatch.setattr("collector.aws.usage.trail.SECONDS_BETWEEN_CALLS", 0)
     fake = aws(flat("us-east-1a", 10, now(), on_demand=32))
     forecast("collect", "--since", "1d", "--scores", "p4d", "--own-usage")
-    forecast("best-window", "p4d", "--capacity-blocks")
+    fake.market.hyperpod["us-east-1", "ml.p4d.24xlarge"] = 37
+    forecast("best-window", "p4d", "ml.p4d", "--capacity-blocks")
     statements = json.loads((ROOT / "deploy" / "iam-policy.json").read_text())["Statement"]
 
     allowed = {action for statement in statements for action in statement["Action"]}

@@ -36,15 +36,17 @@ def describe(stocks, call):
 
     offers = []
     for stock in own:
-        earliest = max(now + HOUR / 2, now + stock.free_in, call.time("StartDateRange", 0))
-        first = earliest + (_ENDS_AT - earliest) % DAY
-        spans = [(first + day * DAY, first + day * DAY + length) for day in range(2)]
-        if stock.same_day:
-            spans += [(earliest, first + length - DAY), (earliest, first + length)]
-        for start, end in spans:
+        for start, end in spans(stock, length, now, call.time("StartDateRange", 0)):
             if nodes <= stock.nodes and start <= now + 56 * DAY and end <= call.time("EndDateRange", end):
                 offers.append(_offering(stock, nodes, round(start), round(end)))
     return {"capacityBlockOfferingSet": sorted(offers, key=lambda offer: float(offer["upfrontFee"]))[:6]}
+
+
+def spans(stock, length, now, not_before):
+    earliest = max(now + HOUR / 2, now + stock.free_in, not_before)
+    first = earliest + (_ENDS_AT - earliest) % DAY
+    whole = [(first + day * DAY, first + day * DAY + length) for day in range(2)]
+    return whole + ([(earliest, first + length - DAY), (earliest, first + length)] if stock.same_day else [])
 
 
 def _offering(stock, nodes, start, end):

@@ -15,6 +15,7 @@ COLUMNS = ["Region", "AvailabilityZone", "AvailabilityZoneId", "InstanceType", "
 class Market:
     records: pl.DataFrame  # COLUMNS, with `at` in seconds
     on_demand: dict = field(default_factory=dict)  # (region, type): price
+    hyperpod: dict = field(default_factory=dict)  # (region, ml. type): price
     bands: dict = field(default_factory=dict)  # (region, type): the Spot Advisor's index
     quotas: dict = field(default_factory=dict)  # (region, the quota's name): vCPUs
     scores: dict = field(default_factory=dict)  # (region, zone id, type): score

@@ -11,7 +11,7 @@ from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.fake_aws import blocks, replies
+from tests.fake_aws import blocks, replies, sagemaker
 from tests.fake_aws.identity import Identity, partition_of
 from tests.fake_aws.replies import Refusal
 from tests.fake_aws.usage import Account
@@ -19,6 +19,7 @@ from tests.fake_aws.usage import Account
 HISTORY, SCORES, ADVISOR = "DescribeSpotPriceHistory", "GetSpotPlacementScores", "SpotAdvisor"
 _STATUS = {"RequestLimitExceeded": 503, "UnauthorizedOperation": 403, "AuthFailure": 401, "InternalError": 500}
 BLOCKS = "DescribeCapacityBlockOfferings"
+PLANS = "SearchTrainingPlanOfferings"
 SCP = "with an explicit deny in a service control policy"
 _PRICING_REGIONS = ("us-east-1", "eu-central-1", "ap-south-1", "eusc-de-east-1", "cn-northwest-1")
 # The calls that come before there are keys to sign with, by their paths.
@@ -193,6 +194,9 @@ class FakeAws:
     def DescribeCapacityBlockOfferings(self, call):
         return blocks.describe(self.block_stocks, call)
 
+    def SearchTrainingPlanOfferings(self, call):
+        return sagemaker.training_plans(self.block_stocks, call)
+
     def DescribeSpotInstanceRequests(self, call):
         return self.account.describe_requests(call, self._page)
 
@@ -210,6 +214,8 @@ class FakeAws:
         wanted = {term["Field"]: term["Value"] for term in call.parameters["Filters"]}
 
         def matching():
+            if call.parameters["ServiceCode"] == "AmazonSageMaker":
+                return sagemaker.price_list(self.market, call.parameters["Filters"])
             return [
                 offer
                 for place, price in self.market.on_demand.items()

@@ -149,6 +149,10 @@ class Session:
         """A client for the account's quotas."""
         return self._client("service-quotas", region)
 
+    def sagemaker(self, region: str) -> Client:
+        """A client for training plans."""
+        return self._client("sagemaker", region)
+
     def trail(self, region: str) -> Client:
         """A client for the account's past calls."""
         return self._client("cloudtrail", region)

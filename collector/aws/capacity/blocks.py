@@ -1,4 +1,4 @@
-"""Asks which Capacity Blocks are on offer. Offers change by the minute, so none is stored."""
+"""Asks which Capacity Blocks or training plans are on offer. Offers change by the minute, so none is stored."""
 
 import math
 import re
@@ -8,15 +8,17 @@ from functools import cached_property, partial
 from typing import Any
 
 from collector.aws.auth.client import Client, Session
+from collector.aws.capacity import training_plans
 from collector.failures import CallFailed, cause_of, code_of
 from collector.report import Access
 from collector.threads import in_background
 from storage.domain import times
-from storage.domain.blocks import FURTHEST, Block, Need, Search, sold_length
+from storage.domain.blocks import Block, Need, Search, sold_length
 from storage.domain.clouds.aws import EDGE_ZONE_SHAPE
 from storage.domain.errors import SpotcastError
+from storage.domain.hardware import SAGEMAKER_PREFIX
 from storage.domain.limits import Limits
-from storage.domain.times import DAY, HOUR
+from storage.domain.times import HOUR
 
 ACTION = "DescribeCapacityBlockOfferings"
 # AWS has a low limit on this call for each account and region, and publishes no number.
@@ -24,6 +26,7 @@ SECONDS_BETWEEN_CALLS = 2.0
 SECONDS_BETWEEN_REGIONS = 0.25
 SECONDS_IN_ALL = 20.0
 _LIMIT_CODE = "CapacityBlockDescribeLimitExceeded"  # which botocore doesn't retry
+_INVALID_CODES = ("InvalidParameterValue", "ValidationException")  # EC2's, and SageMaker's
 _NO_TIME = "no answer came in time. Ask about fewer types or regions, or try again"
 # The advice that fits a collection's failures, and not these.
 _COLLECT_AGAIN = "`forecast collect` fetches what is missing"
@@ -34,8 +37,8 @@ def is_not_sold(error: Exception) -> bool:
     if code_of(error) in ("UnsupportedOperation", "InvalidAction"):
         return True
     is_about_type = re.search(r"instance.?type|not supported|unsupported", str(error), re.IGNORECASE)
-    is_about_rest = re.search(r"(start|end).?date|duration|instance.?count", str(error), re.IGNORECASE)
-    return code_of(error) == "InvalidParameterValue" and bool(is_about_type) and not is_about_rest
+    is_about_rest = re.search(r"(start|end).?(date|time)|duration|instance.?count", str(error), re.IGNORECASE)
+    return code_of(error) in _INVALID_CODES and bool(is_about_type) and not is_about_rest
 
 
 class BlockFinder:
@@ -86,7 +89,17 @@ class BlockFinder:
         return found
 
     def _ask(self, session: Session, need: Need, region: str) -> list[Block]:
-        ec2 = session.ec2(region)
+        if need.instance_type.startswith(SAGEMAKER_PREFIX):
+            self._wait_for_turn(region)
+            found = list(training_plans.search(session.sagemaker(region), need, region, times.now()))
+        else:
+            found = self._capacity_blocks(session.ec2(region), need, region)
+        for block in found:
+            if not (math.isfinite(block.fee) and block.fee > 0):
+                raise CallFailed(f"unexpected reply, with a fee of {block.fee!r}")
+        return self._in_allowed_zones(session.ec2(region), found)
+
+    def _capacity_blocks(self, ec2: Client, need: Need, region: str) -> list[Block]:
         try:
             items = list(self._offerings(ec2, need, region))
         except CallFailed as failure:
@@ -95,7 +108,7 @@ class BlockFinder:
             items = list(self._offerings(ec2, need, region))
         # An offering in several segments would make the job move or pause.
         whole = [item for item in items if len(item.get("CapacityBlockOfferingSegments", ())) <= 1]
-        return self._in_allowed_zones(ec2, [_block(item, region) for item in whole])
+        return [_block(item, region) for item in whole]
 
     def _offerings(self, ec2: Client, need: Need, region: str) -> Iterator[Any]:
         self._wait_for_turn(region)
@@ -112,11 +125,11 @@ class BlockFinder:
         self._next_call[region] = time.monotonic() + SECONDS_BETWEEN_CALLS
 
     def _in_allowed_zones(self, ec2: Client, blocks: list[Block]) -> list[Block]:
-        """An offering has only its zone's name. A limit may give the id, which this account alone can match to it."""
+        """A limit may give a zone's id where an offering has only its name. This account alone can match them."""
 
         def is_allowed(block: Block, zone_id: str | None = None) -> bool:
             is_edge = re.match(EDGE_ZONE_SHAPE, block.zone) is not None
-            return self._limits.allows_zone(block.region, block.zone, zone_id, is_edge)
+            return self._limits.allows_zone(block.region, block.zone, block.zone_id or zone_id, is_edge)
 
         ids = {}
         if any(layer.zones for layer in self._limits.layers) and not all(map(is_allowed, blocks)):
@@ -126,25 +139,20 @@ class BlockFinder:
 
 
 def _parameters(need: Need, now: int) -> dict[str, object]:
-    length = sold_length(need.seconds)
     parameters: dict[str, object] = {
         "InstanceType": need.instance_type,
         "InstanceCount": need.nodes,
-        "CapacityDurationHours": length // HOUR,
+        "CapacityDurationHours": sold_length(need.seconds) // HOUR,
     }
     if need.earliest_start > now:
         parameters["StartDateRange"] = times.to_datetime(need.earliest_start)
-    # This limits the block's end, which may well be after the job's. One that starts today can be up to a day longer.
-    latest_end = max(need.latest_start, now + DAY) + length
-    if latest_end < now + FURTHEST:
+    if latest_end := need.latest_end(now):
         parameters["EndDateRange"] = times.to_datetime(latest_end)
     return parameters
 
 
 def _block(item: Any, region: str) -> Block:
     fee = float(item["UpfrontFee"])
-    if not (math.isfinite(fee) and fee > 0):
-        raise CallFailed(f"unexpected reply, with a fee of {item['UpfrontFee']!r}")
     start, end = (int(item[key].timestamp()) for key in ("StartDate", "EndDate"))
     zone, currency = item["AvailabilityZone"], item["CurrencyCode"]
     return Block(item["InstanceType"], item["InstanceCount"], region, zone, start, end, fee, currency)

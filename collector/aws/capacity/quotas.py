@@ -1,4 +1,4 @@
-"""The account's limits on spot vCPUs. They are found by name, because published lists of their codes disagree."""
+"""The account's limits on spot and on-demand vCPUs. They are found by name, since lists of their codes disagree."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,32 +10,33 @@ from collector.aws.auth.client import Client, Session
 from collector.events import Event, fetch_optional, recently_fetched
 from storage.db.store import Holdings
 from storage.domain.clouds.aws import AWS
-from storage.domain.frames import QUOTAS, Attempt, Catalogue
+from storage.domain.frames import ON_DEMAND_SERIES, QUOTAS, Attempt, Catalogue
 
 _PART = "spot quotas"
 _PAGE_SIZE = 100
 _SPOT_QUOTA = re.compile(r"All (?:Standard \()?(.+?)\)? Spot Instance Requests")
+_ON_DEMAND_QUOTA = re.compile(r"Running On-Demand (?:Standard \()?(.+?)\)? instances")
 
 
 def quota_sources(
-    session: Session, regions: Sequence[str], held: Holdings, timeout: float, now: int
+    session: Session, regions: Sequence[str], held: Holdings, timeout: float, now: int, even_if_fresh: bool
 ) -> list[Iterator[Event]]:
-    """A source for each region whose quotas are over a day old."""
+    """A source for each region whose quotas are over a day old, or for every region."""
     fresh = recently_fetched(held.attempts, AWS, _PART, now)
     sources = []
     for region in regions:
-        if (region, "") not in fresh:
+        if even_if_fresh or (region, "") not in fresh:
             fetch = partial(_fetch_quotas, session.quotas(region).with_timeout(timeout), region, now)
             sources.append(fetch_optional(Attempt(AWS, region, _PART, now), fetch))
     return sources
 
 
 def series_of(quota_name: str) -> list[str]:
-    """The series of types that a spot quota covers: g and vt for "All G and VT Spot Instance Requests"."""
-    named = _SPOT_QUOTA.fullmatch(quota_name)
-    if named is None:
-        return []
-    return re.split(r",? and |, ", named[1].lower())
+    """The series of types that a quota covers: g and vt for "All G and VT Spot Instance Requests"."""
+    for prefix, shape in (("", _SPOT_QUOTA), (ON_DEMAND_SERIES, _ON_DEMAND_QUOTA)):
+        if named := shape.fullmatch(quota_name):
+            return [prefix + series for series in re.split(r",? and |, ", named[1].lower())]
+    return []
 
 
 def _fetch_quotas(client: Client, region: str, now: int) -> Catalogue:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -32,8 +32,8 @@ _OPERATING_SYSTEMS = {
 # Each keeps out other rates for the same type: dedicated hosts, SQL Server, reservations and Capacity Blocks.
 _PLAIN_RATE = {"tenancy": "Shared", "preInstalledSw": "NA", "capacitystatus": "Used", "marketoption": "OnDemand"}
 
-# The attempt that stands for one listing, and the attributes that narrow it.
-_Listing = tuple[Attempt, dict[str, str]]
+# The attempt that stands for one listing, and what fetches it.
+Listing = tuple[Attempt, Callable[[Client], Catalogue]]
 
 
 def on_demand_sources(
@@ -49,11 +49,13 @@ def on_demand_sources(
     else:
         listings = [(attempt("", f"{product} {name}"), {"instanceType": name}) for name in types]
     fresh = recently_fetched(held.attempts, AWS, ON_DEMAND_PRICES, now)
-    due = [(attempt, wanted) for attempt, wanted in listings if (attempt.region, attempt.subject) not in fresh]
-    if not due:
-        return []
+    due: list[Listing] = [
+        (attempt, partial(fetch_on_demand, product=product, now=now, wanted=wanted))
+        for attempt, wanted in listings
+        if (attempt.region, attempt.subject) not in fresh
+    ]
     failover = session.failover()
-    return [_fetch_each(session, failover, product, due[first::_THREADS], now) for first in range(_THREADS)]
+    return [fetch_in_turn(session, failover, due[first::_THREADS]) for first in range(_THREADS)]
 
 
 def pricing_regions(session: Session) -> list[str]:
@@ -66,16 +68,16 @@ def pricing_regions(session: Session) -> list[str]:
     )
 
 
-def _fetch_each(
-    session: Session, failover: Failover, product: str, listings: Sequence[_Listing], now: int
-) -> Iterator[Event]:
-    def fetch(wanted: dict[str, str], region: str) -> Catalogue:
-        # There are other endpoints to try, so each gets less time.
-        return fetch_on_demand(session.pricing(region).with_timeout(session.timeout / 2), product, now, wanted)
+def fetch_in_turn(session: Session, failover: Failover, listings: Sequence[Listing]) -> Iterator[Event]:
+    """Fetches each listing from any endpoint of the Pricing API, up to the first that fails."""
 
-    for attempt, wanted in listings:
+    def fetch_from(fetch: Callable[[Client], Catalogue], region: str) -> Catalogue:
+        # There are other endpoints to try, so each gets less time.
+        return fetch(session.pricing(region).with_timeout(session.timeout / 2))
+
+    for attempt, fetch in listings:
         try:
-            yield failover.ask(pricing_regions(session), partial(fetch, wanted))
+            yield failover.ask(pricing_regions(session), partial(fetch_from, fetch))
         except Exception as error:
             yield attempt.failed(cause_of(error))
             return  # the rest would fail in the same way
@@ -88,33 +90,37 @@ def fetch_on_demand(pricing: Client, product: str, now: int, wanted: dict[str, s
     filters = [{"Type": "TERM_MATCH", "Field": field, "Value": value} for field, value in terms.items()]
     on_demand: list[tuple[object, ...]] = []
     reserved: list[tuple[object, ...]] = []
-    currencies: set[str] = set()
-    for text in pricing.items("GetProducts", "PriceList", ServiceCode="AmazonEC2", Filters=filters):
-        offer = json.loads(text)
-        currencies.update(_currencies(offer))
+    offers = list(map(json.loads, pricing.items("GetProducts", "PriceList", ServiceCode="AmazonEC2", Filters=filters)))
+    require_usd(offers)
+    for offer in offers:
         rows = list(parse_offer(offer, product, now))
         if rows:
             on_demand += rows
             market = rows[0][:4]
             reserved += [(*market, years, payment, now, now, rate) for years, payment, rate in parse_reserved(offer)]
-    if currencies and "USD" not in currencies:
-        raise CallFailed(f"AWS gives them in {min(currencies)}, and spotcast stores USD only")
     # Some bare-metal types are listed only as dedicated.
     if not on_demand and ".metal" in wanted.get("instanceType", "") and "tenancy" not in wanted:
         return fetch_on_demand(pricing, product, now, wanted | {"tenancy": "Dedicated"})
-    prices = pl.DataFrame(on_demand, ON_DEMAND, orient="row").filter(IS_PRICE)
     return Catalogue(
         AWS,
         wanted.get("regionCode", ""),
-        on_demand=prices.sort("since", "usd_per_hour").unique(["region", "instance_type"], keep="last"),
+        on_demand=latest_prices(pl.DataFrame(on_demand, ON_DEMAND, orient="row")),
         reserved_rates=pl.DataFrame(reserved, RESERVED, orient="row").filter(IS_PRICE),
     )
 
 
-def _currencies(offer: Reply) -> Iterator[str]:
-    for term in offer.get("terms", {}).get("OnDemand", {}).values():
-        for charge in term["priceDimensions"].values():
-            yield from charge["pricePerUnit"]
+def latest_prices(prices: pl.DataFrame) -> pl.DataFrame:
+    """One row of ON_DEMAND for each region and type."""
+    return prices.filter(IS_PRICE).sort("since", "usd_per_hour").unique(["region", "instance_type"], keep="last")
+
+
+def require_usd(offers: Sequence[Reply]) -> None:
+    """Raises CallFailed if the items of GetProducts are all in other currencies."""
+    terms = [term for offer in offers for term in offer.get("terms", {}).get("OnDemand", {}).values()]
+    charges = [charge for term in terms for charge in term["priceDimensions"].values()]
+    currencies = {currency for charge in charges for currency in charge["pricePerUnit"]}
+    if currencies and "USD" not in currencies:
+        raise CallFailed(f"AWS gives them in {min(currencies)}, and spotcast stores USD only")
 
 
 def parse_offer(offer: Reply, product: str, now: int) -> Iterator[tuple[str, str, str, str, int, int, float]]:
@@ -123,13 +129,19 @@ def parse_offer(offer: Reply, product: str, now: int) -> Iterator[tuple[str, str
     region, instance_type = attributes.get("regionCode"), attributes.get("instanceType")
     if not region or not instance_type or attributes.get("licenseModel") == "Bring your own license":
         return
+    for since, price in hourly_rates(offer, now):
+        yield AWS, region, instance_type, product, since, now, price
+
+
+def hourly_rates(offer: Reply, now: int) -> Iterator[tuple[int, float]]:
+    """Each on-demand rate in one item of GetProducts, with the time from which it holds."""
     for term in offer.get("terms", {}).get("OnDemand", {}).values():
         since = now
         if "effectiveDate" in term:
             since = min(now, int(datetime.fromisoformat(term["effectiveDate"]).timestamp()))
         for charge in term["priceDimensions"].values():
             if "USD" in charge["pricePerUnit"]:
-                yield AWS, region, instance_type, product, since, now, float(charge["pricePerUnit"]["USD"])
+                yield since, float(charge["pricePerUnit"]["USD"])
 
 
 def parse_reserved(offer: Reply) -> Iterator[tuple[int, str, float]]:

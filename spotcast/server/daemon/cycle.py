@@ -34,6 +34,7 @@ from storage.db.engine.failures import Unusable
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice, SpotcastError, plural
 from storage.domain.frames import SPOT_PRICES
+from storage.domain.instance_types import as_patterns, sagemaker_patterns
 from storage.domain.regions import regions_of
 
 log = logging.getLogger("spotcast")
@@ -146,7 +147,8 @@ class Daemon:
             listener(config)
 
     def _collect(self, config: DaemonConfig) -> None:
-        request = replace(collection_request(config.scope), is_routine=True)
+        sagemaker = sagemaker_patterns(as_patterns(config.settings.types))  # for callers who ask by those names
+        request = replace(collection_request(config.scope), is_routine=True, sagemaker=sagemaker)
         try:
             report = self._fetch(config, request)
         except Exception as error:

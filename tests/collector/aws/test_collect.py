@@ -11,6 +11,8 @@ from tests.fake_aws.market import Market
 from tests.fake_aws.server import HISTORY
 from tests.prices import P4D, flat, now, pool, ramping, together
 
+QUOTAS = "ListServiceQuotas"
+
 
 def ramps(zones, days):
     return together(*(ramping(zone, 10 + n, n, now() - 60, days, on_demand=32.7726) for n, zone in enumerate(zones)))
@@ -78,7 +80,12 @@ def test_a_later_run_fetches_only_the_overlap_and_finds_late_records(aws, two_re
 
     assert sum(row["new_records"] for row in collect(json=True).rows) == 1
     assert stored(store) == expected(history)
-    assert [call.action for call in fake.calls] == ["GetCallerIdentity", "DescribeRegions"] + 2 * [HISTORY]
+    assert [call.action for call in fake.calls] == [
+        "GetCallerIdentity",
+        "DescribeRegions",
+        *2 * [HISTORY],
+        *2 * [QUOTAS],
+    ]
     assert min(call.time("StartTime", 0) for call in fake.listings()) > now() - 3 * DAY
 
 

@@ -27,7 +27,10 @@ def calls(fake, action):
         ("All G and VT Spot Instance Requests", ["g", "vt"]),
         ("All P4, P3 and P2 Spot Instance Requests", ["p4", "p3", "p2"]),
         ("All Standard (A, C, D) Spot Instance Requests", ["a", "c", "d"]),
-        ("Running On-Demand P instances", []),
+        ("Running On-Demand P instances", ["on-demand p"]),
+        ("Running On-Demand G and VT instances", ["on-demand g", "on-demand vt"]),
+        ("Running On-Demand Standard (A, C) instances", ["on-demand a", "on-demand c"]),
+        ("Running Dedicated p4d Hosts", []),
     ],
 )
 def test_quota_names(name, series):
@@ -72,12 +75,12 @@ def test_each_source_fails_alone(fault, action, hint, aws, forecast):
     assert hint in result.err
 
 
-def test_scores_are_opt_in_and_the_rest_is_daily(aws, forecast):
+def test_scores_are_opt_in_and_bands_are_daily(aws, forecast):
     fake = aws(flat("us-east-1a", 10, now()))
     for _ in range(2):
         forecast("collect", "--since", "1d")
 
-    assert [len(calls(fake, action)) for action in (SCORES, ADVISOR, "ListServiceQuotas")] == [0, 1, 1]
+    assert [len(calls(fake, action)) for action in (SCORES, ADVISOR, "ListServiceQuotas")] == [0, 1, 2]
 
 
 def test_scores_stay_under_the_cap_and_repeat_hourly(aws, forecast, monkeypatch):
