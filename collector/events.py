@@ -39,3 +39,14 @@ def fetch_optional(attempt: Attempt, fetch: Callable[[], Catalogue]) -> Iterator
         yield attempt.failed(cause_of(error))
     else:
         yield attempt
+
+
+def attempted(attempt: Attempt, permission: str, batches: Iterator[Event]) -> Iterator[Event]:
+    """The batches, and then how reading them went. A failure names the permission."""
+    try:
+        yield from batches
+    except Exception as error:
+        cause = cause_of(error)
+        yield attempt.failed(cause if permission in cause else f"{permission} failed: {cause}")
+    else:
+        yield attempt

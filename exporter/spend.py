@@ -6,40 +6,58 @@ import polars as pl
 
 from exporter.table import Source, Sources
 from forecast.offers.offer import Place
-from forecast.spend.month import JobCost, Origin, totals
-from storage.domain.frames import POOL_FIELDS
+from forecast.spend.costs import JobCost, MonthsSpend, Origin
+from forecast.spend.gaps import Gap
+from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, POOL_FIELDS, SPOT
 
 _MOST_OBSERVED = 100
-_FIGURES = ["estimated_usd_per_hour", "spike_probability", "estimated_move_saving_usd"]
+_FIGURES = ["priced", "estimated_usd_per_hour", "spike_probability", "estimated_move_saving_usd"]
 
 
-def spend_sources(jobs: Sequence[JobCost] | None, budget: float | None) -> Sources:
-    """`jobs` is None where no job is watched."""
+def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
+    """`spend` is None where no job is watched."""
     sources = {Source.BUDGET: pl.DataFrame({"usd": budget})} if budget else {}
-    if jobs is None:
+    if spend is None:
         return sources
-    # Every launch has a new name, so one has series only while it runs. The month's sums still have them all.
-    observed = [each for each in jobs if each.origin is Origin.OBSERVED and each.is_running]
-    listed = [*(each for each in jobs if each.origin is Origin.CONFIG), *observed[:_MOST_OBSERVED]]
-    running = [each for each in listed if each.is_running]
-    # A job that has moved has an entry for each place.
-    priced = {
-        each.job.name: all(other.is_priced for other in listed if other.job.name == each.job.name) for each in listed
-    }
-    figures = [(each.job.name, each.usd_per_hour, each.spike_probability, each.move_saving_usd) for each in running]
+    # A job has a row for each way of buying, and each entry in the config file.
+    by_name: dict[str, list[JobCost]] = {}
+    for each in spend.jobs:
+        by_name.setdefault(each.job.name, []).append(each)
+    # Names that were seen come and go, so one has series only while it runs. The month's sums still have them all.
+    described = [rows for rows in by_name.values() if rows[0].origin is Origin.CONFIG]
+    observed = [rows for rows in by_name.values() if rows[0].origin is Origin.OBSERVED and _running(rows)]
+    jobs = [*described, *observed[:_MOST_OBSERVED]]
+    running = [going[0] for rows in jobs if (going := _running(rows))]
+    columns = {"job_name": pl.String} | dict.fromkeys(_FIGURES, pl.Float64)
     sources |= {
-        Source.JOBS: pl.DataFrame({"job_name": list(priced), "priced": list(map(int, priced.values()))}),
-        Source.RUNNING_JOBS: pl.DataFrame(
-            figures, {"job_name": pl.String} | dict.fromkeys(_FIGURES, pl.Float64), orient="row"
-        ),
+        Source.JOBS: pl.DataFrame(list(map(_figures, jobs)), columns, orient="row"),
         Source.PLACED_JOBS: _places([(each.job.name, each.place) for each in running]),
         Source.MOVES: _places([(each.job.name, each.move_to) for each in running]),
+        Source.GAPS: pl.DataFrame({"cause": list(map(str, Gap)), "applies": [int(gap in spend.gaps) for gap in Gap]}),
     }
-    if total := totals(jobs):
-        sources[Source.MONTH] = pl.DataFrame(
-            {"month_estimated_usd": total.spent_usd, "month_projected_usd": total.projected_usd}
-        )
+    if spend.is_known:
+        purchases = [SPOT, ON_DEMAND_PURCHASE, CAPACITY_BLOCK]
+        spent = [float(spend.by_purchase.get(purchase, 0)) for purchase in purchases]
+        sources[Source.PURCHASES] = pl.DataFrame({"purchase": purchases, "usd": spent})
+        sums = {"month_estimated_usd": spend.spent_usd, "month_projected_usd": spend.projected_usd}
+        sources[Source.MONTH] = pl.DataFrame(sums)
     return sources
+
+
+def _running(rows: Sequence[JobCost]) -> list[JobCost]:
+    return [each for each in rows if each.is_running]
+
+
+def _figures(rows: Sequence[JobCost]) -> tuple[object, ...]:
+    going = _running(rows)
+    hourly = [each.usd_per_hour for each in going if each.usd_per_hour is not None]
+    return (
+        rows[0].job.name,
+        float(all(each.is_priced for each in rows)),
+        sum(hourly) if hourly else None,
+        going[0].spike_probability if going else None,
+        going[0].move_saving_usd if going else None,
+    )
 
 
 def _places(named: Sequence[tuple[str, Place | None]]) -> pl.DataFrame:

@@ -27,10 +27,11 @@ class Source(Enum):
     ERRORS = auto()  # the regions, with their failures since the daemon started
     BUDGET = auto()  # one row
     JOBS = auto()  # the names of this month's watched jobs
-    RUNNING_JOBS = auto()
     PLACED_JOBS = auto()  # the running jobs whose pool is known
     MOVES = auto()  # the running jobs that should move, with the pool to move to
     MONTH = auto()  # one row, for all watched jobs
+    PURCHASES = auto()  # the ways of buying, with their part of that
+    GAPS = auto()  # the causes for which spend can be left out
     PLACEMENTS = auto()  # each type's best pool to start in now
     REQUIREMENTS = auto()  # the same for each named requirement, among all types
     RANKED_JOB = auto()  # one row: the job in the settings
@@ -112,21 +113,21 @@ METRICS = [
         "job_estimated_usd_per_hour",
         f"{_ESTIMATE} what all of the job's nodes cost now.",
         _JOB,
-        Source.RUNNING_JOBS,
+        Source.JOBS,
         "estimated_usd_per_hour",
     ),
     Definition(
         "job_spike_probability",
         "Its pool's chance of a rise of 10% or more within 72 hours.",
         _JOB,
-        Source.RUNNING_JOBS,
+        Source.JOBS,
         "spike_probability",
     ),
     Definition(
         "job_estimated_move_saving_usd",
         f"{_ESTIMATE} what the advised move saves, or 0 if the advice is to stay.",
         _JOB,
-        Source.RUNNING_JOBS,
+        Source.JOBS,
         "estimated_move_saving_usd",
     ),
     Definition("job_move_info", "The pool that it should move to.", [*_JOB, *POOL_FIELDS], Source.MOVES, None),
@@ -135,6 +136,20 @@ METRICS = [
     ),
     Definition(
         "month_projected_spend_usd", f"{_ESTIMATE} this whole UTC month.", [], Source.MONTH, "month_projected_usd"
+    ),
+    Definition(
+        "month_purchase_spend_usd",
+        f"{_ESTIMATE} this month so far, by way of buying.",
+        ["purchase"],
+        Source.PURCHASES,
+        "usd",
+    ),
+    Definition(
+        "month_spend_incomplete",
+        "1 if spend is left out for that cause, so that the month's figures are lower bounds.",
+        ["cause"],
+        Source.GAPS,
+        "applies",
     ),
     # Advice
     Definition("best_placement_info", "The place to start in now.", POOL_FIELDS, Source.PLACEMENTS, None),

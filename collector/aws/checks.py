@@ -13,6 +13,7 @@ from collector.aws.error_messages import BAD_CREDENTIALS_CODES, QUOTE_OPENING
 from collector.aws.failover import most_telling
 from collector.aws.prices.on_demand import pricing_regions
 from collector.aws.regions import RegionChoice, choose_regions
+from collector.aws.usage import capacity_manager
 from collector.failures import CallFailed
 from collector.findings import OK, Check, Finding
 from collector.report import Access, CollectRequest, NoRegion
@@ -37,7 +38,11 @@ _PURPOSES = {
     "ec2:DescribeCapacityBlockOfferings": "--capacity-blocks",
     "sagemaker:SearchTrainingPlanOfferings": "--capacity-blocks of ml. types",
     "ec2:DescribeSpotInstanceRequests": "--own-usage",
+    "ec2:DescribeInstances": "--own-usage",
+    "ec2:DescribeSubnets": "--own-usage",
     "cloudtrail:LookupEvents": "--own-usage",
+    "ec2:GetCapacityManagerAttributes": "--own-usage",
+    "ec2:GetCapacityManagerMetricData": "--own-usage",
 }
 _FEWEST_RESULTS = 5  # that EC2 lets a page have
 _COMMON_TYPE = "t3.micro"
@@ -160,14 +165,24 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
     ) -> Callable[[str], object]:
         return lambda region: next(client(region).pages(action, key, **parameters))
 
-    def score(region: str) -> None:
-        # A dry run, because each real question counts toward AWS's daily cap.
-        types = [sample_types.get(region, _COMMON_TYPE)]
+    def dry_run(region: str, action: str, **parameters: object) -> None:
         try:
-            session.ec2(region).call("GetSpotPlacementScores", InstanceTypes=types, TargetCapacity=1, DryRun=True)
+            session.ec2(region).call(action, **parameters, DryRun=True)
         except CallFailed as failure:
             if failure.code != "DryRunOperation":
                 raise
+
+    def score(region: str) -> None:
+        # A dry run, because each real question counts toward AWS's daily cap.
+        dry_run(
+            region, "GetSpotPlacementScores", InstanceTypes=[sample_types.get(region, _COMMON_TYPE)], TargetCapacity=1
+        )
+
+    def metered(region: str) -> None:
+        # A dry run, because Capacity Manager may not be enabled there.
+        dry_run(
+            region, capacity_manager.DATA, MetricNames=["spot-total-usage-hrs-inst"], Period=times.HOUR, **last_hour
+        )
 
     def block_offerings(region: str) -> None:
         # A dry run too, because AWS's limit on this call is low.
@@ -208,6 +223,10 @@ def _sample_calls(session: Session, sample_types: dict[str, str]) -> dict[str, C
         "ec2:DescribeSpotInstanceRequests": first_page(
             ec2, "DescribeSpotInstanceRequests", "SpotInstanceRequests", MaxResults=few
         ),
+        "ec2:DescribeInstances": first_page(ec2, "DescribeInstances", "Reservations", MaxResults=few),
+        "ec2:DescribeSubnets": first_page(ec2, "DescribeSubnets", "Subnets", MaxResults=few),
+        "ec2:GetCapacityManagerAttributes": lambda region: dry_run(region, capacity_manager.ATTRIBUTES),
+        "ec2:GetCapacityManagerMetricData": metered,
         "cloudtrail:LookupEvents": first_page(
             session.trail, "LookupEvents", "Events", LookupAttributes=evictions, MaxResults=1, **last_hour
         ),

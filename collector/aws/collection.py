@@ -123,7 +123,7 @@ def _collect_extras(
     # Quotas and bands only add columns, so they get less time than prices.
     short_timeout = access.timeout / 2
     is_by_hand = not (access.is_query or request.is_routine)  # perhaps because a quota has just been raised
-    usage = OwnUsage(session, regions, store.usage_held(AWS), access, now) if access.own_usage else None
+    usage = OwnUsage(session, regions, store.usage_held(AWS), held.attempts, access, now) if access.own_usage else None
     recorder.run(
         [
             *on_demand_sources(session, request.product, types, regions, held, now),

@@ -70,8 +70,11 @@ def spend() -> Panels:
         by(DAEMON, metric(f"month_{name}_usd")) for name in ("estimated_spend", "projected_spend", "budget")
     )
     for title, amount in (("Spent this month", spent), ("By the month's end", projected)):
-        yield figure(f"{title}, estimated", _ESTIMATE, amount, DOLLARS, width=6).no_value("no jobs")
-        yield figure(f"{title}, of the budget", _ESTIMATE, f"{amount} / {budget}", SHARE, 0.9, 6).no_value("no budget")
+        yield figure(f"{title}, estimated", _ESTIMATE, amount, DOLLARS, width=5).no_value("no jobs")
+        yield figure(f"{title}, of the budget", _ESTIMATE, f"{amount} / {budget}", SHARE, 0.9, 5).no_value("no budget")
+    about = "Whether any spend is left out. `forecast jobs` says why."
+    incomplete = by(DAEMON, metric("month_spend_incomplete"))
+    yield figure("These are", about, incomplete, words({0: "complete", 1: "lower bounds"}), 1, 4).no_value("no jobs")
 
     def total(name: str) -> str:
         return f"sum({by(DAEMON, at_each_step(metric(f'month_{name}_usd')))})"

@@ -7,7 +7,7 @@ import polars as pl
 from forecast.outlook.runs import is_running
 from storage.domain.clouds import PROVIDERS, providers_where
 from storage.domain.clouds.provider import MONTHLY_RATE
-from storage.domain.frames import MARKET, ON_DEMAND_SERIES, Snapshot
+from storage.domain.frames import MARKET, ON_DEMAND_PURCHASE, ON_DEMAND_SERIES, SPOT, Snapshot
 from storage.domain.instance_types import family
 from storage.domain.times import DAY, HOUR
 
@@ -91,10 +91,24 @@ def _quotas(pools: pl.DataFrame, quotas: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_quota_use(pools: pl.DataFrame, runs: pl.DataFrame, now: int) -> pl.DataFrame:
-    """Counts the outlook's runs that are going on at `now` against their quotas."""
+    """Counts the outlook's spot runs that are going on at `now` against their quotas."""
     if runs.is_empty():
         return pools
-    return with_more_quota_use(pools, runs.filter(is_running(now)))
+    return with_more_quota_use(pools, runs.filter(is_running(now), purchase=SPOT))
+
+
+def with_on_demand_use(quotas: pl.DataFrame, runs: pl.DataFrame, now: int) -> pl.DataFrame:
+    """Adds to the on-demand quotas their `quota_series`, and the `used_vcpus` that were running at `used_at`."""
+    series = pl.col("series").str.strip_prefix(ON_DEMAND_SERIES)
+    is_on_demand = pl.col("series").str.starts_with(ON_DEMAND_SERIES)
+    going = runs.filter(is_running(now), purchase=ON_DEMAND_PURCHASE).drop_nulls("vcpus")
+    used = (
+        with_quotas(going, quotas.filter(is_on_demand).with_columns(series))
+        .group_by(QUOTA)
+        .agg(used_vcpus=(pl.col("nodes") * pl.col("vcpus")).sum(), used_at=pl.col("until").max())
+    )
+    named = quotas.with_columns(quota_series=pl.when(is_on_demand).then(series.replace(_SHARED_QUOTAS)))
+    return named.join(used, QUOTA, "left", maintain_order="left")
 
 
 def with_more_quota_use(pools: pl.DataFrame, instances: pl.DataFrame) -> pl.DataFrame:

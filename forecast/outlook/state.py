@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from forecast.history.liveness import current_state
-from forecast.outlook.capacity import with_evidence, with_quotas
-from forecast.outlook.runs import recent_runs
+from forecast.outlook.capacity import with_evidence, with_on_demand_use, with_quotas
+from forecast.outlook.runs import LONGEST_MONTH, recent_runs
 from forecast.outlook.specs import specs_of
-from storage.domain.frames import MARKET, ON_DEMAND_LIFETIME, OWN_ACCOUNT, Snapshot
+from storage.domain.frames import MARKET, METERED_DAYS, ON_DEMAND_LIFETIME, OWN_ACCOUNT, USAGE_READ, Snapshot
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,14 @@ class Outlook:
     simulated: bool
     fingerprint: str
     built_at: int
-    runs: pl.DataFrame  # `recent_runs`, with the quota that each is under
+    runs: pl.DataFrame  # `recent_runs`, with a node's `vcpus` and the quota that each is under
     zones: pl.DataFrame
     specs: pl.DataFrame
     quotas: pl.DataFrame
     account: str | None = OWN_ACCOUNT  # the name and the sign-ins of Snapshot's
     sign_ins: list[str] = field(default_factory=list)
+    usage_read: pl.DataFrame = field(default_factory=USAGE_READ.to_frame)  # these two are as in AccountUsage
+    metered_days: pl.DataFrame = field(default_factory=METERED_DAYS.to_frame)
 
 
 def describe(snapshot: Snapshot, now: int) -> Outlook:
@@ -50,6 +52,9 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
         pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
         is_unconfirmed=False,
     ).drop("confirmed_at")
+    runs = recent_runs(snapshot.usage.runs, (snapshot.as_of or now) - LONGEST_MONTH)
+    vcpus = specs_of(runs, snapshot.specs).select("provider", "instance_type", "vcpus")
+    runs = runs.join(vcpus, ["provider", "instance_type"], "left", maintain_order="left")
     return Outlook(
         with_evidence(pools, snapshot),
         snapshot.on_demand,
@@ -60,10 +65,12 @@ def describe(snapshot: Snapshot, now: int) -> Outlook:
         snapshot.simulated,
         snapshot.fingerprint,
         now,
-        with_quotas(recent_runs(snapshot, snapshot.as_of or now), snapshot.quotas),
+        with_quotas(runs, snapshot.quotas),
         snapshot.zones,
         snapshot.specs,
-        snapshot.quotas,
+        with_on_demand_use(snapshot.quotas, runs, snapshot.as_of or now),
         snapshot.account.name,
         snapshot.account.sign_ins,
+        usage_read=snapshot.usage.read,
+        metered_days=snapshot.usage.metered_days,
     )

@@ -1,93 +1,36 @@
 """What watched jobs cost, now and in a month. These are estimates from list prices, and not a bill."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import NamedTuple
 
 import polars as pl
 
-from forecast.advice.choice import Choice
 from forecast.advice.cost import hourly_cost, job_cost
 from forecast.advice.job import Job, Risk, node_hours
 from forecast.advice.move import Move, staying
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import find_market
-from forecast.offers.offer import Offer, Place, forecasts_of
+from forecast.offers.offer import Offer, forecasts_of
 from forecast.offers.running import Home, homes, in_zone
 from forecast.outlook.paths import jump_warnings
-from forecast.outlook.runs import is_running
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope, accelerators_of
-from forecast.spend.hindsight import Hindsight, OtherWays
+from forecast.spend.costs import JobCost, MonthsSpend, Origin, OtherWays
+from forecast.spend.gaps import Gap, disagreement, is_read, missing
 from forecast.spend.job_moves import Claims, RunningJob, advise, claim
-from forecast.spend.paid_hours import ENOUGH_HISTORY, StoredPool, cost_of_runs, runs_within, stored_pools
-from forecast.spend.seen_jobs import months_runs, seen_jobs
+from forecast.spend.paid_hours import ENOUGH_HISTORY, node_seconds, runs_within
+from forecast.spend.past_prices import Bought, PastPrices, StoredPool, stored_pools
+from forecast.spend.seen_jobs import placed_runs, seen_jobs, share_out
 from forecast.spend.watched import WatchedJob
-from storage.domain.errors import NoAnswer, Notice, plural, some_of
-from storage.domain.evidence import RUNNING
+from storage.domain.errors import NoAnswer, Notice, some_of
+from storage.domain.evidence import RUNNING, STOPPED
+from storage.domain.frames import CAPACITY_BLOCK, SPOT
 from storage.domain.instance_types import matching_types
 from storage.domain.regions import areas_of
-from storage.domain.times import Interval, iso
+from storage.domain.times import WEEK, Interval
 
-
-class Origin(StrEnum):
-    """Where a job is known from."""
-
-    CONFIG = "config"
-    OBSERVED = "observed"
-
-
-class JobCost(NamedTuple):
-    """One job's month. None is unknown."""
-
-    job: WatchedJob
-    origin: Origin
-    is_running: bool
-    place: Place | None = None
-    is_priced: bool = False  # from current prices
-    spent_usd: float | None = None
-    projected_usd: float | None = None
-    other_ways: OtherWays = OtherWays()
-    offer: Offer | None = None  # its pool today, while it runs; likewise the advice
-    advice: Choice | None = None
-
-    @property
-    def usd_per_hour(self) -> float | None:
-        """What all its nodes cost now."""
-        return hourly_cost(self.offer.usd_per_hour, self.job.nodes) if self.offer else None
-
-    @property
-    def spike_probability(self) -> float | None:
-        """That of the pool that it runs in."""
-        return self.offer.pool.spike_probability if self.offer and self.offer.pool else None
-
-    @property
-    def move_to(self) -> Place | None:
-        """Where it should move, if it should."""
-        return self.advice.estimate.offer.place if self.advice and self.advice.saving else None
-
-    @property
-    def move_saving_usd(self) -> float | None:
-        """What the advised move saves, or 0 if the advice is to stay."""
-        return self.advice and (self.advice.saving.usd if self.advice.saving else 0.0)
-
-
-class Totals(NamedTuple):
-    """The sums over the jobs that have a price, and how many have none."""
-
-    spent_usd: float
-    projected_usd: float
-    unpriced: int
-
-
-def totals(jobs: Sequence[JobCost]) -> Totals | None:
-    """None where there are jobs and none has a price, since the sum is then unknown and not 0."""
-    unpriced = sum(each.spent_usd is None for each in jobs)
-    if jobs and unpriced == len(jobs):
-        return None
-    return Totals(sum(each.spent_usd or 0 for each in jobs), sum(each.projected_usd or 0 for each in jobs), unpriced)
+# Advice and hindsight take most of the time, so only this many of the jobs that were seen get them.
+MOST_ADVISED = 40
 
 
 @dataclass(frozen=True)
@@ -96,10 +39,9 @@ class Month:
 
     period: Interval
     inquiry: Inquiry  # its scope says where jobs may move
-    steps: pl.DataFrame  # the prices of the jobs' pools in the month
+    prices: PastPrices
     move: Move  # what it takes to move a job that was only seen
     risk: Risk
-    hindsight: Hindsight | None
 
 
 def pools_of(job: WatchedJob, outlook: Outlook, product: str) -> pl.DataFrame:
@@ -108,7 +50,7 @@ def pools_of(job: WatchedJob, outlook: Outlook, product: str) -> pl.DataFrame:
     return there.filter(pl.col("instance_type").is_in(matching_types(job.pattern, accelerators_of(there))))
 
 
-def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> tuple[list[JobCost], list[Notice]]:
+def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> MonthsSpend:
     """The jobs that had not ended before the month, and then what else was seen to run in it.
 
     Of a month that is over, only the jobs that ran in it.
@@ -116,30 +58,19 @@ def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> tuple[list[JobCost], 
     outlook, now, period = month.inquiry.outlook, month.inquiry.now, month.period
     is_over = period[1] <= now
     listed = [job for job in jobs if job.overlaps(period) or (not is_over and (job.start or 0) >= period[1])]
-    ledger, runs = _Ledger(month), months_runs(outlook, now, period)
-    described = [(job, ledger.add_described(job)) for job in listed]
-    # So far these are the user's own jobs alone.
-    claims = _unseen_instances(list(ledger.running.values()), runs, now)
+    pools = [stored_pools(pools_of(job, outlook, month.inquiry.scope.product)) for job in listed]
+    places = [(job, found[0].place if len(found) == 1 else None) for job, found in zip(listed, pools, strict=True)]
+    taken, left = share_out(placed_runs(outlook, now, period), places, now)
 
-    not_priced = set()
-    for seen in seen_jobs(runs, described, month.move, now):
-        cost = JobCost(seen.job, Origin.OBSERVED, seen.job.is_running(now), seen.place)
-        if seen.pool_id is None:
-            not_priced.add(f"{seen.job.pattern} ({seen.place.product}) in {seen.job.zone}")
-            ledger.costs.append(cost)
-        else:
-            (pool,) = stored_pools(outlook.pools.filter(pool_id=seen.pool_id))
-            ledger.add(cost, pool, seen.runs, replace(month.inquiry.scope, product=pool.place.product or ""))
-    if not_priced:
-        message = f"Instances of {some_of(not_priced, 3)} were seen. No price is stored, so their cost is left out."
-        ledger.notices.append(Notice("job_unpriced", message))
-
-    for index, choice in zip(ledger.running, advise(list(ledger.running.values()), claims, now), strict=True):
-        ledger.costs[index] = ledger.costs[index]._replace(advice=choice)
-        ledger.relied_on.append(choice.estimate.offer)
-    if pools := [offer.pool for offer in ledger.relied_on if offer.pool]:
-        ledger.notices += jump_warnings(forecasts_of(pools))
-    return ledger.costs, [*ledger.notices, *_lost_from_sight(outlook.runs, now, period)]
+    ledger = _Ledger(month)
+    for job, found, runs in zip(listed, pools, taken, strict=True):
+        ledger.add_described(job, found, runs)
+    for rank, (job, runs) in enumerate(seen_jobs(left, month.move, now)):
+        ledger.add(job, Origin.OBSERVED, runs, is_advised=rank < MOST_ADVISED)
+    ledger.finish()
+    gaps = missing(outlook, period, now)
+    causes = [Gap(notice.code) for notice in gaps] + [Gap.UNPRICED] * any(each.lacks_price for each in ledger.costs)
+    return MonthsSpend(ledger.costs, [*gaps, *ledger.notices, *disagreement(outlook, period)], causes, now)
 
 
 class _Ledger:
@@ -147,101 +78,176 @@ class _Ledger:
 
     def __init__(self, month: Month) -> None:
         self._month, self._outlook, self._now = month, month.inquiry.outlook, month.inquiry.now
+        self._so_far = month.period[0], min(self._now, month.period[1])
+        self._is_over = month.period[1] <= self._now
         self.costs: list[JobCost] = []
         self.notices: list[Notice] = []
-        self.running: dict[int, RunningJob] = {}  # those that can be advised, by their place in `costs`
-        self.relied_on: list[Offer] = []  # whose forecasts go into a projection or into advice
+        self._running: dict[int, RunningJob] = {}  # those that can be advised, by their place in `costs`
+        self._claims = Claims()
+        self._relied_on: list[Offer] = []  # whose forecasts go into a projection or into advice
+        self._unpriced: set[str] = set()
+        self._guessed_blocks: set[str] = set()
 
-    def add_described(self, job: WatchedJob) -> int | None:
-        """Adds one of the user's own jobs. Returns its pool's id, if it has one."""
-        cost, scope = JobCost(job, Origin.CONFIG, job.is_running(self._now)), self._month.inquiry.scope
-        pools = stored_pools(pools_of(job, self._outlook, scope.product))
-        if len(pools) == 1:
-            region = pools[0].place.region or ""
-            runs = pl.DataFrame({"start": job.start or 0, "until": job.end or self._now, "nodes": job.nodes})
-            self.add(cost, pools[0], runs, job.narrow(scope))
-            if job.areas and not set(job.areas).intersection(areas_of(region)):
-                self._warn("job_outside_area", job, f"{region} is outside its area, {' or '.join(job.areas)}.")
-            return pools[0].pool_id
-        if pools:
-            names = some_of(pool.place.instance_type for pool in pools)
-            why = f"its type matches {names}, so its cost is left out. Name one of them."
-        else:
+    def add_described(self, job: WatchedJob, pools: Sequence[StoredPool], runs: pl.DataFrame) -> None:
+        """Adds one of the user's own jobs. Where the account's usage is read, it counts as it was seen to run."""
+        if len(pools) != 1 and runs.is_empty():
             why = f"no price of {job.pattern} in {job.zone} is stored, so its cost is left out."
             why += " Check its type and zone, and that the limits allow them."
-        self._warn("job_unpriced", job, why)
-        self.costs.append(cost)
-        return None
+            if pools:
+                names = some_of(pool.place.instance_type for pool in pools)
+                why = f"its type matches {names}, so its cost is left out. Name one of them."
+            self._warn(Gap.UNPRICED, job, why)
+            self.costs.append(JobCost(job, Origin.CONFIG, SPOT, job.is_running(self._now), lacks_price=True))
+            return
+        is_taken_on_trust = runs.is_empty() and not is_read(self._outlook, pools[0].place.region, self._month.period)
+        if runs.is_empty():
+            runs = self._as_described(job, pools[0], runs, is_taken_on_trust)
+            if not is_taken_on_trust and job.overlaps(self._so_far):
+                why = "none of its instances was seen in your account, so nothing is counted as spent on it."
+                self._warn("job_not_seen", job, why)
+        first = len(self.costs)
+        self.add(job, Origin.CONFIG, runs, is_advised=True)
+        if is_taken_on_trust and first in self._running:
+            self._claims += claim(self._running[first].home.offer, job.nodes)
+        region = runs.sort("until")["region"][-1]
+        if job.areas and not set(job.areas).intersection(areas_of(region)):
+            self._warn("job_outside_area", job, f"{region} is outside its area, {' or '.join(job.areas)}.")
 
-    def add(self, cost: JobCost, pool: StoredPool, runs: pl.DataFrame, scope: Scope) -> None:
-        """Adds a job whose pool is known. `runs` says how many `nodes` ran from each `start` to its `until`."""
-        job, now, (month_start, month_end) = cost.job, self._now, self._month.period
-        scope = scope.of_types(pool.place.instance_type.lower())
-        runs = runs_within(runs, (month_start, min(now, month_end)))
-        spent = self._spent(job, pool, runs)
-        cost = cost._replace(place=pool.place, is_priced=spent is not None, spent_usd=spent, projected_usd=spent)
-        if self._month.hindsight and spent is not None:
-            cost = cost._replace(other_ways=self._month.hindsight.compare(pool, runs, scope))
+    def _as_described(self, job: WatchedJob, pool: StoredPool, like: pl.DataFrame, has_run: bool) -> pl.DataFrame:
+        """The job as one run in its pool. One that has not run has no length."""
+        start = min(job.start or 0, self._now)
+        until = min(job.end or self._now + 1, self._now + 1) if has_run and job.overlaps((0, self._now + 1)) else start
+        run = {"start": start, "until": until, "seen_at": min(until, self._now), "nodes": job.nodes, "is_free": False}
+        run |= {"pool_id": pool.pool_id, "purchase": SPOT, "outcome": RUNNING if until > self._now else STOPPED}  # type: ignore[dict-item]
+        return pl.DataFrame([run | pool.place._asdict()], like.schema)
 
+    def add(self, job: WatchedJob, origin: Origin, runs: pl.DataFrame, is_advised: bool) -> None:
+        """Adds a row for each way in which the job was bought, the latest first."""
+        by_purchase: dict[str, list[Bought]] = {}
+        for bought in Bought.split(runs):
+            by_purchase.setdefault(bought.purchase, []).append(bought)
+        shares = self._shares_ahead(job, runs)
+        for purchase, parts in by_purchase.items():
+            place = parts[0].place
+            scope = replace(job.narrow(self._month.inquiry.scope), product=place.product or "")
+            scope = scope.of_types(place.instance_type.lower())
+            cost = self._spent(JobCost(job, origin, purchase, False, place), parts, scope if is_advised else None)
+            if cost.spent_usd is not None and not self._is_over:
+                cost = self._projected(cost, parts, shares.get(purchase, 0), scope if is_advised else None)
+            self.costs.append(cost)
+
+    def _shares_ahead(self, job: WatchedJob, runs: pl.DataFrame) -> dict[str, float]:
+        """The share of the time ahead that each way of buying is expected to have.
+
+        A job that has gone back and forth in the last week is taken to go on so, and any other to stay as it is.
+        """
+        lately = runs_within(runs, (self._now - WEEK, self._now)).sort("start")
+        if job.name.endswith("/others"):
+            going = runs.filter(pl.col("until") > self._now).group_by("purchase").agg(pl.col("nodes").sum() / job.nodes)
+            return dict(going.iter_rows())
+        if lately["purchase"].rle().len() <= 2:
+            return {runs.sort("until", "start")["purchase"][-1]: 1}
+        whole = job.nodes * (self._now - lately["start"][0])
+        return {purchase: node_seconds(own) / whole for (purchase,), own in lately.group_by("purchase")}
+
+    def _spent(self, cost: JobCost, parts: Sequence[Bought], scope: Scope | None) -> JobCost:
+        """With what was spent so far. Hours with no price at all are left out. `scope` asks for the best pool."""
+        prices, job = self._month.prices, cost.job
+        is_running = any(each.runs["until"].gt(self._now).any() for each in parts)
+        parts = [each._replace(runs=runs_within(each.runs, self._so_far)) for each in parts]
+        paid = [(each, prices.paid(each, is_recent=not self._is_over)) for each in parts]
+        known = [(each, usd, ratio) for each, (usd, ratio) in paid if usd is not None]
+        for each, _ in (pair for pair in paid if pair[1].usd is None):
+            if cost.origin is Origin.CONFIG:
+                self._warn(
+                    Gap.UNPRICED, job, f"no price is stored for its hours in {each.place.label}, so they are left out."
+                )
+            else:
+                self._unpriced.add(f"{each.place.instance_type} ({each.place.product}) in {each.place.label}")
+        cost = cost._replace(is_running=is_running, lacks_price=len(known) < len(paid))
+        if not known:
+            return cost
+
+        ran = pl.concat(each.runs for each, _, _ in known)
+        seconds, spent = node_seconds(ran), sum(usd for _, usd, _ in known)
+        priced_ratio = sum(ratio * node_seconds(each.runs) for each, _, ratio in known) / seconds if seconds else 1
+        if priced_ratio < ENOUGH_HISTORY and scope:
+            why = "some of its hours in the month have no price, and count at the others' mean."
+            self._warn("short_history", job, why)
+        if cost.purchase == CAPACITY_BLOCK:
+            self._guessed_blocks.update(
+                each.place.instance_type for each, _, _ in known if not each.metered_usd_per_hour
+            )
+        on_demand = [prices.on_demand(each) for each, _, _ in known]
+        ways = OtherWays(None if None in on_demand else sum(filter(None, on_demand)))
+        if (
+            cost.purchase == SPOT
+            and scope
+            and (best := prices.best_pool(ran, parts[0], priced_ratio, scope, self._now))
+        ):
+            ways = OtherWays(ways.on_demand_usd, *best)
+        return cost._replace(is_priced=not cost.lacks_price, spent_usd=spent, projected_usd=spent, other_ways=ways)
+
+    def _projected(self, cost: JobCost, parts: Sequence[Bought], share: float, scope: Scope | None) -> JobCost:
+        """With its cost now, and its share of the rest of the month. `scope` asks for a forecast, and for advice."""
+        job, now, month_end, prices = cost.job, self._now, self._month.period[1], self._month.prices
+        going = [(prices.last_price(each), each.runs.filter(pl.col("until") > now)["nodes"].sum()) for each in parts]
+        if cost.is_running:
+            cost = cost._replace(usd_per_hour=sum(hourly_cost(price or 0, int(nodes)) for price, nodes in going))
         start, end = max(now, job.start or 0), min(month_end, job.end or month_end)
-        home = self._home(job, pool, scope) if start < end else None
+        seconds = round((end - start) * share)
+        if seconds <= 0:
+            return cost
+        has_pool = cost.purchase == SPOT and parts[0].pool_id is not None
+        home = self._home(parts[0], scope) if has_pool and scope else None
         if home:
-            rest = staying(home, Job(end - start, job.nodes, risk=self._month.risk), start).total.expected
-            cost = cost._replace(projected_usd=(spent or 0) + rest, offer=home.offer if cost.is_running else None)
-            self.relied_on.append(home.offer)
-        elif start < end:
-            rest = job_cost(pool.usd_per_hour, node_hours(job.nodes, end - start))
-            cost = cost._replace(projected_usd=(spent or 0) + rest, is_priced=False)
-            self._warn("job_unpriced", job, "its pool has no current price, so its last one is used.")
-        if home and cost.is_running:
+            rest = staying(home, Job(seconds, job.nodes, risk=self._month.risk), start).total.expected
+            self._relied_on.append(home.offer)
+        else:
+            rest = job_cost(going[0][0] or 0, node_hours(job.nodes, seconds))
+        if has_pool and scope and not home:
+            cost = cost._replace(is_priced=False, usd_per_hour=None)
+            self._warn(Gap.UNPRICED, job, "its pool has no current price, so its last one is used.")
+        if home and scope and cost.is_running:
             allowed = find_market(replace(self._month.inquiry, scope=scope)).offers_of(home.offer)
-            self.running[len(self.costs)] = RunningJob(job, home, allowed, self._month.risk)
-        self.costs.append(cost)
+            self._running[len(self.costs)] = RunningJob(job, home, allowed, self._month.risk)
+            cost = cost._replace(offer=home.offer)
+        return cost._replace(projected_usd=(cost.spent_usd or 0) + rest)
 
-    def _home(self, job: WatchedJob, pool: StoredPool, scope: Scope) -> Home | None:
-        """None if the job's pool has no current price."""
+    def _home(self, bought: Bought, scope: Scope) -> Home | None:
+        """None if the pool has no current price."""
+        place = bought.place
         try:
-            found, _ = homes(self._outlook, scope, job.zone, self._now)
+            found, _ = homes(
+                self._outlook,
+                scope,
+                place.availability_zone_id or place.availability_zone or place.region or "",
+                self._now,
+            )
         except NoAnswer:
             return None
-        return next((home for home in found if home.offer.pool_id == pool.pool_id), None)
+        return next((home for home in found if home.offer.pool_id == bought.pool_id), None)
 
-    def _spent(self, job: WatchedJob, pool: StoredPool, runs: pl.DataFrame) -> float | None:
-        """With no price for any hour, the pool's last one stands in. It says nothing of a month that is over."""
-        is_over = self._month.period[1] <= self._now
-        last_price = None if is_over else pool.usd_per_hour
-        paid = cost_of_runs(runs, self._month.steps.filter(pool_id=pool.pool_id), last_price)
-        if paid.usd is None:
-            self._warn("job_unpriced", job, "no price is stored for its hours in that month, so its cost is left out.")
-        elif paid.priced_ratio < ENOUGH_HISTORY:
-            when = "that" if is_over else "this"
-            self._warn(
-                "short_history", job, f"some of its hours {when} month have no price, and count at the others' mean."
+    def finish(self) -> None:
+        """Adds the advice to stay or move, and the warnings about several jobs."""
+        for index, choice in zip(
+            self._running, advise(list(self._running.values()), self._claims, self._now), strict=True
+        ):
+            self.costs[index] = self.costs[index]._replace(advice=choice)
+            self._relied_on.append(choice.estimate.offer)
+        if self._unpriced:
+            message = (
+                f"Instances of {some_of(self._unpriced, 3)} were seen. No price is stored, so their cost is left out."
             )
-        return paid.usd
+            self.notices.append(Notice(Gap.UNPRICED, message))
+        if self._guessed_blocks:
+            message = (
+                f"What was paid for Capacity Blocks of {some_of(self._guessed_blocks)} is not known, so the "
+                "hours that ran in them count at the on-demand price."
+            )
+            self.notices.append(Notice("block_price_unknown", message))
+        if pools := [offer.pool for offer in self._relied_on if offer.pool]:
+            self.notices += jump_warnings(forecasts_of(pools))
 
     def _warn(self, code: str, job: WatchedJob, why: str) -> None:
         self.notices.append(Notice(code, f"Job {job.name}: {why}"))
-
-
-def _unseen_instances(described: Sequence[RunningJob], runs: pl.DataFrame, now: int) -> Claims:
-    """Of the nodes that the user says are running, beyond those that were seen in the same pool."""
-    said: Counter[int | None] = Counter()
-    for running in described:
-        said[running.home.offer.pool_id] += running.job.nodes
-    seen = runs.filter(pl.col("until") > now).group_by("pool_id").agg(pl.col("nodes").sum())
-    offers = {running.home.offer.pool_id: running.home.offer for running in described}
-    unseen = said - Counter(dict(seen.iter_rows()))
-    return sum((claim(offers[pool_id], nodes) for pool_id, nodes in unseen.items()), Claims())
-
-
-def _lost_from_sight(runs: pl.DataFrame, now: int, month: Interval) -> Iterator[Notice]:
-    """Warns of the month's instances whose end was not seen, and that may be running still."""
-    lost = runs.filter(~is_running(now), pl.col("until").is_between(month[0], min(now, month[1])), outcome=RUNNING)
-    if lost.height:
-        nodes, last_seen = lost.select(pl.col("nodes").sum(), pl.col("until").max()).row(0)
-        message = (
-            f"The end of {plural(nodes, 'instance')} was not seen. Each counts only until it was last seen running, "
-            f"at the latest {iso(last_seen)}."
-        )
-        yield Notice("end_not_seen", message)

@@ -6,8 +6,6 @@ import numpy as np
 import polars as pl
 
 from forecast.advice.cost import job_cost
-from forecast.history.series import in_window
-from forecast.offers.offer import Place
 from storage.domain.times import HOUR, Interval
 
 # With prices for less than this share of a job's hours, its cost is in doubt.
@@ -21,50 +19,33 @@ class Paid(NamedTuple):
     priced_ratio: float
 
 
-class StoredPool(NamedTuple):
-    """A pool that jobs ran in, with its last prices, however old."""
-
-    place: Place
-    pool_id: int
-    usd_per_hour: float
-    on_demand_usd_per_hour: float | None
-    is_edge: bool
-
-
-def stored_pools(pools: pl.DataFrame) -> list[StoredPool]:
-    """From rows of the outlook."""
-    places, facts = pools.select(Place._fields).iter_rows(), pools.select(StoredPool._fields[1:]).iter_rows()
-    return [StoredPool(Place(*place), *rest) for place, rest in zip(places, facts, strict=True)]
-
-
 def runs_within(runs: pl.DataFrame, period: Interval) -> pl.DataFrame:
     """The runs, cut to fit."""
     return runs.with_columns(pl.col("start", "until").clip(*period)).filter(pl.col("start") < pl.col("until"))
 
 
-def cost_of_runs(runs: pl.DataFrame, steps: pl.DataFrame, fallback_price: float | None = None) -> Paid:
-    """At one pool's prices. Hours with none count at the mean of the others, or else at `fallback_price`."""
-    if runs.is_empty():
+def node_seconds(runs: pl.DataFrame) -> int:
+    """How long all their nodes ran together."""
+    return int(runs["nodes"].to_numpy() @ (runs["until"].to_numpy() - runs["start"].to_numpy()))
+
+
+def cost_of_runs(runs: pl.DataFrame, steps: pl.DataFrame | None, fallback_price: float | None = None) -> Paid:
+    """At the prices of `steps`. Hours with none count at the mean of the others, or else at `fallback_price`."""
+    if not (seconds := node_seconds(runs)):
         return Paid(0.0, 1.0)
-    seconds = (pl.col("nodes") * (pl.col("until") - pl.col("start"))).sum()
-    first, last, node_seconds = runs.select(pl.col("start").min(), pl.col("until").max(), seconds).row(0)
-    known = in_window(steps, first, last)
-    priced_seconds = _sum_over(runs, known, pl.lit(1.0))
-    price = fallback_price
-    if priced_seconds:
-        price = _sum_over(runs, known, pl.col("usd_per_hour")) / priced_seconds
+    price, priced_seconds = fallback_price, 0.0
+    if steps is not None and steps.height and (priced_seconds := _sum_over(runs, steps, 1.0)):
+        price = _sum_over(runs, steps, steps["usd_per_hour"].to_numpy()) / priced_seconds
     if price is None:
         return Paid(None, 0.0)
-    return Paid(job_cost(price, node_seconds / HOUR), priced_seconds / node_seconds)
+    return Paid(job_cost(price, seconds / HOUR), priced_seconds / seconds)
 
 
-def _sum_over(runs: pl.DataFrame, steps: pl.DataFrame, value: pl.Expr) -> float:
-    """The sum of one pool's steps' `value`, over every second of every node that ran while a step held."""
-    if steps.is_empty():
-        return 0.0
+def _sum_over(runs: pl.DataFrame, steps: pl.DataFrame, value: float | np.ndarray) -> float:
+    """The sum of each step's `value`, over every second of every node that ran while the step held."""
+    since, until = steps["time"].to_numpy(), steps["until"].to_numpy()
     # The running total at each step's two ends, so that each run is one subtraction.
-    total = (value * (pl.col("until") - pl.col("time"))).cum_sum()
-    times = steps.select("time", "until").to_numpy().ravel()
-    totals = steps.select(before=total.shift(fill_value=0), after=total).to_numpy().ravel()
-    by_run = np.interp(runs["until"], times, totals) - np.interp(runs["start"], times, totals)
+    after = np.cumsum(value * (until - since))
+    times, totals = np.column_stack([since, until]).ravel(), np.column_stack([np.append(0, after[:-1]), after]).ravel()
+    by_run = np.interp(runs["until"].to_numpy(), times, totals) - np.interp(runs["start"].to_numpy(), times, totals)
     return float(by_run @ runs["nodes"].to_numpy())

@@ -1,8 +1,7 @@
-"""Makes jobs of the instances that were seen in the account, leaving out those that the user has described."""
+"""Shares out the instances that were seen: first to the jobs that the user has described, then by launch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,29 +9,26 @@ import polars as pl
 from forecast.advice.move import Move
 from forecast.offers.offer import Place
 from forecast.offers.running import in_zone
-from forecast.outlook.runs import is_running
+from forecast.outlook.runs import HANDOVER, ZONE, is_running
 from forecast.outlook.state import Outlook
 from forecast.spend.watched import WatchedJob, this_month
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER
-from storage.domain.frames import POOL_FIELDS
+from storage.domain.frames import POOL_FIELDS, ZONE_FIELDS
 from storage.domain.instance_types import matching_types
 from storage.domain.products import LINUX
 from storage.domain.times import Interval
 
-# So many running launches, and so many ended ones, are each a job. The rest make one job for each pool.
+# So many running jobs, and so many ended ones, have a name each. The rest make one job for each pool.
 MOST_NAMED = 20
-_ZONE = pl.coalesce("availability_zone_id", "availability_zone", "region")
 _KIND = ["provider", "instance_type", "product"]
+_END_OF_TIME = 2**62
 
 
-@dataclass(frozen=True)
-class SeenJob:
-    """The instances of one launch, or a pool's other launches together."""
+class SeenJob(NamedTuple):
+    """A launch and its relaunches, or a pool's other launches together."""
 
     job: WatchedJob
-    place: Place
-    pool_id: int | None  # None where no price is stored
-    runs: pl.DataFrame  # `start`, `until` and `nodes`
+    runs: pl.DataFrame
 
 
 def seen_types(outlook: Outlook, now: int, providers: Sequence[str]) -> list[str]:
@@ -40,97 +36,128 @@ def seen_types(outlook: Outlook, now: int, providers: Sequence[str]) -> list[str
     runs = outlook.runs.filter(is_running(now) | (pl.col("until") > this_month(now)[0]))
     if EVERY_PROVIDER not in providers:
         runs = runs.filter(pl.col("provider").is_in(providers or [DEFAULT_PROVIDER]))
-    return sorted(runs["instance_type"].str.to_lowercase().unique())
+    return sorted(runs["instance_type"].unique().str.to_lowercase())
 
 
-def months_runs(outlook: Outlook, now: int, month: Interval) -> pl.DataFrame:
-    """A month's runs, with their `pool_id` if any. The `until` of one that is running lies just after `now`."""
-    runs = outlook.runs.with_columns(
-        until=pl.when(is_running(now)).then(now + 1).otherwise(pl.col("until").clip(0, now))
+def placed_runs(outlook: Outlook, now: int, period: Interval) -> pl.DataFrame:
+    """A period's runs, with their `pool_id` if any.
+
+    The `until` of one that is running lies just after `now`, and `seen_at` keeps when it was last seen.
+    """
+    until = pl.when(is_running(now)).then(now + 1).otherwise(pl.col("until").clip(0, now))
+    runs = outlook.runs.with_columns(pl.col("product").fill_null(LINUX), until=until, seen_at="until")
+    runs = runs.filter(pl.col("until") > period[0], pl.col("start") < period[1], pl.col("start") < pl.col("until"))
+    candidates = outlook.pools.select("pool_id", *POOL_FIELDS, "withdrawn", "name_is_foreign", "price_checked_at")
+    by_market = candidates.join(runs, [*_KIND, "region"], "semi").partition_by(*_KIND, "region", as_dict=True)
+    rows = []
+    for *place, zone in runs.select(*POOL_FIELDS, zone=ZONE).unique().iter_rows():
+        pool = in_zone(by_market.get(tuple(place[:4]), candidates.clear()), zone)
+        rows.append((*place, *(pool.select("pool_id", *ZONE_FIELDS).row(0) if pool.height else (None, *place[4:]))))
+    columns = dict.fromkeys(POOL_FIELDS, pl.String()) | {"pool_id": candidates.schema["pool_id"]}
+    pools = pl.DataFrame(rows, columns | {"pool_zone": pl.String, "pool_zone_id": pl.String}, orient="row")
+    placed = runs.join(pools, POOL_FIELDS, nulls_equal=True, maintain_order="left").drop(ZONE_FIELDS)
+    zone_ids = dict(pools.select("availability_zone", "pool_zone_id").drop_nulls().iter_rows())
+    placed = placed.with_columns(pl.col("first_zone").replace(zone_ids))
+    return placed.rename(dict(zip(["pool_zone", "pool_zone_id"], ZONE_FIELDS, strict=True)))
+
+
+def share_out(
+    runs: pl.DataFrame, described: Sequence[tuple[WatchedJob, Place | None]], now: int
+) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+    """The runs of each described job, and those that are left. A job has the place of its pool, if that is known.
+
+    Every job first takes what ran in its own zone. Then its gaps are filled from its region, and last from elsewhere.
+    """
+    taken = [runs.clear()] * len(described)
+    for reach in range(3):
+        for index, (job, place) in enumerate(described):
+            is_candidate = _candidates(job, place, runs, taken[index])[reach]
+            is_in_time = (pl.col("until") > (job.start or 0)) & (pl.col("start") < (job.end or _END_OF_TIME))
+            is_wanted = (is_candidate & is_in_time).fill_null(False)
+            if (wanted := runs.filter(is_wanted)).height:
+                mine, rest = _take(job, wanted, taken[index], now)
+                taken[index], runs = pl.concat([taken[index], mine]), pl.concat([runs.filter(~is_wanted), rest])
+    return taken, runs
+
+
+def _candidates(job: WatchedJob, place: Place | None, runs: pl.DataFrame, held: pl.DataFrame) -> list[pl.Expr]:
+    """The further from its zone, the more a launch must look like the job."""
+    if place is None:
+        types = matching_types(job.pattern, dict.fromkeys(runs["instance_type"].unique()))
+        is_here = pl.any_horizontal(pl.col(ZONE_FIELDS) == job.zone)
+        return [pl.col("instance_type").is_in(types) & is_here, pl.lit(False), pl.lit(False)]
+    is_type = (pl.col("provider") == place.provider) & (pl.col("instance_type") == place.instance_type)
+    in_region = is_type & (pl.col("region") == place.region)
+    is_here = ZONE.eq(place.availability_zone_id or place.availability_zone or place.region)
+    size = pl.col("launch_nodes")
+    # What ran elsewhere before the job began is someone else's.
+    began = job.start or (held["start"].to_numpy().min() if held.height else None)
+    is_new = pl.col("first_launched_at") >= (began or 0) - HANDOVER
+    is_elsewhere = is_type & is_new & (size == job.nodes) & (began is not None)
+    return [in_region & is_here, in_region & is_new & (size <= job.nodes), is_elsewhere]
+
+
+def _take(job: WatchedJob, runs: pl.DataFrame, held: pl.DataFrame, now: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The nodes for which the job has room from their start to their end, beside those it holds, and the rest."""
+    span = job.start or 0, job.end or _END_OF_TIME
+    # A launch of the job's own size is the likeliest to be that job, and spot likelier than on-demand.
+    runs = runs.sort(
+        pl.col("launch_nodes") != job.nodes, "purchase", "start", "until", descending=[False, True, False, True]
     )
-    runs = runs.filter(pl.col("until") > month[0], pl.col("start") < month[1], pl.col("start") < pl.col("until"))
-    candidates = outlook.pools.select("pool_id", *POOL_FIELDS, "withdrawn", "name_is_foreign", "price_checked_at").join(
-        runs, [*_KIND, "region"], "semi"
+    both = pl.concat([held, runs])
+    since, until = both["start"].clip(*span).to_numpy(), both["until"].clip(*span).to_numpy()
+    # One that has ended gives up its place a little early, for a successor that overlaps it.
+    until = np.where(until > now, until, np.maximum(until - HANDOVER, since + 1))
+    edges = np.unique(np.concatenate([since, until]))
+    room, counts = np.full(len(edges), job.nodes), []
+    stretches = zip(np.searchsorted(edges, since).tolist(), np.searchsorted(edges, until).tolist(), strict=True)
+    for (first, last), nodes in zip(stretches, both["nodes"], strict=True):
+        counts.append(count := min(nodes, room[first:last].min()) if room[first] else 0)
+        if count:
+            room[first:last] -= count
+
+    count = pl.Series(counts[held.height :], dtype=pl.Int64)
+    mine = runs.with_columns(nodes=count).filter(pl.col("nodes") > 0)
+    rest = [
+        runs.with_columns(nodes=pl.col("nodes") - count),
+        mine.with_columns(pl.col("until").clip(upper_bound=span[0])),
+        mine.with_columns(pl.col("start").clip(lower_bound=span[1])),
+    ]
+    is_something = (pl.col("nodes") > 0) & (pl.col("start") < pl.col("until"))
+    return mine.with_columns(pl.col("start", "until").clip(*span)), pl.concat(rest).filter(is_something)
+
+
+def seen_jobs(runs: pl.DataFrame, move: Move, now: int) -> list[SeenJob]:
+    """The jobs that the runs make, running ones first. A name is like p4d.24xlarge/use1-az1/1225-0930, in UTC."""
+    kind = pl.concat_str(
+        "instance_type", pl.when(pl.col("product") != LINUX).then("product"), separator="/", ignore_nulls=True
     )
-    placed = [runs.clear().with_columns(pool_id=pl.lit(None, candidates.schema["pool_id"]))]
-    for there in runs.partition_by(POOL_FIELDS):
-        pool = in_zone(candidates.join(there.head(1), _KIND, "semi"), there.select(_ZONE).item(0, 0))
-        if pool.height:
-            there = there.update(pool.select(POOL_FIELDS)[[0] * there.height], include_nulls=True)
-            there = there.with_columns(pool_id=pool["pool_id"][[0] * there.height])
-        placed.append(there)
-    return pl.concat(placed, how="diagonal")
-
-
-def seen_jobs(
-    runs: pl.DataFrame, described: Sequence[tuple[WatchedJob, int | None]], move: Move, now: int
-) -> list[SeenJob]:
-    """The jobs that `months_runs` make, running ones first. `described` has the user's own, each with its pool's id."""
-    left = [runs.clear()]
-    for there in runs.partition_by(POOL_FIELDS):
-        place, its_pool = Place(*there.select(POOL_FIELDS).row(0)), there["pool_id"][0]
-        covering = [
-            job for job, pool_id in described if (_is_in(job, place) if its_pool is None else pool_id == its_pool)
-        ]
-        left.append(_not_covered(there, covering) if covering else there)
-    named = _with_names(pl.concat(left), now)
-    return [_job(some, move, now) for some in named.partition_by("job_name", "provider", "region")]
-
-
-def _is_in(job: WatchedJob, place: Place) -> bool:
-    """Whether a job names a place for which no pool is stored."""
-    is_in_zone = job.zone in (place.availability_zone, place.availability_zone_id)
-    return is_in_zone and bool(matching_types(job.pattern, {place.instance_type: None}))
-
-
-def _not_covered(runs: pl.DataFrame, jobs: Sequence[WatchedJob]) -> pl.DataFrame:
-    """What is left of one pool's runs when, at every moment, each job takes the place of as many as it has nodes."""
-    first, last = int(runs["start"].to_numpy().min()), int(runs["until"].to_numpy().max())
-    spans = np.clip([(job.start or first, job.end or last) for job in jobs], first, last)
-    edges = np.unique(np.concatenate([runs["start"], runs["until"], spans.ravel()]))
-    free_places = np.zeros(len(edges), np.int64)  # from each edge to the next
-    for job, (since, until) in zip(jobs, np.searchsorted(edges, spans), strict=True):
-        free_places[since:until] += job.nodes
-
-    # A launch of a job's own size is the likeliest to be that job.
-    is_same_size = pl.col("nodes").sum().over("launched_at").is_in([job.nodes for job in jobs])
-    pieces = []
-    for run in runs.sort(~is_same_size, "start", -pl.col("until")).iter_rows(named=True):
-        since, until = np.searchsorted(edges, [run["start"], run["until"]])
-        covered = np.minimum(free_places[since:until], run["nodes"])
-        free_places[since:until] -= covered
-        changes = [0, *(np.flatnonzero(np.diff(covered)) + 1), len(covered)]
-        for begin, end in pairwise(changes):
-            if nodes := run["nodes"] - covered[begin]:
-                pieces.append(run | {"start": edges[since + begin], "until": edges[since + end], "nodes": nodes})
-    return pl.DataFrame(pieces, runs.schema)
-
-
-def _with_names(runs: pl.DataFrame, now: int) -> pl.DataFrame:
-    """Adds `job_name`, as in p4d.24xlarge/use1-az1/1225-0930 for a launch at that time in UTC."""
-    product = pl.when(pl.col("product") != LINUX).then("product")
-    pool = pl.concat_str("instance_type", product, _ZONE, separator="/", ignore_nulls=True)
-    launches = runs.group_by(*POOL_FIELDS, "launched_at").agg(goes_on=pl.col("until").max() > now)
+    key = [*_KIND, "first_zone", "first_launched_at"]
+    series = runs.group_by(key).agg(goes_on=pl.col("until").max() > now, last=pl.col("until").max())
     # The oldest of those running, so that a new launch never takes the name of one that is being watched.
-    priority = pl.when("goes_on").then("launched_at").otherwise(-pl.col("launched_at"))
-    launches = launches.sort(~pl.col("goes_on"), priority, pool).with_row_index("order")
-    has_own_name = pl.int_range(pl.len()).over("goes_on") < MOST_NAMED
-    launch = pl.when(has_own_name).then(pl.from_epoch("launched_at").dt.strftime("%m%d-%H%M"))
-    launches = launches.with_columns(job_name=pool + "/" + launch.fill_null("others"))
-    return runs.join(launches, [*POOL_FIELDS, "launched_at"], nulls_equal=True).sort("order")
+    priority = pl.when("goes_on").then("first_launched_at").otherwise(-pl.col("last"))
+    series = series.sort(~pl.col("goes_on"), priority, *key).with_row_index("order")
+    launch = pl.from_epoch("first_launched_at").dt.strftime("%m%d-%H%M")
+    name = pl.when(pl.int_range(pl.len()).over("goes_on") < MOST_NAMED).then(
+        kind + "/" + pl.col("first_zone") + "/" + launch
+    )
+    named = runs.join(series.select(*key, "order", job_name=name), key).sort("order")
+    named = named.with_columns(pl.col("job_name").fill_null(kind + "/" + ZONE + "/others"))
+    return [_job(some, move, now) for some in named.partition_by("job_name", "provider")]
 
 
 def _job(runs: pl.DataFrame, move: Move, now: int) -> SeenJob:
-    first = runs.with_columns(zone=_ZONE).row(0, named=True)
-    start, last = runs.select(pl.col("start").min(), pl.col("until").max()).row(0)
+    name, instance_type, zone, last = runs.select("job_name", "instance_type", ZONE, "until").sort("until").row(-1)
     if last > now:
         nodes, end = int(runs.filter(pl.col("until") > now)["nodes"].sum()), None
+    elif name.endswith("/others"):
+        nodes, end = int(nodes_over_time(runs)["nodes"].to_numpy().max()), last
     else:
-        nodes, end = _most_at_once(runs), last
-    job = WatchedJob(first["job_name"], first["instance_type"], first["zone"], nodes, start, end, move)
-    return SeenJob(job, Place(*runs.select(POOL_FIELDS).row(0)), first["pool_id"], runs)
+        nodes, end = int(runs.group_by("launched_at").agg(pl.col("nodes").sum())["nodes"].to_numpy().max()), last
+    return SeenJob(WatchedJob(name, instance_type, zone, nodes, int(runs["start"].to_numpy().min()), end, move), runs)
 
 
-def _most_at_once(runs: pl.DataFrame) -> int:
-    starts, ends = runs.select(time="start", change="nodes"), runs.select(time="until", change=-pl.col("nodes"))
-    return int(pl.concat([starts, ends]).sort("time", "change").select(pl.col("change").cum_sum().max()).item())
+def nodes_over_time(runs: pl.DataFrame) -> pl.DataFrame:
+    """How many `nodes` ran from each `time` to the next."""
+    starts, ends = runs.select(time="start", nodes="nodes"), runs.select(time="until", nodes=-pl.col("nodes"))
+    return pl.concat([starts, ends]).group_by("time").sum().sort("time").with_columns(pl.col("nodes").cum_sum())

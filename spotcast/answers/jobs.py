@@ -1,9 +1,10 @@
 """Answers `forecast jobs`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import tzinfo
 
-from forecast.spend.month import JobCost, Origin
+from forecast.spend.costs import MonthsSpend, Origin
 from spotcast.commands.jobs import Request
 from spotcast.render import spending
 from spotcast.render.answer import Answer
@@ -34,23 +35,25 @@ def run(request: Request, service: Service) -> Answer:
         past_month = request.past_month(view.now)
         if not past_month:
             view = with_forecasts(service, view, scope)
-        jobs, notices = months_spend(service, view, settings, scope, risk, past_month)
-        if is_watching_nothing and not jobs and (past_month or view.outlook.runs.is_empty()):
+        spend = months_spend(service, view, settings, scope, risk, past_month)
+        if is_watching_nothing and not spend.jobs and (past_month or view.outlook.runs.is_empty()):
             raise BadInput(NO_JOBS)
-        summary = spending.summary(jobs, settings.monthly_budget, past_month)
-        table = _table(jobs, summary, past_month is not None, view.now, request.tz)
-        return view.answer(to_frame(jobs, fields), notices, table, summary)
+        summary = spending.summary(spend, settings.monthly_budget, past_month)
+        table = _table(spend, summary, past_month is not None, request.tz)
+        rows = to_frame(spend.jobs, job_fields(settings.monthly_budget, is_complete=not spend.gaps))
+        return replace(view, now=spend.now).answer(rows, spend.notices, table, summary)
 
     return answer_query(request, service, work, fields, fitted=is_this_month and collect, scope=scope, collect=collect)
 
 
-def _table(jobs: Sequence[JobCost], summary: str, is_past: bool, now: int, tz: tzinfo) -> Iterator[str]:
+def _table(spend: MonthsSpend, summary: str, is_past: bool, tz: tzinfo) -> Iterator[str]:
+    jobs, now = spend.jobs, spend.now
     if summary:
         yield Prose(summary)
-    yield grid(jobs, spending.columns(is_past))
+    yield grid(jobs, spending.columns(jobs, is_past))
     yield Prose(sentences(f"As of {moment(now, tz)}.", spending.TERMS, "" if is_past else spending.ABOUT_MOVES))
     if any(each.origin is Origin.OBSERVED for each in jobs):
         yield Prose(
-            "A job that was seen in your account is named for its type, zone and launch time in UTC. While it runs, "
-            "it is taken to go on to the end of the month. To give it an end, add a [[job]] for it."
+            "A job that was seen in your account is named for its type, and for the zone and UTC time of its first "
+            "launch. While it runs, it is taken to go on to the end of the month. To give it an end, add a [[job]]."
         )

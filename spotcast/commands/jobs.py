@@ -9,7 +9,8 @@ class Request(shared.Month, shared.Interruptions, shared.Evidence, shared.PriceQ
 
     examples = ("jobs", "jobs --month last")
     columns_help = (
-        "On-demand and Best pool are what the hours so far would have cost on demand in the job's region, and in the "
-        "one allowed pool that turned out cheapest. Month adds the forecast for the rest of it."
+        "A job has a row for each way in which it was bought. On-demand is what the hours so far would have cost on "
+        "demand in their region, and Best pool in the one allowed pool that turned out cheapest, which may have had no "
+        "capacity. Month adds the forecast for the rest of it."
     )
     daemons_own = ("jobs", "monthly_budget")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from forecast.advice.start import where_to_start
 from forecast.offers.market import Market, TypeOffers, find_market
 from forecast.placement.scope import Scope
-from forecast.spend.month import JobCost
+from forecast.spend.costs import MonthsSpend
 from forecast.spend.watched import this_month
 from spotcast.pages.banners import about_prices, banners, section_warnings
 from spotcast.pages.context import Context
@@ -37,8 +37,9 @@ class Report(NamedTuple):
 def build_report(context: Context, scope: Scope, past_month: Interval | None = None) -> Report:
     """About the scope's types, or else the jobs', or else the most expensive. The spend is of any month."""
     view, settings = context.view, context.settings
-    jobs, about_jobs = _jobs(context, scope, past_month)
-    jobs_types = sorted({each.place.instance_type.lower() for each in jobs or [] if each.place})
+    spend = _spend(context, scope, past_month)
+    jobs, about_jobs = (spend.jobs, spend.notices) if spend else ([], [])
+    jobs_types = sorted({each.place.instance_type.lower() for each in jobs if each.place})
     scope = scope.of_types(*(scope.names or jobs_types))
 
     market = find_market(context.inquiry(scope))
@@ -52,7 +53,7 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
 
     by_type = where_to_start(types, context.job, view.now).by_type
     table, of_others = side_by_side(context, [each[0].ranking for each in by_type], scope) if types else (None, [])
-    in_use = {each.place for each in jobs or [] if each.is_running and each.place}
+    in_use = {each.place for each in jobs if each.is_running and each.place}
     sections = [type_section(context, choices, scope, in_use) for choices in by_type]
     general = [
         *section_warnings(on_the_page),
@@ -64,9 +65,7 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
         as_of=moment(view.now, settings.tz),
         about=_about(context, scope, types),
         banners=banners(on_the_page),
-        spend=None
-        if jobs is None
-        else spend_section(jobs, about_jobs, month, bool(past_month), settings.monthly_budget),
+        spend=spend and spend_section(spend, month, bool(past_month), settings.monthly_budget),
         side_by_side=table,
         types=[replace(each, warnings=[text for text in each.warnings if text not in general]) for each in sections],
         warnings=list(dict.fromkeys(general)),
@@ -74,15 +73,15 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
     return Report(page, [*notices, *about_jobs], why_none)
 
 
-def _jobs(context: Context, scope: Scope, past_month: Interval | None) -> tuple[list[JobCost] | None, list[Notice]]:
+def _spend(context: Context, scope: Scope, past_month: Interval | None) -> MonthsSpend | None:
     """None where there are no jobs. For a past month that is an error, since its spend was asked for."""
     settings, view = context.settings, context.view
     if not (past_month or settings.jobs or view.outlook.runs.height):
-        return None, []
-    jobs, notices = months_spend(context.service, view, settings, scope, context.job.risk, past_month)
-    if past_month and not (jobs or settings.jobs or settings.own_usage):
+        return None
+    spend = months_spend(context.service, view, settings, scope, context.job.risk, past_month)
+    if past_month and not (spend.jobs or settings.jobs or settings.own_usage):
         raise BadInput(NO_JOBS)
-    return jobs, notices
+    return spend
 
 
 def _choose_types(market: Market, most: int) -> tuple[list[TypeOffers], list[Notice]]:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from forecast.spend.month import JobCost, totals
+from forecast.spend.costs import JobCost, MonthsSpend
 from spotcast.pages.page import Bar, Figure, Grid, Part, Spend
 from spotcast.render import spending
 from spotcast.render.numbers import count, dollars, percent
 from spotcast.render.tables import Column
-from storage.domain.errors import Notice
 from storage.domain.times import Interval
 
 _CAPTION = (
@@ -18,68 +17,65 @@ _CAPTION = (
 )
 
 
-def spend_section(
-    jobs: Sequence[JobCost], notices: Sequence[Notice], month: Interval, is_past: bool, budget: float | None
-) -> Spend:
+def spend_section(spend: MonthsSpend, month: Interval, is_past: bool, budget: float | None) -> Spend:
     """For a month that is over, or for this one so far."""
-    name, warnings = spending.month_name(month), [notice.message for notice in notices]
+    jobs, name, warnings = spend.jobs, spending.month_name(month), [notice.message for notice in spend.notices]
     if not jobs:
-        return Spend(name, [], [], Part(spending.summary(jobs, budget, month if is_past else None)), None, warnings)
+        return Spend(name, [], [], Part(spending.summary(spend, budget, month if is_past else None)), None, warnings)
 
     nodes = Column[JobCost]("Nodes", _cluster, is_number=False)
     which = replace(spending.WHICH, heading="Which was")
-    columns = [spending.JOB, nodes, spending.ZONE, spending.SPENT, spending.ON_DEMAND, spending.BEST_POOL, which]
-    figures = _figures(jobs, budget, is_past)
-    table = Part("" if figures else "No job has a price, so the spend is unknown.", Grid.of(jobs, columns), _CAPTION)
+    columns = [
+        spending.JOB,
+        nodes,
+        spending.ZONE,
+        *spending.how_bought(jobs),
+        spending.SPENT,
+        spending.ON_DEMAND,
+        spending.BEST_POOL,
+        which,
+    ]
+    figures = _figures(spend, budget, is_past)
+    table = Part(
+        spending.why_at_least(spend) if figures else "No job has a price, so the spend is unknown.",
+        Grid.of(jobs, columns),
+        _CAPTION,
+    )
     moves = None if is_past else _running([each for each in jobs if each.is_running and each.is_priced])
-    return Spend(name, figures, _bars(jobs), table, moves, warnings)
+    return Spend(name, figures, _bars(spend), table, moves, warnings)
 
 
 def _cluster(each: JobCost) -> str:
     return f"{count(each.job.nodes)} x {each.place.instance_type if each.place else '?'}"
 
 
-def _figures(jobs: Sequence[JobCost], budget: float | None, is_past: bool) -> list[Figure]:
-    total = totals(jobs)
-    if total is None:
+def _figures(spend: MonthsSpend, budget: float | None, is_past: bool) -> list[Figure]:
+    if not spend.is_known:
         return []
-    without = [f"without {total.unpriced} of {len(jobs)} jobs"] if total.unpriced else []
 
     def figure(label: str, usd: float) -> Figure:
-        remarks = [f"{percent(usd / budget)} of the {dollars(budget)} budget"] if budget else []
-        return Figure(label, dollars(usd), ", ".join([*remarks, *without]))
+        remark = f"{percent(usd / budget)} of the {dollars(budget)} budget" if budget else ""
+        return Figure(label, f"At least {dollars(usd)}" if spend.gaps else dollars(usd), remark)
 
-    figures = [figure("Spent" if is_past else "Spent so far", total.spent_usd)]
+    figures = [figure("Spent" if is_past else "Spent so far", spend.spent_usd)]
     if not is_past:
-        figures.append(figure("By the month's end", total.projected_usd))
-    if found := spending.against_on_demand(jobs):
-        saving = found.other - found.spent
+        figures.append(figure("By the month's end", spend.projected_usd))
+    if found := spending.against_on_demand(spend.jobs):
+        saving = found.on_demand - found.spent
         label = "Saved against on-demand" if saving >= 0 else "Paid above on-demand"
-        figures.append(Figure(label, dollars(abs(saving)), _share(saving, found.other, "on-demand's cost", found)))
-    if found := spending.against_best_pools(jobs):
-        gap = round(found.spent - found.other, 6)
-        label = "Paid above the best pools" if gap >= 0 else "Paid below the best pools"
-        figures.append(Figure(label, dollars(abs(gap)), _share(gap, found.spent, "the spend", found)))
+        remark = f"{percent(abs(saving) / found.on_demand)} of on-demand's cost"
+        figures.append(Figure(label, dollars(abs(saving)), f"{remark}, for {found.scope}" if found.scope else remark))
     return figures
 
 
-def _share(part: float, whole: float, of_what: str, found: spending.Against) -> str:
-    words = f"{percent(abs(part) / whole)} of {of_what}"
-    return f"{words}, for {found.scope}" if found.scope else words
-
-
-def _bars(jobs: Sequence[JobCost]) -> list[Bar]:
-    """Only amounts that cover all the jobs which were priced, since bars invite comparison."""
-    on_demand, best = spending.against_on_demand(jobs), spending.against_best_pools(jobs)
-    amounts = {
-        "On-demand": on_demand.other if on_demand and not on_demand.scope else None,
-        "Spent on spot": sum(each.spent_usd or 0 for each in jobs),
-        "Best allowed pools": best.other if best and not best.scope else None,
-    }
-    known = {label: usd for label, usd in amounts.items() if usd}
-    if len(known) < 2:
+def _bars(spend: MonthsSpend) -> list[Bar]:
+    """On-demand has one only if it covers all the jobs that were priced, since bars invite comparison."""
+    amounts = {f"Spent {spending.HOW_BOUGHT[purchase]}": usd for purchase, usd in spend.by_purchase.items()}
+    if (found := spending.against_on_demand(spend.jobs)) and not found.scope:
+        amounts["Had all been on demand"] = found.on_demand
+    if len(amounts) < 2:
         return []
-    return [Bar(label, dollars(usd), usd / max(known.values())) for label, usd in known.items()]
+    return [Bar(label, dollars(usd), usd / max(amounts.values())) for label, usd in amounts.items()]
 
 
 def _running(jobs: Sequence[JobCost]) -> Part | None:
@@ -87,5 +83,5 @@ def _running(jobs: Sequence[JobCost]) -> Part | None:
         replace(spending.MONTH, heading="By the month's end"),
         replace(spending.SPIKE, heading="Spike risk"),
     )
-    columns = [spending.JOB, spending.PER_HOUR, by_the_end, spike, spending.MOVE]
+    columns = [spending.JOB, *spending.how_bought(jobs), spending.PER_HOUR, by_the_end, spike, spending.MOVE]
     return Part("", Grid.of(jobs, columns), spending.ABOUT_MOVES) if jobs else None

@@ -1,47 +1,52 @@
 """The sentences and columns for a month's spend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from forecast.advice.choice import Advice
-from forecast.spend.hindsight import OtherWays
-from forecast.spend.month import JobCost, totals
+from forecast.spend.costs import JobCost, MonthsSpend
+from forecast.spend.gaps import Gap
 from spotcast.render.numbers import UNKNOWN, chance, count, dollars, percent
 from spotcast.render.tables import Column, Use
 from spotcast.render.text import sentences
+from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, SPOT
 from storage.domain.times import Interval, to_datetime
 
 TERMS = "These are estimates from list prices, for compute alone, and not a bill. Months are in UTC."
 ABOUT_MOVES = "A move's saving is to the job's end, or for a week if it has none."
+HOW_BOUGHT = {SPOT: "on spot", ON_DEMAND_PURCHASE: "on demand", CAPACITY_BLOCK: "in Capacity Blocks"}
+_LEFT_OUT = {
+    Gap.UNREAD: "not all of the account's events have been read",
+    Gap.MISSED_LAUNCH: "some launches were not recorded",
+    Gap.END_NOT_SEEN: "the end of some instances was not seen",
+    Gap.UNPRICED: "some hours have no price",
+}
 
 
 class Against(NamedTuple):
-    """What the jobs spent, beside what another way to run them would have cost."""
+    """What the jobs spent, beside what the same hours would have cost on demand."""
 
     spent: float
-    other: float
-    scope: str  # which jobs, if the other cost is not known for all that ran
-
-
-def _against(jobs: Sequence[JobCost], other_cost: Callable[[OtherWays], float | None]) -> Against | None:
-    """Over the jobs whose other cost is known, so that like is set against like. None if there are none."""
-    ran = [(job.spent_usd, other_cost(job.other_ways)) for job in jobs if job.spent_usd]
-    known = [(spent, other) for spent, other in ran if other is not None]
-    if not known:
-        return None
-    scope = "" if len(known) == len(ran) else f"{len(known)} of {len(ran)} jobs"
-    return Against(sum(spent for spent, _ in known), sum(other for _, other in known), scope)
+    on_demand: float
+    scope: str  # which jobs, if the on-demand cost is not known for all that ran
 
 
 def against_on_demand(jobs: Sequence[JobCost]) -> Against | None:
-    """The spend, beside the same hours on demand."""
-    return _against(jobs, lambda ways: ways.on_demand_usd)
+    """Over the jobs whose on-demand cost is known, so that like is set against like. None if none ran on spot."""
+    ran = [each for each in jobs if each.spent_usd or each.other_ways.on_demand_usd]
+    known = [each for each in ran if each.other_ways.on_demand_usd]
+    if not any(each.purchase == SPOT for each in known):
+        return None
+    names, all_names = ({each.job.name for each in some} for some in (known, ran))
+    scope = "" if len(known) == len(ran) else f"{len(names)} of {len(all_names)} jobs"
+    on_demand = sum(each.other_ways.on_demand_usd or 0 for each in known)
+    return Against(sum(each.spent_usd or 0 for each in known), on_demand, scope)
 
 
-def against_best_pools(jobs: Sequence[JobCost]) -> Against | None:
-    """The spend, beside the same hours in the pools that turned out cheapest."""
-    return _against(jobs, lambda ways: ways.best_pool_usd)
+def why_at_least(spend: MonthsSpend) -> str:
+    """A sentence on what is left out, if anything is."""
+    return f"It may be more, since {', and '.join(_LEFT_OUT[gap] for gap in spend.gaps)}." if spend.gaps else ""
 
 
 def month_name(month: Interval) -> str:
@@ -49,26 +54,29 @@ def month_name(month: Interval) -> str:
     return to_datetime(month[0]).strftime("%B %Y")
 
 
-def summary(jobs: Sequence[JobCost], budget: float | None, past_month: Interval | None) -> str:
-    """The spend, against the budget, on-demand and the best pools."""
+def summary(spend: MonthsSpend, budget: float | None, past_month: Interval | None) -> str:
+    """The spend, against the budget and against on-demand."""
 
     def against_budget(amount: float) -> str:
         return dollars(amount) + (f" ({percent(amount / budget)} of the budget)" if budget else "")
 
-    if past_month and not jobs:
+    if past_month and not spend.jobs:
         return f"No job is known to have run in {month_name(past_month)}."
-    total = totals(jobs)
-    if total is None:
+    if not spend.is_known:
         return ""
-    opening = "At least" if total.unpriced else "About"
-    when = (
-        f"in {month_name(past_month)}"
-        if past_month
-        else f"this month, and {against_budget(total.projected_usd)} by its end"
-    )
-    return sentences(
-        f"{opening} {against_budget(total.spent_usd)} spent {when}.", _about_on_demand(jobs), _about_best(jobs)
-    )
+    opening, bound = ("At least", "at least ") if spend.gaps else ("About", "")
+    when = f"this month, and {bound}{against_budget(spend.projected_usd)} by its end"
+    if past_month:
+        when = f"in {month_name(past_month)}"
+    total = f"{opening} {against_budget(spend.spent_usd)} spent {when}."
+    return sentences(total, why_at_least(spend), _split(spend), _about_on_demand(spend.jobs))
+
+
+def _split(spend: MonthsSpend) -> str:
+    if set(spend.by_purchase) <= {SPOT}:
+        return ""
+    parts = [f"{dollars(usd)} {HOW_BOUGHT[purchase]}" for purchase, usd in spend.by_purchase.items()]
+    return f"That is {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}."
 
 
 def _about_on_demand(jobs: Sequence[JobCost]) -> str:
@@ -76,23 +84,11 @@ def _about_on_demand(jobs: Sequence[JobCost]) -> str:
     if found is None:
         return ""
     hours = f"{found.scope} where it is known" if found.scope else "same hours"
-    opening = f"For the {hours}, on-demand would have cost {dollars(found.other)}"
-    saving = found.other - found.spent
+    opening = f"For the {hours}, on-demand would have cost {dollars(found.on_demand)}"
+    saving = found.on_demand - found.spent
     if saving < 0:
         return f"{opening}, which is {dollars(-saving)} less."
-    return f"{opening}, so spot saved {dollars(saving)} ({percent(saving / found.other)})."
-
-
-def _about_best(jobs: Sequence[JobCost]) -> str:
-    found = against_best_pools(jobs)
-    if found is None:
-        return ""
-    gap = round(found.spent - found.other, 6)
-    subject = f"For the {found.scope} where it is known, the" if found.scope else "The"
-    if not gap:
-        return f"{subject} best allowed pools would have cost no less."
-    difference = f"{dollars(abs(gap))} {'less' if gap > 0 else 'more'}"
-    return f"{subject} best allowed pools would have cost {dollars(found.other)}, which is {difference}."
+    return f"{opening}, so spot saved {dollars(saving)} ({percent(saving / found.on_demand)})."
 
 
 def _best_place(job: JobCost) -> str:
@@ -113,6 +109,7 @@ def _move_advice(job: JobCost) -> str:
 
 JOB = Column[JobCost]("Job", lambda each: each.job.name, is_number=False, use=Use.NEEDED)
 ZONE = Column[JobCost]("Zone", lambda each: each.place.label if each.place else UNKNOWN, is_number=False)
+BOUGHT = Column[JobCost]("Bought", lambda each: HOW_BOUGHT[each.purchase], is_number=False, use=Use.NEEDED)
 SPENT = Column[JobCost]("Spent", lambda each: dollars(each.spent_usd), use=Use.NEEDED)
 ON_DEMAND = Column[JobCost]("On-demand", lambda each: dollars(each.other_ways.on_demand_usd))
 BEST_POOL = Column[JobCost]("Best pool", lambda each: dollars(each.other_ways.best_pool_usd))
@@ -123,15 +120,28 @@ MONTH = Column[JobCost]("Month", lambda each: dollars(each.projected_usd), use=U
 MOVE = Column[JobCost]("Move?", _move_advice, is_number=False, use=Use.HIGH)
 
 
-def columns(is_past: bool) -> list[Column[JobCost]]:
+def how_bought(jobs: Sequence[JobCost]) -> list[Column[JobCost]]:
+    """A column for the way of buying, unless all is spot."""
+    return [BOUGHT] if any(each.purchase != SPOT for each in jobs) else []
+
+
+def columns(jobs: Sequence[JobCost], is_past: bool) -> list[Column[JobCost]]:
     """A month that is over has no forecast and no advice."""
     names: list[Column[JobCost]] = [
         JOB,
         Column("Nodes", lambda each: count(each.job.nodes), use=Use.LOW),
         Column("Type", lambda each: each.place.instance_type if each.place else UNKNOWN, False, Use.NEEDED),
         ZONE,
+        *how_bought(jobs),
     ]
     if is_past:
         return [*names, SPENT, ON_DEMAND, BEST_POOL, WHICH]
-    hindsight = [replace(column, use=Use.LOW) for column in (ON_DEMAND, BEST_POOL)]
-    return [*names, PER_HOUR, SPIKE, replace(SPENT, heading="So far", use=Use.USUAL), *hindsight, MONTH, MOVE]
+    return [
+        *names,
+        PER_HOUR,
+        SPIKE,
+        replace(SPENT, heading="So far", use=Use.USUAL),
+        replace(ON_DEMAND, use=Use.LOW),
+        MONTH,
+        MOVE,
+    ]

@@ -10,7 +10,6 @@ from spotcast.server.watch import Watch
 from spotcast.service.backups import BackupSchedule
 from spotcast.service.inquiries import standing_job
 from spotcast.service.service import Service
-from spotcast.service.watched_jobs import usual_move, watched_jobs
 from storage.domain.requirements import Requirement
 
 
@@ -37,7 +36,7 @@ class DaemonConfig:
             standing_job(settings, risk),
             settings.max_series,
             settings.offline and not settings.demo,
-            Watch(watched_jobs(settings), settings.monthly_budget, usual_move(settings), risk),
+            Watch(settings, risk),
             BackupSchedule.of(settings),
             settings.requirements,
             settings,

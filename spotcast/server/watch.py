@@ -1,23 +1,17 @@
 """The daemon's estimates for the watched jobs."""
 
 import logging
-from collections.abc import Sequence
-
-import polars as pl
 
 from forecast.advice.job import Risk
-from forecast.advice.move import Move
-from forecast.offers.inquiry import Inquiry
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
-from forecast.spend.month import JobCost, Month, cost_jobs
-from forecast.spend.watched import WatchedJob, this_month
+from forecast.spend.costs import MonthsSpend
 from spotcast.config.settings import Settings
 from spotcast.render.hints import explain
 from spotcast.render.text import printable
 from spotcast.service.service import Service
 from spotcast.service.view import View
-from spotcast.service.watched_jobs import months_prices, usual_move
+from spotcast.service.watched_jobs import KEPT_SECONDS, months_spend
 from storage.domain import times
 from storage.domain.errors import Notice, SpotcastError
 
@@ -25,43 +19,30 @@ log = logging.getLogger("spotcast")
 
 
 class Watch:
-    """Reads the month's prices once for each outlook, and logs each warning once."""
+    """Keeps the month's spend fresh for the metrics and the API, and logs each warning once."""
 
-    def __init__(
-        self,
-        jobs: Sequence[WatchedJob] = (),
-        budget: float | None = None,
-        move: Move | None = None,
-        risk: Risk | None = None,
-    ) -> None:
-        self.jobs = jobs
-        self.budget = budget
-        self._move = move or usual_move(Settings())
+    def __init__(self, settings: Settings | None = None, risk: Risk | None = None) -> None:
+        self.settings = settings or Settings()
         self._risk = risk or Risk()
-        self._prices: pl.DataFrame | None = None
-        self._prices_fingerprint: str | None = None
+        self._last: MonthsSpend | None = None
         self._logged: set[Notice] = set()
 
     def has_jobs(self, outlook: Outlook) -> bool:
-        """Whether any job is described, or was seen lately."""
-        return bool(self.jobs) or not outlook.runs.is_empty()
+        """Whether any job is described, or the account's usage is known."""
+        return bool(self.settings.jobs or outlook.runs.height or outlook.usage_read.height)
 
-    def estimate(self, service: Service, outlook: Outlook | None, scope: Scope) -> list[JobCost] | None:
-        """The jobs' costs, or None where there are no jobs or no prices yet."""
+    def estimate(self, service: Service, outlook: Outlook | None, scope: Scope) -> MonthsSpend | None:
+        """None where there are no jobs or no prices yet."""
         if outlook is None or not self.has_jobs(outlook):
             return None
-        if self._prices_fingerprint != outlook.fingerprint:
-            try:
-                self._prices = months_prices(service, View(outlook, times.now()), self.jobs, scope.product)
-                self._prices_fingerprint = outlook.fingerprint
-            except SpotcastError as error:
-                log.warning("The month's spend goes by the prices read earlier, if any. %s", printable(explain(error)))
-        if self._prices is None:
-            return None
-        inquiry = Inquiry(outlook, scope, times.now())
-        month = Month(this_month(inquiry.now), inquiry, self._prices, self._move, self._risk, hindsight=None)
-        costs, notices = cost_jobs(self.jobs, month)
-        for notice in set(notices) - self._logged:
+        view = View(outlook, times.now())
+        try:
+            # It is renewed before a caller of the API would have to wait for that.
+            self._last = months_spend(service, view, self.settings, scope, self._risk, None, KEPT_SECONDS // 2)
+        except SpotcastError as error:
+            log.warning("The month's spend is the one worked out earlier, if any. %s", printable(explain(error)))
+        notices = set(self._last.notices if self._last else ())
+        for notice in notices - self._logged:
             log.warning("%s", printable(explain(notice)))
-        self._logged = set(notices)
-        return costs
+        self._logged = notices
+        return self._last

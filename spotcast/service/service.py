@@ -25,6 +25,7 @@ from spotcast.render.hints import explain
 from spotcast.render.progress import Bar
 from spotcast.service.batches import read_steps
 from spotcast.service.freshness import explain_pause, has_current_pools, providers_due
+from spotcast.service.spend_cache import SpendCache
 from spotcast.service.view import View
 from storage.db.engine.failures import HeldByOlderRelease
 from storage.db.engine.files import StoreFiles
@@ -89,6 +90,7 @@ class Service:
         self.public = self._access.public and not demo
         # Whose zone names, quotas and usage the answers use. It changes only with a collection.
         self.sign_in = current_sign_in()
+        self.spend_cache = SpendCache()
         files.narrow_companions()
 
     @classmethod
@@ -115,7 +117,7 @@ class Service:
     def answering_from(self, loaded: Callable[[], Outlook | None]) -> Service:
         """The service for a daemon's callers, which has what the daemon last loaded and never collects or refits."""
         served = Service(self.files, rate_card=self.rate_card, loaded=loaded)
-        served.store = self.store
+        served.store, served.spend_cache = self.store, self.spend_cache
         return served
 
     @property

@@ -1,8 +1,6 @@
 """The watched jobs and their prices, for `forecast jobs` and for the daemon's metrics."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import polars as pl
 
@@ -10,27 +8,30 @@ from forecast.advice.job import Risk
 from forecast.advice.move import Move
 from forecast.model.output import FORECAST_COLUMNS
 from forecast.offers.inquiry import Inquiry
-from forecast.outlook.runs import recent_runs
+from forecast.outlook.runs import LONGEST_MONTH, recent_runs
+from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
-from forecast.spend.hindsight import Hindsight
-from forecast.spend.month import JobCost, Month, cost_jobs, pools_of
-from forecast.spend.seen_jobs import months_runs, seen_types
+from forecast.spend.costs import MonthsSpend
+from forecast.spend.month import Month, cost_jobs, pools_of
+from forecast.spend.past_prices import PastPrices
+from forecast.spend.seen_jobs import seen_types
 from forecast.spend.watched import WatchedJob, this_month
 from spotcast.config.settings import Settings
 from spotcast.request.shared import PriceQuery
 from spotcast.service.freshness import has_current_pools
-from spotcast.service.service import Service
+from spotcast.service.service import MAX_SERVED_POOLS, Service
 from spotcast.service.view import View
 from storage.domain.clouds import EVERY_PROVIDER, max_age_of
-from storage.domain.errors import Notice
+from storage.domain.frames import MARKET
 from storage.domain.limits import Limits
-from storage.domain.times import Interval
+from storage.domain.times import MINUTE, Interval
 
 NO_JOBS = (
     "The config file lists no jobs, and no instances were seen lately. Add a [[job]] with a name, a type and a zone, "
     "give --config, or have your account's instances read with `forecast collect --own-usage`."
 )
-_END_OF_TIME = 2**62
+# For how long a month's spend is answered again, unless there is a new outlook.
+KEPT_SECONDS = 5 * MINUTE
 
 
 def watched_jobs(settings: Settings) -> list[WatchedJob]:
@@ -43,11 +44,6 @@ def watched_jobs(settings: Settings) -> list[WatchedJob]:
             WatchedJob(entry.name, entry.pattern, entry.zone, entry.nodes, entry.start, entry.end, move, entry.areas)
         )
     return jobs
-
-
-def usual_move(settings: Settings) -> Move:
-    """What it takes to move a job that was only seen, whose data is not known."""
-    return Move(settings.move_time)
 
 
 def with_jobs_types(scope: Scope, request: PriceQuery, service: Service) -> Scope:
@@ -72,39 +68,57 @@ def with_forecasts(service: Service, view: View, scope: Scope) -> View:
     return view
 
 
-def months_prices(service: Service, view: View, jobs: Sequence[WatchedJob], product: str) -> pl.DataFrame:
-    """This month's prices in the jobs' pools. The last runs on, so that they stay good until there is a new outlook."""
-    month = this_month(view.now)
-    steps = service.past_steps(view, _pools_in_use(view, jobs, product, month), view.now - month[0])
-    return steps.with_columns(pl.col("until").replace(view.now, _END_OF_TIME))
-
-
 def months_spend(
-    service: Service, view: View, settings: Settings, scope: Scope, risk: Risk, past_month: Interval | None
-) -> tuple[list[JobCost], list[Notice]]:
-    """Each job of this month or of a past one, with what its hours would have cost in other ways."""
-    jobs, month = watched_jobs(settings), past_month or this_month(view.now)
-    steps_of = partial(known_steps, service, view, period=view.now - month[0])
-    if past_month:
-        # The outlook has only the last month's runs.
-        runs = recent_runs(service.store.snapshot(0, view.now), past_month[1])
-        view = replace(view, outlook=replace(view.outlook, runs=runs))
-        prices = steps_of(_pools_in_use(view, jobs, scope.product, month))
-    else:
-        prices = months_prices(service, view, jobs, scope.product)
-    hindsight = Hindsight(view.outlook, steps_of, service.store.on_demand_history(view.now), view.now)
-    inquiry = Inquiry(view.outlook, scope, view.now)
-    return cost_jobs(jobs, Month(month, inquiry, prices, usual_move(settings), risk, hindsight))
+    service: Service,
+    view: View,
+    settings: Settings,
+    scope: Scope,
+    risk: Risk,
+    past_month: Interval | None,
+    max_age: int = KEPT_SECONDS,
+) -> MonthsSpend:
+    """Each job of this month or of a past one. The store is read once for each outlook."""
+    jobs, month = tuple(watched_jobs(settings)), past_month or this_month(view.now)
+    move, cache = Move(settings.move_time), service.spend_cache
+
+    def work_out() -> MonthsSpend:
+        key = month, jobs, scope.product
+        outlook, prices = cache.get(view.outlook, key, lambda: _read_month(service, view, jobs, scope.product, month))
+        return cost_jobs(jobs, Month(month, Inquiry(outlook, scope, view.now), prices, move, risk))
+
+    # A daemon and its callers have other names for the same limits.
+    layers = tuple(replace(layer, origin="") for layer in scope.limits.layers if str(layer))
+    limits = replace(scope.of_types(), limits=replace(scope.limits, layers=layers))
+    return cache.get(
+        view.outlook, (month, jobs, limits, move, risk), work_out, lambda kept: 0 <= view.now - kept.now <= max_age
+    )
+
+
+def _read_month(
+    service: Service, view: View, jobs: tuple[WatchedJob, ...], product: str, month: Interval
+) -> tuple[Outlook, PastPrices]:
+    """The outlook with all the runs that the month needs, and the prices of their types."""
+    outlook, now = view.outlook, view.now
+    if month[0] < now - LONGEST_MONTH or month[1] <= now:  # the outlook has only the last month's runs
+        outlook = replace(outlook, runs=recent_runs(service.store.account_usage().runs, month[0]))
+    described = (pools_of(job, outlook, product).select(MARKET) for job in jobs)
+    in_use = pl.concat(
+        [outlook.runs.select(MARKET).with_columns(pl.col("product").fill_null(product)).unique(), *described]
+    )
+    # Other regions are only for hindsight.
+    pools = outlook.pools.join(in_use, ["provider", "instance_type", "product"], "semi")
+    if pools.height > MAX_SERVED_POOLS:
+        pools = pools.join(in_use, MARKET, "semi")
+    batches = list(pools.iter_slices(MAX_SERVED_POOLS)) or [pools]
+    read = (known_steps(service, view, some, now - month[0]) for some in batches)
+    return outlook, PastPrices(outlook, pools, pl.concat(read), service.store.on_demand_history(now))
 
 
 def known_steps(service: Service, view: View, pools: pl.DataFrame, period: int) -> pl.DataFrame:
-    """The pools' past steps, in which a last price holds only for as long as it counted as current."""
+    """The pools' past steps, in which a last price holds for just as long as it counts as current."""
     expiry = pools.select("pool_id", expires=pl.col("price_checked_at") + max_age_of(None))
     steps = service.past_steps(view, pools, period).join(expiry, "pool_id", maintain_order="left")
-    steps = steps.with_columns(until=pl.min_horizontal("until", "expires")).drop("expires")
+    runs_on = pl.col("pool_id").is_last_distinct() & (pl.col("until") == view.now)
+    until = pl.when(~runs_on).then("until")
+    steps = steps.with_columns(until=pl.min_horizontal(until, "expires")).drop("expires")
     return steps.filter(pl.col("time") <= pl.col("until"))
-
-
-def _pools_in_use(view: View, jobs: Sequence[WatchedJob], product: str, month: Interval) -> pl.DataFrame:
-    seen = view.outlook.pools.join(months_runs(view.outlook, view.now, month), "pool_id", "semi")
-    return pl.concat([seen, *(pools_of(job, view.outlook, product) for job in jobs)]).unique("pool_id")

@@ -35,6 +35,7 @@ from storage.domain.frames import (
     ON_DEMAND_LIFETIME,
     OWN_ACCOUNT,
     POOL_FIELDS,
+    AccountUsage,
     Attempt,
     Catalogue,
     Origin,
@@ -203,10 +204,15 @@ class Store:
             return own_usage.held(connection, provider)
 
     def evidence(self, span: int, as_of: int | None = None) -> Evidence:
-        """Every run, and each type's newest `span` seconds of probes, as they stood at `as_of`."""
+        """Every spot run, and each type's newest `span` seconds of probes, as they stood at `as_of`."""
         until = END_OF_TIME if as_of is None else as_of
         with self.database.read() as connection:
-            return Evidence(evidence.probes(connection, span, until), evidence.runs(connection, until))
+            return Evidence(evidence.probes(connection, span, until), own_usage.read(connection, until).spot_runs)
+
+    def account_usage(self) -> AccountUsage:
+        """Every run of the account's own, however it was bought."""
+        with self.database.read() as connection:
+            return own_usage.read(connection, END_OF_TIME)
 
     def own_label(self) -> str | None:
         """What this store's exports call our own account, or None if there is no database yet."""

@@ -17,6 +17,9 @@ REFUSED = "refused"
 
 # How a run ended. One that is still running, or that its owner stopped, shows only that it lasted that long.
 RUNNING, INTERRUPTED, STOPPED = "running", "interrupted", "stopped"
+REPLACED = "replaced"  # an autoscaler ended it, which it also does when warned of an interruption
+GONE = "gone"  # it ended at an unknown time after `until`
+OUTCOMES = [INTERRUPTED, REPLACED, STOPPED, GONE, RUNNING]  # from the one that tells most
 # One instance, from its launch until it ended or was last seen. `run_id` is a digest, and not the instance's id.
 RUNS = pl.Schema(
     _SITE

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from storage.domain.evidence import Evidence
+from storage.domain.evidence import RUNS, Evidence
 from storage.domain.times import DAY
 
 # Where a load came from: the name of the cloud that was asked, "import", "demo" or PUBLIC.
@@ -82,6 +82,19 @@ SPECS = pl.Schema(
 COVERAGE = pl.Schema(
     dict.fromkeys([*MARKET, "account"], _TEXT) | dict.fromkeys(["since", "until", "repeats_since"], _WHOLE)
 )
+
+# How an instance of the account's own was bought.
+SPOT, ON_DEMAND_PURCHASE, CAPACITY_BLOCK = "spot", "on_demand", "capacity_block"
+OWN_RUNS = pl.Schema(RUNS | {"purchase": _TEXT})
+# What a cloud counted in the hour from `time`: instance-hours, spot's interruptions, and its estimate of the cost.
+METERED = pl.Schema(
+    dict.fromkeys(["provider", "region", "availability_zone_id", "instance_type", "purchase"], _TEXT)
+    | {"time": _WHOLE, "hours": _NUMBER, "interruptions": _NUMBER, "usd": _NUMBER}
+)
+# A region's instance-hours in the day from `time`, by the cloud's count and by the runs that were seen.
+METERED_DAYS = pl.Schema({"region": _TEXT, "time": _WHOLE, "metered_hours": _NUMBER, "seen_hours": _NUMBER})
+# For which times each part of the account's usage has been read.
+USAGE_READ = pl.Schema({"region": _TEXT, "part": _TEXT, "since": _WHOLE, "until": _WHOLE})
 
 # What is known of a pool's capacity, as every row of output gives it.
 EVIDENCE = pl.Schema(
@@ -178,6 +191,24 @@ class Account:
 
 
 @dataclass(frozen=True)
+class AccountUsage:
+    """All that the account is known to have run, however it was bought, and how complete that knowledge is."""
+
+    # With `metered_usd_per_hour`: the cloud's own estimate of the price, where it gives one.
+    runs: pl.DataFrame = field(
+        default_factory=lambda: pl.Schema(OWN_RUNS | {"metered_usd_per_hour": _NUMBER}).to_frame()
+    )
+    # A launch that was missed has a row too, for its moment.
+    read: pl.DataFrame = field(default_factory=USAGE_READ.to_frame)
+    metered_days: pl.DataFrame = field(default_factory=METERED_DAYS.to_frame)
+
+    @property
+    def spot_runs(self) -> pl.DataFrame:
+        """The RUNS that are evidence of spot capacity."""
+        return self.runs.filter(purchase=SPOT).select(RUNS.names())
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """One consistent read of the store."""
 
@@ -195,6 +226,9 @@ class Snapshot:
     simulated: bool = False
     fingerprint: str = ""
     as_of: int | None = None
-    evidence: Evidence = field(default_factory=Evidence)  # every run, and the probes of the same span as the records
+    evidence: Evidence = field(
+        default_factory=Evidence
+    )  # every spot run, and the probes of the same span as the records
     zones: pl.DataFrame = field(default_factory=ZONES.to_frame)  # as our own account names them
     account: Account = field(default_factory=Account)
+    usage: AccountUsage = field(default_factory=AccountUsage)

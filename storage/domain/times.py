@@ -62,3 +62,14 @@ def gaps(wanted: Interval, covered: Iterable[Interval]) -> list[Interval]:
     if position < end:
         missing.append((position, end))
     return missing
+
+
+def merged(intervals: Iterable[Interval], within: int = 0) -> list[Interval]:
+    """Joins the intervals that overlap, or lie at most `within` seconds apart. Oldest first."""
+    joined: list[Interval] = []
+    for first, last in sorted(intervals):
+        if joined and first <= joined[-1][1] + within:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return joined

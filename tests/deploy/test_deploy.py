@@ -12,6 +12,7 @@ from tests.prices import flat, now
 def test_the_iam_policy_allows_exactly_the_calls_made(aws, forecast, monkeypatch):
     monkeypatch.setattr("collector.aws.usage.trail.SECONDS_BETWEEN_CALLS", 0)
     fake = aws(flat("us-east-1a", 10, now(), on_demand=32))
+    fake.capacity_manager.enable(now() - 7200, now())
     forecast("collect", "--since", "1d", "--scores", "p4d", "--own-usage")
     fake.market.hyperpod["us-east-1", "ml.p4d.24xlarge"] = 37
     forecast("best-window", "p4d", "ml.p4d", "--capacity-blocks")

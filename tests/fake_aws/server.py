@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.fake_aws import blocks, replies, sagemaker
+from tests.fake_aws.capacity_manager import CapacityManager
 from tests.fake_aws.identity import Identity, partition_of
 from tests.fake_aws.replies import Refusal
 from tests.fake_aws.usage import Account
@@ -59,6 +60,7 @@ class FakeAws:
     def __init__(self, market, port=0):
         self.market = market
         self.account = Account()
+        self.capacity_manager = CapacityManager()
         self.identity = Identity()
         self.identity.partition = partition_of(next(iter(market.regions), ""))
         self.allowed_regions = None  # or else a service control policy denies the others
@@ -199,6 +201,18 @@ class FakeAws:
 
     def DescribeSpotInstanceRequests(self, call):
         return self.account.describe_requests(call, self._page)
+
+    def DescribeInstances(self, call):
+        return self.account.describe_instances(call)
+
+    def DescribeSubnets(self, call):
+        return self.account.describe_subnets(call)
+
+    def GetCapacityManagerAttributes(self, call):
+        return self.capacity_manager.attributes(call)
+
+    def GetCapacityManagerMetricData(self, call):
+        return self.capacity_manager.metric_data(call, self._page)
 
     def LookupEvents(self, call):
         return self.account.look_up_events(call, self._page)

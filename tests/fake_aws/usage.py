@@ -34,12 +34,21 @@ def on_the_wire(value, shape):
         return {members[key].serialization["name"]: on_the_wire(inner, members[key]) for key, inner in value.items()}
     if shape.type_name == "list":
         return [on_the_wire(item, shape.member) for item in value]
+    if shape.type_name == "boolean":
+        return str(value).lower()
     return value.strftime(TIME) if shape.type_name == "timestamp" else value
+
+
+def checked(action, reply):
+    validate_parameters(reply, model("ec2", action).output_shape)
+    return on_the_wire(reply, model("ec2", action).output_shape)
 
 
 class Account:
     def __init__(self):
-        self.requests = defaultdict(list)  # by region, as are the next two
+        self.requests = defaultdict(list)  # by region, as are the next four
+        self.instances = defaultdict(list)
+        self.subnets = defaultdict(dict)  # the zone of each
         self.events = defaultdict(list)
         self.lookup_times = defaultdict(list)
         self.lookups_per_second = None  # AWS allows 2
@@ -51,8 +60,14 @@ class Account:
             raise Refusal("InvalidParameterValue", "MaxResults is out of range.")
         requests, token = page(call, lambda: list(self.requests[call.region]), size)
         reply = {"SpotInstanceRequests": requests} | ({"NextToken": token} if token else {})
-        validate_parameters(reply, model("ec2", REQUESTS).output_shape)
-        return on_the_wire(reply, model("ec2", REQUESTS).output_shape)
+        return checked(REQUESTS, reply)
+
+    def describe_instances(self, call):
+        return checked("DescribeInstances", {"Reservations": [{"Instances": self.instances[call.region]}]})
+
+    def describe_subnets(self, call):
+        subnets = [{"SubnetId": name, "AvailabilityZone": zone} for name, zone in self.subnets[call.region].items()]
+        return checked("DescribeSubnets", {"Subnets": subnets})
 
     def look_up_events(self, call, page):
         asked, now = call.parameters, time.time()
@@ -109,6 +124,19 @@ def spot_request(number, code, created, updated=None, zone=ZONE, launched=True, 
     return request | fields
 
 
+def instance(number, launched, state="running", zone=ZONE, **fields):
+    """As boto3 returns it."""
+    return {
+        "InstanceId": instance_id(number),
+        "InstanceType": P4D,
+        "LaunchTime": datetime.fromtimestamp(launched, UTC),
+        "Placement": {"AvailabilityZone": zone},
+        "PlatformDetails": "Linux/UNIX",
+        "State": {"Name": state},
+        "PrivateIpAddress": ADDRESS,
+    } | fields
+
+
 def event(name, at, **fields):
     """As boto3 returns it."""
     moment = datetime.fromtimestamp(at, UTC)
@@ -129,9 +157,9 @@ def event(name, at, **fields):
     }
 
 
-def run_instances(at, numbers=(), counts=None, error=None, message="", zone=ZONE, spot=True, instance_type=P4D):
+def run_instances(at, numbers=(), counts=None, error=None, message="", zone=ZONE, spot=True, instance_type=P4D, **more):
     least, most = counts or (len(numbers) or 1,) * 2
-    asked = {"instanceType": instance_type, "instancesSet": {"items": [{"minCount": least, "maxCount": most}]}}
+    asked = {"instanceType": instance_type, "instancesSet": {"items": [{"minCount": least, "maxCount": most}]}} | more
     asked |= {"availabilityZone": zone} if zone else {}
     asked |= {"instanceMarketOptions": {"marketType": "spot"}} if spot else {}
     if error:
@@ -169,6 +197,6 @@ def eviction(at, *numbers):
     return event("BidEvictedEvent", at, serviceEventDetails={"instanceIdSet": list(map(instance_id, numbers))})
 
 
-def state_change(name, at, number, was="running"):
-    items = [{"instanceId": instance_id(number), "previousState": {"name": was}}]
-    return event(name, at, responseElements={"instancesSet": {"items": items}})
+def state_change(name, at, *numbers, was="running", **fields):
+    items = [{"instanceId": instance_id(number), "previousState": {"name": was}} for number in numbers]
+    return event(name, at, responseElements={"instancesSet": {"items": items}}, **fields)

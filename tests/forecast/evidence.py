@@ -3,6 +3,7 @@
 import polars as pl
 
 from storage.domain.evidence import PROBES, RUNNING, RUNS
+from storage.domain.frames import AccountUsage
 from tests.prices import P4D
 
 _SITE = {
@@ -28,3 +29,9 @@ def probes_of(times, available, **changes):
 def runs_of(name, start, until, outcome=RUNNING, nodes=1, **changes):
     run = _SITE | {"product": "linux", "start": start, "until": until, "outcome": outcome} | changes
     return pl.DataFrame([run | {"run_id": f"{name}{node}"} for node in range(nodes)], RUNS)
+
+
+def usage_of(*runs, purchase="spot"):
+    return AccountUsage(
+        pl.concat(runs).with_columns(purchase=pl.lit(purchase), metered_usd_per_hour=pl.lit(None, pl.Float64))
+    )

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from collector.aws.auth.client import Reply
 from collector.aws.usage import usage_fields
-from storage.domain.evidence import INTERRUPTED, RUNNING, STOPPED
+from storage.domain.evidence import GONE, INTERRUPTED, RUNNING, STOPPED
+from storage.domain.frames import SPOT
 from storage.domain.times import HOUR
-from storage.domain.usage import GONE, LAUNCHED, PROVOKED, REFUSED, SPOT_REQUEST, STARTED, Sighting, Site, digest
+from storage.domain.usage import LAUNCHED, LISTING, PROVOKED, REFUSED, STARTED, Sighting, Site, digest
 
 _RUNNING_CODES = re.compile(r"fulfilled|request-canceled-and-instance-running|marked-for-.+")
+# Its owner may end the instance before AWS does, and then only this status shows that it was interrupted.
+_WARNED_CODES = {"marked-for-termination", "marked-for-stop", "marked-for-hibernation"}
 _ENDED_CODES = re.compile(r"(?:spot-)?instance-(?:terminated|stopped|hibernated)-(.+)")
 # By the last words of the code. Any other reason is no interruption.
 _ENDINGS = {
@@ -65,7 +68,9 @@ def _parse(item: Reply) -> _Request:
     return _Request(
         subject=digest(item["SpotInstanceRequestId"]),
         instance=usage_fields.instance(item["InstanceId"]) if item.get("InstanceId") else None,
-        site=usage_fields.site(launch["InstanceType"], zone, zone_id, item.get("ProductDescription")),
+        site=usage_fields.site(
+            launch["InstanceType"], zone, zone_id, item.get("ProductDescription"), SPOT, launch.get("SubnetId")
+        ),
         created=max(_seconds(item["CreateTime"]), _seconds(item.get("ValidFrom") or item["CreateTime"])),
         updated=_seconds(item["Status"].get("UpdateTime", item["CreateTime"])),
         code=item["Status"]["Code"],
@@ -96,7 +101,7 @@ def _refusals(request: _Request, now: int) -> list[Sighting]:
     if request.is_open:
         times.add(first + max(0, now - first) // HOUR * HOUR)
     site = request.site._replace(product=None)
-    return [Sighting(request.subject, REFUSED, time, SPOT_REQUEST, site, 1, 0) for time in sorted(times)]
+    return [Sighting(request.subject, REFUSED, time, LISTING, site, 1, 0) for time in sorted(times)]
 
 
 def _of_instance(request: _Request, instance: str, last_refused: int | None, now: int) -> list[Sighting]:
@@ -104,10 +109,12 @@ def _of_instance(request: _Request, instance: str, last_refused: int | None, now
     if request.code == "fulfilled" and (request.is_persistent or last_refused):
         facts.append((STARTED, request.updated))
 
-    if _RUNNING_CODES.fullmatch(request.code):
+    if request.code in _WARNED_CODES:
+        facts.append((INTERRUPTED, request.updated))
+    elif _RUNNING_CODES.fullmatch(request.code):
         facts.append((RUNNING, max(now, request.updated)))
     elif ended := _ENDED_CODES.fullmatch(request.code):
         facts.append((_ENDINGS.get(ended[1], STOPPED), request.updated))
     else:
         facts.append((GONE, request.updated))
-    return [Sighting(instance, kind, time, SPOT_REQUEST, request.site) for kind, time in facts]
+    return [Sighting(instance, kind, time, LISTING, request.site) for kind, time in facts]

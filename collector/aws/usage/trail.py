@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from collector.aws.auth.client import Client, Reply
 from collector.aws.usage import usage_fields
-from collector.aws.usage.trail_events import EVENT_NAMES, read_event
+from collector.aws.usage.trail_events import LAUNCH_EVENTS, read_event
 from storage.domain.clouds.aws import AWS
-from storage.domain.times import DAY, HOUR, Interval, gaps, to_datetime
-from storage.domain.usage import Sighting, Usage, UsageHeld
+from storage.domain.times import HOUR, Interval, gaps, merged, to_datetime
+from storage.domain.usage import EVENT_NAMES, INSTANCE_CALL, MISSED, RETENTION, Sighting, Usage, UsageHeld, digest
 
-RETENTION = 90 * DAY
 # Events take some minutes to appear, so the newest stretch is never noted as read.
 OVERLAP = HOUR
 # CloudTrail allows two calls a second in each region.
@@ -38,14 +37,14 @@ class _Lookup:
         self.name = name
         self._settled = (now - RETENTION, now - OVERLAP)
         # Coverage of the future comes from a clock that was wrong.
-        trusted = [(since, min(until, now - OVERLAP)) for since, until in covered if since < now - OVERLAP]
-        self.missing = gaps((now - RETENTION, now), trusted)
+        self._trusted = [(since, min(until, now - OVERLAP)) for since, until in covered if since < now - OVERLAP]
+        self.missing = gaps((now - RETENTION, now), self._trusted)
         self.pages = self._pages(client)
 
     @property
     def covered(self) -> list[Interval]:
         """What needs no reading again."""
-        return gaps(self._settled, self.missing)
+        return merged([*self._trusted, *gaps(self._settled, self.missing)])
 
     def _pages(self, client: Client) -> Iterator[list[Reply]]:
         """Each page, once `missing` has been cut down by it."""
@@ -75,6 +74,7 @@ class Trail:
         self.region = region
         self.skipped = 0  # events of an unknown shape
         self.is_cut_short = False
+        self.is_new = not any((region, name) in held.covered for name in EVENT_NAMES)
         self._lookups = [_Lookup(client, name, held.covered.get((region, name), ()), now) for name in EVENT_NAMES]
         client.before_each_try(_Pace().wait)
 
@@ -104,4 +104,7 @@ class Trail:
                 sightings += read_event(name, event)
             except usage_fields.UNKNOWN_SHAPE:
                 self.skipped += 1
+                if name in LAUNCH_EVENTS and "EventTime" in event:
+                    at = int(event["EventTime"].timestamp())
+                    sightings.append(Sighting(digest(event.get("EventId", "")), MISSED, at, INSTANCE_CALL))
         return sightings

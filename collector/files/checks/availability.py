@@ -9,7 +9,7 @@ from collector.files.bad_rows import Rule
 from collector.files.checks.spool import Spool
 from collector.files.columns import values
 from collector.files.context import MOST_REQUESTED
-from storage.domain.evidence import INTERRUPTED, PROBES, REFUSED, RUNNING, RUNS, SITE, STOPPED, Evidence
+from storage.domain.evidence import OUTCOMES, PROBES, REFUSED, RUNS, SITE, Evidence
 from storage.domain.frames import pool_account
 from storage.domain.times import Interval
 
@@ -87,8 +87,8 @@ class Observations:
     def _run_rules(self) -> Iterator[Rule]:
         run_id, until, outcome = self.rows["run_id"], self.rows["until"], self.rows["outcome"]
         is_run = run_id.is_not_null()
-        is_a_runs = outcome.is_in([RUNNING, INTERRUPTED, STOPPED]).fill_null(False)
-        kind = f"is not {RUNNING}, {INTERRUPTED} or {STOPPED}"
+        is_a_runs = outcome.is_in(OUTCOMES).fill_null(False)
+        kind = f"is not {', '.join(OUTCOMES[:-1])} or {OUTCOMES[-1]}"
         yield Rule(kind, is_run & ~is_a_runs, self._written["outcome"], "outcome")
         is_possible = ((until >= self.rows["time"]) & (until <= self._latest)).fill_null(False)
         yield Rule("is not a time from the run's start to now", is_run & ~is_possible, self._written["until"], "end")

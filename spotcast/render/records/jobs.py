@@ -3,7 +3,7 @@
 from operator import attrgetter
 
 from forecast.offers.offer import Place
-from forecast.spend.month import JobCost
+from forecast.spend.costs import JobCost
 from spotcast.render.records.fields import FLAG, NUMBER, TEXT, WHOLE, Fields, within
 from storage.domain.frames import POOL_FIELDS, ZONE_FIELDS
 
@@ -12,11 +12,12 @@ def _place(prefix: str, names: list[str]) -> Fields[Place]:
     return {prefix + name: (TEXT, attrgetter(name)) for name in names}
 
 
-def job_fields(budget: float | None) -> Fields[JobCost]:
-    """The budget is for all jobs together."""
+def job_fields(budget: float | None, is_complete: bool = True) -> Fields[JobCost]:
+    """The budget, and whether any spend is left out, are for all jobs together."""
     return {
         "job_name": (TEXT, lambda each: each.job.name),
         **within(lambda each: each.place, _place("", POOL_FIELDS)),
+        "purchase": (TEXT, lambda each: each.purchase),
         "nodes": (WHOLE, lambda each: each.job.nodes),
         "start": (WHOLE, lambda each: each.job.start),
         "end": (WHOLE, lambda each: each.job.end),
@@ -29,6 +30,7 @@ def job_fields(budget: float | None) -> Fields[JobCost]:
         **within(lambda each: each.move_to, _place("move_to_", ["region", *ZONE_FIELDS])),
         "month_estimated_usd": (NUMBER, lambda each: each.spent_usd),
         "month_projected_usd": (NUMBER, lambda each: each.projected_usd),
+        "month_complete": (FLAG, lambda each: is_complete),
         "monthly_budget_usd": (NUMBER, lambda each: budget),
         "source": (TEXT, lambda each: each.origin),
         "month_on_demand_usd": (NUMBER, lambda each: each.other_ways.on_demand_usd),

@@ -171,7 +171,7 @@ class Daemon:
 
     def _fetch(self, config: DaemonConfig, request: CollectRequest) -> Report:
         if request.patterns:  # with none, every accelerator type is collected anyway
-            watched = [job.pattern for job in config.watch.jobs]
+            watched = [job.pattern for job in config.watch.settings.jobs]
             if self.outlook and config is self._proven:  # not at first, or they would hide that no named type exists
                 watched += seen_types(self.outlook, times.now(), request.providers)
             request = replace(request, patterns=tuple(dict.fromkeys([*request.patterns, *watched])))
@@ -235,7 +235,7 @@ class Daemon:
                 with self._steps.attempt(Step.JOBS):
                     jobs = config.watch.estimate(config.service, outlook, config.scope)
             with self._steps.attempt(Step.RENDER):
-                sources = spend_sources(jobs, config.watch.budget)
+                sources = spend_sources(jobs, config.watch.settings.monthly_budget)
                 if outlook:
                     inquiry = Inquiry(outlook, config.scope, times.now(), config.service.rate_card)
                     sources |= requirement_sources(inquiry, config.requirements, config.job)

@@ -149,6 +149,27 @@ MIGRATIONS: Sequence[str] = (
     UPDATE probes SET owner = 'own' WHERE account = 'own' OR (provider, region, instance_type, time) IN (
         SELECT (provider, region, instance_type, time) FROM sightings WHERE kind = 'refused'
     );
+
+    -- A subnet is known by a digest of its id.
+    ALTER TABLE sightings ADD COLUMN purchase TEXT;
+    ALTER TABLE sightings ADD COLUMN subnet TEXT;
+    CREATE TABLE subnets (subnet TEXT NOT NULL, zone TEXT, zone_id TEXT, owner TEXT NOT NULL);
+    -- Instances on demand and in Capacity Blocks. They are apart from `runs`, since they say nothing of spot capacity.
+    CREATE TABLE other_runs (
+        provider TEXT NOT NULL, instance_type TEXT NOT NULL, region TEXT NOT NULL,
+        availability_zone TEXT, availability_zone_id TEXT, account TEXT NOT NULL,
+        product TEXT, run_id TEXT NOT NULL, start BIGINT NOT NULL, until BIGINT NOT NULL, outcome TEXT NOT NULL,
+        purchase TEXT NOT NULL, owner TEXT NOT NULL
+    );
+    -- EC2 Capacity Manager's figures for the hour from `time`.
+    CREATE TABLE metered (
+        provider TEXT NOT NULL, region TEXT NOT NULL, availability_zone_id TEXT, instance_type TEXT NOT NULL,
+        purchase TEXT NOT NULL, time BIGINT NOT NULL, hours DOUBLE NOT NULL, interruptions DOUBLE NOT NULL, usd DOUBLE,
+        part TEXT NOT NULL, owner TEXT NOT NULL
+    );
+    -- Launches on demand were passed over, so launches are read again. A run with no length had an unknown end.
+    DELETE FROM usage_read WHERE part IN ('RunInstances', 'CreateFleet');
+    UPDATE runs SET outcome = 'gone' WHERE outcome = 'stopped' AND until = start;
     """,
 )
 

@@ -6,7 +6,7 @@ from duckdb import DuckDBPyConnection
 from storage.db.engine.sql import fetch, fetch_int, register
 from storage.db.tables.accounts import OURS
 from storage.domain.clouds.aws import AWS
-from storage.domain.evidence import PROBES, RUNNING, RUNS, Evidence
+from storage.domain.evidence import OUTCOMES, PROBES, RUNNING, RUNS, Evidence
 from storage.domain.frames import OWN_ACCOUNT, pool_account
 
 _ACCOUNT = pool_account(pl.col("account"))
@@ -62,9 +62,9 @@ def _add_runs(connection: DuckDBPyConnection, runs: pl.DataFrame) -> int:
         connection,
         f"""
         FROM (FROM {RUNS_SEEN} SEMI JOIN batch USING (run_id) UNION ALL FROM batch)
-        QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY outcome = ?, outcome, until DESC, start) = 1
+        QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY list_position(?, outcome), until DESC, start) = 1
         """,
-        [RUNNING],
+        [OUTCOMES],
     )
     register(connection, merged=merged)
     connection.execute(f"""
@@ -94,11 +94,11 @@ def probes(connection: DuckDBPyConnection, span: int, until: int) -> pl.DataFram
     return fetch(connection, WITH_OWN_IDS.format(newest), {"span": span, "until": until})
 
 
-def runs(connection: DuckDBPyConnection, until: int) -> pl.DataFrame:
+def runs(connection: DuckDBPyConnection, until: int, table: str = RUNS_SEEN) -> pl.DataFrame:
     """Every run as it stood at `until`, when one that ended later was still running."""
     as_it_stood = f"""
         SELECT * REPLACE (least(until, $until) AS until, if(until > $until, $running, outcome) AS outcome)
-        FROM {RUNS_SEEN} WHERE start <= $until
+        FROM {table} WHERE start <= $until
     """
     return fetch(connection, WITH_OWN_IDS.format(as_it_stood), {"until": until, "running": RUNNING})
 

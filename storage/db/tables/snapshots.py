@@ -16,6 +16,7 @@ from storage.db.tables import (
     on_demand,
     pools,
     prices,
+    usage,
 )
 from storage.db.tables import attempts as attempt_log
 from storage.db.tables.prices import Selection
@@ -40,6 +41,7 @@ def read(
         known_until = pl.col("provider").replace_strict(by_provider, default=0, return_dtype=pl.Int64)
         intervals = coverage.cut_at(intervals, known_until)
         on_demand_prices = on_demand_prices.with_columns(pl.col("confirmed_at").clip(upper_bound=known_until))
+    used = usage.read(connection, until)
     return Snapshot(
         pools=all_pools,
         records=prices.read(connection, _select_newest(all_pools, newest_records, record_span)),
@@ -55,9 +57,10 @@ def read(
         simulated=loads.is_simulated(connection),
         fingerprint=fingerprint,
         as_of=as_of,
-        evidence=Evidence(evidence.probes(connection, span, until), evidence.runs(connection, until)),
+        evidence=Evidence(evidence.probes(connection, span, until), used.spot_runs),
         zones=pools.own_zones(connection),
         account=accounts.current(connection),
+        usage=used,
     )
 
 

@@ -6,13 +6,25 @@ from collections.abc import Sequence
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from storage.db.engine.sql import fetch, fetch_int, register
+from storage.db.engine.sql import fetch, register
 from storage.db.tables import evidence
 from storage.db.tables.accounts import OURS
-from storage.domain.evidence import RUNNING, Evidence
-from storage.domain.frames import OWN_ACCOUNT
-from storage.domain.times import DAY, MINUTE, Interval
-from storage.domain.usage import REFUSED, SPOT_REQUEST, SPOT_REQUESTS, Sighting, Site, Usage, UsageHeld, runs_of
+from storage.domain.evidence import PROBES, RUNNING, RUNS, Evidence
+from storage.domain.frames import CAPACITY_BLOCK, OWN_ACCOUNT, OWN_RUNS, SPOT, USAGE_READ, AccountUsage, pool_account
+from storage.domain.metering import with_metered
+from storage.domain.times import DAY, HOUR, MINUTE, Interval
+from storage.domain.usage import (
+    INSTANCES,
+    LISTING,
+    MISSED,
+    REFUSED,
+    SPOT_REQUESTS,
+    Sighting,
+    Site,
+    Usage,
+    UsageHeld,
+    runs_of,
+)
 
 _SIGHTINGS = pl.Schema(
     dict.fromkeys(["provider", "region", "subject", "kind", *Site._fields], pl.String())
@@ -20,23 +32,49 @@ _SIGHTINGS = pl.Schema(
 )
 # Two sources that tell of a refusal in one place within this time mean the same one.
 _SAME_REFUSAL = MINUTE
-# By then no source remembers the launch that would show an instance to have been spot.
+# By then no source remembers the launch that would show what an instance was.
 _UNPLACED_LIFETIME = 100 * DAY
 
 _OUR_SIGHTINGS = f"(SELECT * EXCLUDE (owner) FROM sightings WHERE owner = {OURS})"
 _OUR_READING = f"(FROM usage_read WHERE owner = {OURS})"
-_REFUSALS = f"(FROM {_OUR_SIGHTINGS} WHERE provider = $provider AND region = $region AND kind = '{REFUSED}')"
-# Each spot request is for one instance, so those made together add up.
+_OTHER_RUNS = f"(SELECT * EXCLUDE (owner) FROM other_runs WHERE owner = {OURS})"
+_REFUSALS = f"""(
+    SELECT *, coalesce(zone_id, zone) IS NULL AS lacks_zone FROM {_OUR_SIGHTINGS}
+    WHERE provider = $provider AND region = $region AND kind = '{REFUSED}'
+)"""
+# Each spot request is for one instance, so those made together add up. Of two sources, one that has the zone is better.
 _PROBES = f"""
     SELECT provider, instance_type, region, zone AS availability_zone, zone_id AS availability_zone_id,
-        '{OWN_ACCOUNT}' AS account, time, sum(requested)::BIGINT AS requested, max(available) AS available
+        '{OWN_ACCOUNT}' AS account, time, if(source = {LISTING}, sum(requested), max(requested))::BIGINT AS requested,
+        max(available) AS available
     FROM (FROM {_REFUSALS} WHERE time BETWEEN $since AND $until) this
     ANTI JOIN (FROM {_REFUSALS} WHERE time BETWEEN $since - {_SAME_REFUSAL} AND $until + {_SAME_REFUSAL}) better
-        ON better.instance_type = this.instance_type AND better.source < this.source
+        ON better.instance_type = this.instance_type AND better.source <> this.source
+        AND (better.lacks_zone, better.source) < (this.lacks_zone, this.source)
         AND better.time BETWEEN this.time - {_SAME_REFUSAL} AND this.time + {_SAME_REFUSAL}
         AND coalesce(better.zone_id = this.zone_id, better.zone = this.zone, true)
-    GROUP BY provider, instance_type, region, zone, zone_id, time, if(source = {SPOT_REQUEST}, '', subject)
+    GROUP BY provider, instance_type, region, zone, zone_id, time, source, if(source = {LISTING}, '', subject)
 """
+# Spot and Capacity Blocks always count. On-demand counts for the types whose spot prices are collected.
+_COUNTS = f"""(
+    purchase IN ('{SPOT}', '{CAPACITY_BLOCK}')
+    OR instance_type IN (SELECT instance_type FROM pools UNION SELECT instance_type FROM coverage)
+)"""
+
+
+def read(connection: DuckDBPyConnection, until: int) -> AccountUsage:
+    """As it stood at `until`, with what Capacity Manager adds."""
+    on_spot = evidence.runs(connection, until).with_columns(purchase=pl.lit(SPOT))
+    others = evidence.runs(connection, until, f"(FROM {_OTHER_RUNS} WHERE {_COUNTS})")
+    hours = f"SELECT * EXCLUDE (part, owner) FROM metered WHERE owner = {OURS} AND time <= ? AND {_COUNTS}"
+    parts = f"""
+        SELECT region, part, since, least(until, $until) AS until FROM (
+            FROM {_OUR_READING} UNION ALL BY NAME
+            SELECT region, kind AS part, time AS since, time AS until FROM {_OUR_SIGHTINGS} WHERE kind = '{MISSED}'
+        ) WHERE since <= $until ORDER BY ALL
+    """
+    reading = fetch(connection, parts, {"until": until}).cast(USAGE_READ)
+    return with_metered(pl.concat([on_spot, others]), fetch(connection, hours, [until - HOUR]), reading)
 
 
 def held(connection: DuckDBPyConnection, provider: str) -> UsageHeld:
@@ -46,7 +84,7 @@ def held(connection: DuckDBPyConnection, provider: str) -> UsageHeld:
     for region, part, since, until in fetch(connection, intervals, [provider]).iter_rows():
         covered[region, part].append((since, until))
     waits = f"SELECT subject, max(time) FROM {_OUR_SIGHTINGS} WHERE (provider, kind, source) = (?, ?, ?) GROUP BY ALL"
-    return UsageHeld(dict(covered), dict(fetch(connection, waits, [provider, REFUSED, SPOT_REQUEST]).iter_rows()))
+    return UsageHeld(dict(covered), dict(fetch(connection, waits, [provider, REFUSED, LISTING]).iter_rows()))
 
 
 def add(connection: DuckDBPyConnection, batches: Sequence[Usage], now: int) -> None:
@@ -54,31 +92,65 @@ def add(connection: DuckDBPyConnection, batches: Sequence[Usage], now: int) -> N
     by_region: dict[tuple[str, str], list[Usage]] = defaultdict(list)
     for batch in batches:
         by_region[batch.provider, batch.region].append(batch)
+        if batch.metered.height:
+            _replace_metered(connection, batch)
     for (provider, region), of_region in by_region.items():
         _add_region(connection, provider, region, of_region)
     forget_unplaced = """
         DELETE FROM sightings
-        WHERE time < ? AND subject NOT IN (SELECT subject FROM sightings WHERE instance_type IS NOT NULL)
+        WHERE time < ? AND kind <> ? AND subject NOT IN (SELECT subject FROM sightings WHERE instance_type IS NOT NULL)
     """
-    connection.execute(forget_unplaced, [now - _UNPLACED_LIFETIME])
+    connection.execute(forget_unplaced, [now - _UNPLACED_LIFETIME, MISSED])
+
+
+def _replace_metered(connection: DuckDBPyConnection, batch: Usage) -> None:
+    register(connection, batch=batch.metered)
+    same_hours = f"DELETE FROM metered WHERE owner = {OURS} AND part = ? AND time IN (SELECT time FROM batch)"
+    connection.execute(same_hours, [batch.part])
+    connection.execute(f"INSERT INTO metered SELECT *, ?, {OURS} FROM batch", [batch.part])
 
 
 def _add_region(connection: DuckDBPyConnection, provider: str, region: str, batches: Sequence[Usage]) -> None:
     sightings = [sighting for batch in batches for sighting in batch.sightings]
-    instances = {sighting.subject for sighting in sightings if sighting.kind != REFUSED}
-    refusal_times = [sighting.time for sighting in sightings if sighting.kind == REFUSED]
-    if any(batch.part == SPOT_REQUESTS for batch in batches):
+    subnets = [*(subnet for batch in batches for subnet in batch.subnets), *(each.site for each in sightings)]
+    changing = [(each.subject, each.kind, each.time) for each in sightings] + _add_subnets(connection, region, subnets)
+    instances = {subject for subject, kind, _ in changing if kind not in (REFUSED, MISSED)}
+    refusal_times = [time for _, kind, time in changing if kind == REFUSED]
+    if any(batch.part in (SPOT_REQUESTS, INSTANCES) for batch in batches):
         instances |= _thought_running(connection, provider, region)
-    if not sightings and not instances:
+    if not changing and not instances:
         _replace_covered(connection, batches)
         return
 
-    # Imports share those tables, so only the rows that the earlier sightings led to are taken out.
-    before = _derive(connection, provider, region, instances, refusal_times)
+    # Imports share the tables of evidence, so only the rows that the earlier sightings led to are taken out.
+    old_probes, old_runs = _derive(connection, provider, region, instances, refusal_times)
     _insert(connection, provider, region, sightings)
     _replace_covered(connection, batches)
-    evidence.remove(connection, before)
-    evidence.add(connection, _derive(connection, provider, region, instances, refusal_times), is_own_usage=True)
+    probes, runs = _derive(connection, provider, region, instances, refusal_times)
+    evidence.remove(connection, Evidence(old_probes, old_runs.select(RUNS.names())))
+    evidence.add(connection, Evidence(probes, runs.filter(purchase=SPOT)), is_own_usage=True)
+    register(connection, old=old_runs, batch=runs.with_columns(pool_account(pl.col("account"))))
+    connection.execute(f"""
+        DELETE FROM other_runs WHERE owner = {OURS} AND run_id IN (SELECT run_id FROM old);
+        INSERT INTO other_runs SELECT *, {OURS} FROM batch WHERE purchase <> '{SPOT}';
+    """)
+
+
+def _add_subnets(connection: DuckDBPyConnection, region: str, sites: Sequence[Site]) -> list[tuple[str, str, int]]:
+    """Notes the zones of subnets. Returns the subject, kind and time of each stored sighting that can now be placed."""
+    known = {site.subnet: (site.subnet, site.zone, site.zone_id) for site in sites if site.subnet and site.has_zone}
+    if not known:
+        return []
+    columns = dict.fromkeys(["subnet", "zone", "zone_id"], pl.String)
+    register(connection, batch=pl.DataFrame(list(known.values()), columns, orient="row"))
+    connection.execute(
+        f"INSERT INTO subnets SELECT *, {OURS} FROM batch ANTI JOIN (FROM subnets WHERE owner = {OURS}) USING (subnet)"
+    )
+    unplaced = f"""
+        SELECT subject, kind, time FROM {_OUR_SIGHTINGS} SEMI JOIN batch USING (subnet)
+        WHERE region = ? AND zone IS NULL AND zone_id IS NULL
+    """
+    return connection.execute(unplaced, [region]).fetchall()
 
 
 def _thought_running(connection: DuckDBPyConnection, provider: str, region: str) -> set[str]:
@@ -86,7 +158,7 @@ def _thought_running(connection: DuckDBPyConnection, provider: str, region: str)
     query = f"""
         SELECT DISTINCT subject FROM {_OUR_SIGHTINGS}
         WHERE provider = $provider AND region = $region AND time IN (
-            SELECT until FROM {evidence.RUNS_SEEN}
+            SELECT until FROM (FROM {evidence.RUNS_SEEN} UNION ALL BY NAME FROM {_OTHER_RUNS})
             WHERE provider = $provider AND region = $region AND outcome = $running
         )
     """
@@ -95,9 +167,9 @@ def _thought_running(connection: DuckDBPyConnection, provider: str, region: str)
 
 def _derive(
     connection: DuckDBPyConnection, provider: str, region: str, instances: set[str], refusal_times: Sequence[int]
-) -> Evidence:
-    """What the stored sightings say of those instances, and of the refusals around those times."""
-    probes, runs = Evidence().probes, Evidence().runs
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """By the stored sightings: the PROBES around those times, and the OWN_RUNS of those instances."""
+    probes, runs = PROBES.to_frame(), OWN_RUNS.to_frame()
     if refusal_times:
         around = {"since": min(refusal_times) - _SAME_REFUSAL, "until": max(refusal_times) + _SAME_REFUSAL}
         probes = fetch(connection, _PROBES, {"provider": provider, "region": region, **around})
@@ -105,16 +177,18 @@ def _derive(
         register(connection, wanted=pl.DataFrame({"subject": list(instances)}))
         query = f"""
             SELECT subject, kind, time, source, {", ".join(Site._fields)}
-            FROM {_OUR_SIGHTINGS} SEMI JOIN wanted USING (subject) WHERE kind <> ?
+            FROM {_OUR_SIGHTINGS} SEMI JOIN wanted USING (subject) WHERE kind NOT IN (?, ?)
         """
-        stored = fetch(connection, query, [REFUSED]).iter_rows()
+        stored = fetch(connection, query, [REFUSED, MISSED]).iter_rows()
         sightings = [
             Sighting(subject, kind, time, source, Site(*site)) for subject, kind, time, source, *site in stored
         ]
-        last_listing = f"SELECT coalesce(max(until), 0) FROM {_OUR_READING} WHERE (provider, region, part) = (?, ?, ?)"
-        listed_at = fetch_int(connection, last_listing, [provider, region, SPOT_REQUESTS])
-        runs = runs_of(provider, region, sightings, listed_at)
-    return Evidence(probes, runs)
+        listings: dict[str, list[Interval]] = defaultdict(list)
+        intervals = f"SELECT part, since, until FROM {_OUR_READING} WHERE (provider, region) = (?, ?)"
+        for part, since, until in connection.execute(intervals, [provider, region]).fetchall():
+            listings[part].append((since, until))
+        runs = runs_of(provider, region, sightings, listings)
+    return probes, runs
 
 
 def _insert(connection: DuckDBPyConnection, provider: str, region: str, sightings: Sequence[Sighting]) -> None:
@@ -126,11 +200,17 @@ def _insert(connection: DuckDBPyConnection, provider: str, region: str, sighting
     connection.execute(f"""
         -- An instance is seen running at every collection. While nothing else happens to it, the last time will do.
         DELETE FROM sightings WHERE owner = {OURS} AND kind = '{RUNNING}' AND (subject, time) IN (
-            SELECT (subject, max(time)) FROM (FROM {_OUR_SIGHTINGS} UNION ALL FROM batch WHERE kind <> '{RUNNING}')
+            SELECT (subject, max(time))
+            FROM (FROM {_OUR_SIGHTINGS} UNION ALL BY NAME FROM batch WHERE kind <> '{RUNNING}')
             WHERE subject IN (SELECT subject FROM batch WHERE kind = '{RUNNING}') GROUP BY subject
         );
-        INSERT INTO sightings SELECT *, {OURS}
-        FROM (FROM batch EXCEPT FROM {_OUR_SIGHTINGS} WHERE subject IN (SELECT subject FROM batch));
+        -- A fact that is told again replaces the stored one, which may have fewer details.
+        DELETE FROM sightings
+        WHERE owner = {OURS} AND (subject, kind, time, source) IN (SELECT (subject, kind, time, source) FROM batch);
+        INSERT INTO sightings BY NAME SELECT DISTINCT *, {OURS} AS owner FROM batch;
+        UPDATE sightings SET zone = subnets.zone, zone_id = subnets.zone_id FROM subnets
+        WHERE sightings.owner = {OURS} AND subnets.owner = {OURS} AND sightings.subnet = subnets.subnet
+            AND sightings.zone IS NULL AND sightings.zone_id IS NULL;
     """)
 
 

@@ -5,14 +5,15 @@ import pytest
 
 from forecast.advice.job import Job
 from forecast.advice.move import Move
+from forecast.offers.quotas import on_demand_quotas
 from forecast.outlook.state import describe
 from forecast.placement.scope import Scope
 from forecast.placement.selection import current_pools
 from spotcast.render import evidence
-from storage.domain.evidence import INTERRUPTED, Evidence
+from storage.domain.evidence import INTERRUPTED
 from storage.domain.frames import QUOTAS, SPECS
 from storage.domain.times import DAY, HOUR
-from tests.forecast.evidence import runs_of
+from tests.forecast.evidence import runs_of, usage_of
 from tests.forecast.pools import forecast_pools, moves
 from tests.forecast.snapshots import snapshot_of
 from tests.prices import P4D, T0, flat
@@ -35,7 +36,7 @@ def outlook():
         snapshot_of(flat("us-east-1a", 9), flat("us-west-2a", 9), flat("us-east-1a", 1, instance_type="g5.xlarge")),
         quotas=pl.DataFrame(quotas, QUOTAS, orient="row"),
         specs=pl.DataFrame(specs, SPECS),
-        evidence=Evidence(runs=pl.concat(runs)),
+        usage=usage_of(*runs),
     )
     return describe(snapshot, T0)
 
@@ -54,6 +55,23 @@ def test_what_was_seen_running_lately_uses_its_regions_quota(outlook, later, use
     assert pools["quota_used_vcpus"].to_list() == used
     assert pools.select("quota_series", "quota_vcpus").rows() == [("g", 384), ("p", 384), ("p", 384)]
     assert [exceeds_quota(row) for row in pools.rows(named=True)] == [False, over, False]
+
+
+def test_instances_on_demand_use_their_own_quota():
+    quotas = [("aws", "us-east-1", series, T0, T0, 384) for series in ("p", "on-demand p")]
+    snapshot = replace(
+        snapshot_of(flat("us-east-1a", 9)),
+        quotas=pl.DataFrame(quotas, QUOTAS, orient="row"),
+        specs=pl.DataFrame([{"provider": "aws", "instance_type": P4D, "vcpus": 96}], SPECS),
+        usage=usage_of(runs_of("a", T0 - DAY, T0, nodes=3), purchase="on_demand"),
+    )
+    outlook = describe(snapshot, T0)
+
+    def used_on_demand(now):
+        return [quota.used_vcpus for quota in on_demand_quotas(outlook.pools, outlook.quotas, now).values()]
+
+    assert (used_on_demand(T0), used_on_demand(T0 + DAY)) == ([288], [None])
+    assert current_pools(outlook, Scope(), T0).pools["quota_used_vcpus"].to_list() == [None]
 
 
 def test_the_table_shows_what_is_left(outlook):

@@ -14,13 +14,14 @@ from forecast.offers.inquiry import Inquiry
 from forecast.outlook.state import describe
 from forecast.placement.scope import Scope
 from forecast.spend.month import Month, cost_jobs
+from forecast.spend.past_prices import PastPrices
 from forecast.spend.watched import WatchedJob
 from spotcast.render.records.fields import to_frame
 from spotcast.render.records.jobs import job_fields
-from storage.domain.evidence import INTERRUPTED, STOPPED, Evidence
-from storage.domain.frames import QUOTAS, SPECS
+from storage.domain.evidence import INTERRUPTED, STOPPED
+from storage.domain.frames import ON_DEMAND, QUOTAS, SPECS
 from storage.domain.times import DAY, HOUR
-from tests.forecast.evidence import runs_of
+from tests.forecast.evidence import runs_of, usage_of
 from tests.forecast.snapshots import fitted_on, snapshot_of
 from tests.prices import P4D, T0, flat, pool
 
@@ -38,19 +39,21 @@ def month():
         specs=pl.DataFrame([{"provider": "aws", "instance_type": P4D, "vcpus": 96}], SPECS),
     )
     fitted = fitted_on(snapshot, NOW)
-    prices = steps(fitted.pools, snapshot.records, snapshot.coverage)
+    prices = PastPrices(
+        fitted, fitted.pools, steps(fitted.pools, snapshot.records, snapshot.coverage), ON_DEMAND.to_frame()
+    )
 
     def call(*runs, jobs=()):
-        seen = replace(snapshot, evidence=Evidence(runs=pl.concat(runs))) if runs else snapshot
+        seen = replace(snapshot, usage=usage_of(*runs)) if runs else snapshot
         outlook = replace(fitted, runs=describe(seen, NOW).runs)
-        costs, notices = cost_jobs(jobs, Month(MARCH, Inquiry(outlook, Scope(), NOW), prices, Move(0), Risk(), None))
-        return costs, [notice.code for notice in notices]
+        spend = cost_jobs(jobs, Month(MARCH, Inquiry(outlook, Scope(), NOW), prices, Move(0), Risk()))
+        return spend, [notice.code for notice in spend.notices]
 
     return call
 
 
-def table(costs):
-    return to_frame(costs, job_fields(None))
+def table(spend):
+    return to_frame(spend.jobs, job_fields(None))
 
 
 def job(name, start=None, end=None, nodes=1, zone="use1-az1", pattern="p4d"):
@@ -62,7 +65,7 @@ def test_each_launch_is_a_job(month):
         runs_of("a", NOW - 6 * DAY, NOW - HOUR, nodes=2),
         runs_of("a, lost", NOW - 6 * DAY + 36, NOW - 5 * DAY, INTERRUPTED),
         runs_of("from February", T0 - DAY, T0 + 2 * HOUR, STOPPED, **WEST),
-        runs_of("in February", T0 - 3 * DAY, T0 - DAY, STOPPED),
+        runs_of("in February", T0 - 3 * DAY, T0 - 2 * DAY, STOPPED),
         runs_of("not seen since", NOW - DAY, NOW - DAY + 3 * HOUR),
     )
 
@@ -84,7 +87,7 @@ def test_a_described_job_takes_the_place_of_as_many_instances_for_as_long(month)
     )
 
     assert table(rows).select("source", "nodes", "running", "month_estimated_usd").rows() == [
-        ("config", 2, True, 2 * 96 * 10),
+        ("config", 2, True, (2 * 24 + 2 * 48) * 10),
         ("observed", 1, True, 48 * 10),
         ("observed", 1, False, 25 * 10),
     ]
@@ -96,19 +99,21 @@ def test_instances_with_no_price_are_listed_once_and_left_out(month):
     rows, codes = month(seen)
 
     assert (table(rows).select("priced", "month_estimated_usd").rows(), codes) == ([(False, None)], ["job_unpriced"])
-    assert [cost.job.name for cost in month(seen, jobs=[job("mine", zone="us-east-1a", pattern="p5")])[0]] == ["mine"]
+    assert [cost.job.name for cost in month(seen, jobs=[job("mine", zone="us-east-1a", pattern="p5")])[0].jobs] == [
+        "mine"
+    ]
 
 
 def test_many_launches_make_few_rows_and_no_series_once_ended(month):
-    rows, _ = month(*(runs_of(str(n), T0 + n * HOUR, T0 + (n + 2) * HOUR, STOPPED, **WEST) for n in range(100)))
+    rows, _ = month(*(runs_of(str(n), T0 + n * HOUR, T0 + (n + 2) * HOUR, STOPPED, **WEST) for n in range(0, 200, 4)))
 
-    assert (len(rows), rows[-1].job.name, rows[-1].job.nodes) == (21, f"{P4D}/usw2-az1/others", 2)
+    assert (len(rows.jobs), rows.jobs[-1].job.name, rows.jobs[-1].job.nodes) == (21, f"{P4D}/usw2-az1/others", 1)
     sources = spend_sources(rows, None)
-    assert (sources[Source.JOBS].height, sources[Source.MONTH].row(0)) == (0, (1000, 1000))
+    assert (sources[Source.JOBS].height, sources[Source.MONTH].row(0)) == (0, (500, 500))
 
 
 @pytest.mark.parametrize(
-    ("seen_there", "said_there", "in_west"), [(0, 0, "bc"), (1, 0, "c"), (0, 1, "c"), (1, 1, "c"), (1, 2, "")]
+    ("seen_there", "said_there", "in_west"), [(0, 0, "bc"), (1, 0, "c"), (0, 1, "c"), (1, 1, "c"), (0, 2, "")]
 )
 def test_the_largest_savings_get_the_quota_and_the_others_their_next_best(month, seen_there, said_there, in_west):
     jobs = [job(name, end=NOW + days * DAY) for name, days in zip("abc", [1, 2, 3], strict=True)]

@@ -9,7 +9,6 @@ from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon
 from spotcast.server.watch import Watch
 from spotcast.service.service import Service
-from spotcast.service.watched_jobs import watched_jobs
 from storage.domain.evidence import Evidence
 from storage.domain.times import DAY, iso
 from tests.exporter.samples import promtool_complaints, samples
@@ -97,9 +96,7 @@ def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, f
     assert result.codes == ["job_unpriced"]
 
     settings = load_settings({})
-    daemon = Daemon(
-        DaemonConfig(Service(files), Scope(), Job(), 100, True, Watch(watched_jobs(settings), settings.monthly_budget))
-    )
+    daemon = Daemon(DaemonConfig(Service(files), Scope(), Job(), 100, True, Watch(settings)))
     daemon.cycle()
     text = daemon.published.metrics.decode()
 

@@ -12,7 +12,7 @@ from collector.aws.usage.trail_events import read_event
 from collector.aws.usage.usage_fields import UNKNOWN_SHAPE
 from collector.recorder import Recorder
 from collector.report import Access
-from storage.domain.evidence import INTERRUPTED, RUNNING, STOPPED, Evidence
+from storage.domain.evidence import GONE, INTERRUPTED, RUNNING, STOPPED, Evidence
 from storage.domain.times import DAY, HOUR
 from storage.domain.usage import REFUSED, SPOT_REQUESTS, Usage, UsageHeld, digest, runs_of
 from tests.fake_aws import usage as fake_usage
@@ -49,7 +49,7 @@ def spans(runs, since=T):
 
 
 def terminated(at, number=1, was="running"):
-    return state_change("TerminateInstances", at, number, was)
+    return state_change("TerminateInstances", at, number, was=was)
 
 
 LAUNCH = told(run_instances(T, [1]))
@@ -78,9 +78,8 @@ def test_what_is_no_evidence():
     codes = ["DryRunOperation", "MaxSpotInstanceCountExceeded", "VcpuLimitExceeded", "SpotMaxPriceTooLow"]
     calls = [
         *(run_instances(T, error=f"Client.{code}") for code in codes),
-        run_instances(T, [1], counts=(1, 2), spot=False),
         run_instances(T, error=SCARCE, spot=False),
-        create_fleet(T, 2, [(A, [1])], [(B, SCARCE)], market="on-demand"),
+        create_fleet(T, 2, errors=[(B, SCARCE)], market="on-demand"),
         create_fleet(T, 2, errors=[(A, "MaxSpotInstanceCountExceeded"), (B, "UnfulfillableCapacity")]),
         event("TerminateInstances", T, errorCode="Client.DryRunOperation"),
         state_change("StartInstances", T, 1, was="running"),
@@ -119,17 +118,18 @@ def running(at, updated=T + 2, **fields):
     [
         (LAUNCH, 0, [(0, 0, RUNNING)]),
         (LAUNCH, T + 10, [(0, 0, RUNNING)]),  # too new to be listed
-        (LAUNCH, T + 80 * DAY, [(0, 0, STOPPED)]),
+        (LAUNCH, T + 80 * DAY, [(0, 0, GONE)]),
         (LAUNCH + running(T + 600), T + 600, [(0, 600, RUNNING)]),
-        (LAUNCH + running(T + 600), T + DAY, [(0, 600, STOPPED)]),
+        (LAUNCH + running(T + 600), T + DAY, [(0, 600, GONE)]),
         (told(eviction(T, 1)), 0, []),
         (LAUNCH + told(eviction(T + 900, 1), terminated(T + 930)), 0, [(0, 900, INTERRUPTED)]),
         (LAUNCH + told(terminated(T + 840), eviction(T + 900, 1)), 0, [(0, 840, INTERRUPTED)]),
         (LAUNCH + told(terminated(T + 900)) + running(T + 910), T + 910, [(0, 900, STOPPED)]),
-        (LAUNCH + told(terminated(T + 50 * DAY, was="stopped")), 0, [(0, 0, STOPPED)]),
+        (LAUNCH + told(terminated(T + 50 * DAY, was="stopped")), 0, [(0, 0, GONE)]),
         (LAUNCH + told(eviction(T + 999, 1)) + ended("instance-terminated-no-capacity"), 0, [(0, 900, INTERRUPTED)]),
         (LAUNCH + told(eviction(T + 890, 1)) + ended("instance-terminated-by-price"), 0, [(0, 890, STOPPED)]),
         (ended("instance-stopped-no-capacity", **PERSISTENT), 0, [(1, 900, INTERRUPTED)]),
+        (ended("marked-for-termination") + told(terminated(T + 910)), 0, [(1, 900, INTERRUPTED)]),
         (ended("spot-instance-terminated-by-user"), 0, [(1, 900, STOPPED)]),
         (ended("instance-terminated-by-service"), 0, [(1, 900, STOPPED)]),
         (
@@ -138,16 +138,16 @@ def running(at, updated=T + 2, **fields):
             [(1, 900, STOPPED), (4000, 5000, RUNNING)],
         ),
         (
-            LAUNCH + told(state_change("StartInstances", T + 4000, 1, "stopped"), eviction(T + 5000, 1)),
+            LAUNCH + told(state_change("StartInstances", T + 4000, 1, was="stopped"), eviction(T + 5000, 1)),
             0,
-            [(0, 0, STOPPED), (4000, 5000, INTERRUPTED)],
+            [(0, 0, GONE), (4000, 5000, INTERRUPTED)],
         ),
         (running(T + 5000, T + 4000, **PERSISTENT), T + 5000, [(4000, 5000, RUNNING)]),
     ],
 )
 def test_an_instances_runs(sightings, listed_at, runs):
     for order in permutations(sightings):
-        found = runs_of("aws", REGION, order, listed_at)
+        found = runs_of("aws", REGION, order, {SPOT_REQUESTS: [(listed_at, listed_at)]})
         assert spans(found) == runs
         assert found["run_id"].is_unique().all()
 
@@ -156,8 +156,8 @@ def test_instances_of_one_call_share_their_start():
     requests = listed(T + 60, *(spot_request(number, "fulfilled", T + number) for number in (1, 2)))
     calls = told(create_fleet(T + 4, 2, [(A, [1, 2])]), run_instances(T, [1]), run_instances(T + 1, [2]))
 
-    assert spans(runs_of("aws", REGION, requests, 0)) == [(1, 60, RUNNING)] * 2
-    assert spans(runs_of("aws", REGION, requests + calls, 0)) == [(4, 60, RUNNING)] * 2
+    assert spans(runs_of("aws", REGION, requests, {})) == [(1, 60, RUNNING)] * 2
+    assert spans(runs_of("aws", REGION, requests + calls, {})) == [(4, 60, RUNNING)] * 2
 
 
 def test_a_request_that_waits_is_refused_hourly_and_runs_from_its_fulfilment():
@@ -166,7 +166,7 @@ def test_a_request_that_waits_is_refused_hourly_and_runs_from_its_fulfilment():
     runs = listed(T + 4 * HOUR, request, last_refused={digest("sir-fake1"): T + 2 * HOUR})
 
     assert [one.time - T for one in waits] == [0, 2 * HOUR]
-    assert spans(runs_of("aws", REGION, runs, 0)) == [(3 * HOUR, 4 * HOUR, RUNNING)]
+    assert spans(runs_of("aws", REGION, runs, {})) == [(3 * HOUR, 4 * HOUR, RUNNING)]
 
 
 def test_later_collections_correct_what_is_stored(store):
@@ -181,10 +181,10 @@ def test_later_collections_correct_what_is_stored(store):
     assert add(running(T + 900), T + 900)[0] == [(1, 900, RUNNING)]
     calls = told(run_instances(T, counts=(2, 2), error=SCARCE), run_instances(T, error=SCARCE, zone=B))
     assert add(LAUNCH + calls) == ([(0, 900, RUNNING)], [(1, 0), (2, None)])
-    assert add(listed(T + DAY, *refused), T + DAY) == ([(0, 900, STOPPED)], [(1, 0), (2, None)])
+    assert add(listed(T + DAY, *refused), T + DAY) == ([(0, 900, GONE)], [(1, 0), (2, None)])
     assert add(told(eviction(T + 1000, 1)))[0] == [(0, 1000, INTERRUPTED)]
 
-    imported = runs_of("aws", REGION, told(run_instances(T + 5, [2]), eviction(T + 50, 2)), 0)
+    imported = runs_of("aws", REGION, told(run_instances(T + 5, [2]), eviction(T + 50, 2)), {})
     store.add_evidence("import", Evidence(runs=imported), T)
     assert add(told(run_instances(T + 5, [2])))[0] == [(0, 1000, INTERRUPTED), (5, 50, INTERRUPTED)]
 
@@ -198,7 +198,9 @@ def fake(aws, monkeypatch):
 def read_usage(store, **access):
     """Without the prices. Returns the warnings."""
     recorder = Recorder(store, "aws", now())
-    usage = collection.OwnUsage(Session(30), [REGION], store.usage_held("aws"), Access(**access), recorder.now)
+    usage = collection.OwnUsage(
+        Session(30), [REGION], store.usage_held("aws"), store.holdings().attempts, Access(**access), recorder.now
+    )
     recorder.run(usage.sources())
     return {notice.code: notice.message for notice in [*recorder.report().notices, *usage.notices()]}
 
@@ -225,7 +227,7 @@ def test_collecting_and_keeping_no_identities(fake, forecast, store, files):
     seen = store.evidence(90 * DAY)
     assert seen.probes.rows() == [("aws", P4D, REGION, None, None, "", start + 60, 1, 0)]
     *over, current = spans(seen.runs, start)
-    assert over == [(-80 * DAY, -80 * DAY, STOPPED), (0, HOUR, INTERRUPTED), (0, DAY, STOPPED)]
+    assert over == [(-80 * DAY, -80 * DAY, GONE), (0, HOUR, INTERRUPTED), (0, DAY, STOPPED)]
     assert current == (0, pytest.approx(5 * DAY, abs=120), RUNNING)
     assert set(seen.runs["availability_zone_id", "product"].rows()) == {("use1-az1", "linux")}
 

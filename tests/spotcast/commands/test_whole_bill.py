@@ -1,0 +1,332 @@
+"""From a fake account to `jobs`, on 29 March 2024. p4d costs $10 on spot in zone a, $12 in b, and $30 on demand."""
+
+import time
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from collector.aws.usage import collection, trail
+from forecast.advice.job import Job
+from forecast.placement.scope import Scope
+from spotcast.config.settings import load_settings
+from spotcast.server.config import DaemonConfig
+from spotcast.server.daemon.cycle import Daemon
+from spotcast.server.watch import Watch
+from spotcast.service.service import Service
+from storage.domain.times import DAY, HOUR, MINUTE, iso
+from tests.exporter.samples import promtool_complaints, samples
+from tests.fake_aws.capacity_manager import ATTRIBUTES, DATA
+from tests.fake_aws.usage import (
+    EVENTS,
+    create_fleet,
+    event,
+    eviction,
+    instance,
+    run_instances,
+    spot_request,
+    state_change,
+)
+from tests.prices import T0, flat
+
+REGION, A, B = "us-east-1", "us-east-1a", "us-east-1b"
+TODAY = T0 + 28 * DAY
+SCARCE = "Server.InsufficientInstanceCapacity"
+
+
+class Account:
+    """What happened in the fake account, and what spotcast then says."""
+
+    def __init__(self, fake, forecast, files, config):
+        self.fake, self.meter, self.now = fake, fake.capacity_manager, TODAY
+        self._forecast, self._files, self._config, self._numbers = forecast, files, config, count(1)
+
+    def happened(self, *events):
+        self.fake.account.events[REGION] += events
+
+    def ran(self, start, until=None, nodes=2, end="evicted", spot=True, zone=A, **details):
+        """With no `until`, they are running."""
+        numbers = [next(self._numbers) for _ in range(nodes)]
+        self.happened(run_instances(start, numbers, spot=spot, zone=zone, **details))
+        if until is None and spot:
+            self.fake.account.requests[REGION] += [spot_request(n, "fulfilled", start, zone=zone) for n in numbers]
+        elif until is None:
+            self.fake.account.instances[REGION] += [instance(number, start, zone=zone) for number in numbers]
+        elif end == "evicted" and spot:
+            self.happened(eviction(until, *numbers))
+        elif end:
+            self.happened(state_change("TerminateInstances", until, *numbers, userAgent=end))
+        return numbers
+
+    def fell_back_daily(self, refused=False):
+        for day in range(T0, TODAY, DAY):
+            self.ran(day, day + 8 * HOUR)
+            if refused:
+                self.happened(run_instances(day + 8 * HOUR + 30, counts=(2, 2), error=SCARCE))
+            self.ran(day + 8 * HOUR, day + DAY if day + DAY < TODAY else None, spot=False)
+
+    def describe(self, start, more="", nodes=2):
+        job = f'[[job]]\nname = "llama"\ntype = "p4d"\nzone = "{A}"\nnodes = {nodes}\nstart = {iso(start)}\n{more}'
+        self._config.write_text(f"monthly_budget = 20000\n{job}")
+
+    def collect(self):
+        return self._forecast("collect", "p4d", "--since", "30d", "--own-usage", json=True)
+
+    def jobs(self, collect=True):
+        if collect:
+            self.collect()
+        return self._forecast("jobs", "--offline", json=True)
+
+    def metrics(self):
+        daemon = Daemon(DaemonConfig(Service(self._files), Scope(), Job(), 100, True, Watch(load_settings({}))))
+        daemon.cycle()
+        return daemon.published.metrics.decode()
+
+
+@pytest.fixture
+def account(aws, forecast, files, monkeypatch, tmp_path):
+    (config := tmp_path / "c.toml").write_text("monthly_budget = 20000")
+    monkeypatch.setenv("SPOTCAST_CONFIG", str(config))
+    monkeypatch.setattr(trail, "SECONDS_BETWEEN_CALLS", 0)
+    fake = aws(flat(A, 10, TODAY, on_demand=30), flat(B, 12, TODAY, on_demand=30))
+    account = Account(fake, forecast, files, config)
+    monkeypatch.setattr("storage.domain.times.now", lambda: account.now)
+    for module in ("market", "server", "usage"):
+        monkeypatch.setattr(
+            f"tests.fake_aws.{module}.time", SimpleNamespace(time=lambda: account.now, monotonic=time.monotonic)
+        )
+    return account
+
+
+def fields(result, *names):
+    return [tuple(row[name] for name in names) for row in result.rows]
+
+
+def spent(result):
+    return sum(row["month_estimated_usd"] for row in result.rows)
+
+
+def test_hours_on_demand_count_in_the_spend_and_never_as_evidence(account, store):
+    account.fell_back_daily()
+    account.ran(T0, instance_type="m5.large", until=TODAY - DAY, spot=False)  # whose prices are not collected
+
+    result = account.jobs()
+
+    name = "p4d.24xlarge/use1-az1/0301-0000"
+    assert fields(result, "job_name", "purchase", "running", "month_estimated_usd", "month_complete") == [
+        (name, "on_demand", True, 28 * 16 * 2 * 30, True),
+        (name, "spot", False, 28 * 8 * 2 * 10, True),
+    ]
+    assert result.json["summary"].startswith("About $31,360 (157% of the budget) spent this month")
+    assert "$26,880 on demand and $4,480 on spot" in result.json["summary"]
+    assert "spot saved $8,960 (22%)" in result.json["summary"]
+    # The three days that are left go as the last week did.
+    assert sum(row["month_projected_usd"] for row in result.rows) == pytest.approx(31 * 1120, rel=0.01)
+    assert store.evidence(DAY).runs.height == 56
+    metrics = account.metrics()
+    assert [value for _, value in samples(metrics, "month_purchase_spend_usd")] == [4480, 26880, 0]
+    assert promtool_complaints(metrics) == (0, "")
+
+
+def test_an_interruption_in_the_first_hour_is_free(account):
+    account.ran(T0, T0 + 50 * MINUTE)
+    account.ran(T0 + DAY, T0 + DAY + 30 * MINUTE, end="aws-cli")
+    account.ran(T0 + 2 * DAY, T0 + 2 * DAY + 90 * MINUTE)
+
+    assert spent(account.jobs()) == 2 * (0.5 + 1.5) * 10
+
+
+def test_a_capacity_block_counts_at_the_price_that_is_known(account):
+    block = {"instanceMarketOptions": {"marketType": "capacity-block"}}
+    account.ran(TODAY - 2 * DAY, TODAY - DAY, spot=False, **block)
+    guessed = account.jobs()
+    account.meter.enable(TODAY - 3 * DAY, TODAY - HOUR)
+    account.meter.ran(TODAY - 2 * DAY, TODAY - DAY, 2, "reserved", 20, reservation_type="capacity-block")
+    account.now += DAY + 1
+
+    known = account.jobs()
+
+    assert (fields(guessed, "purchase", "month_estimated_usd"), guessed.codes) == (
+        [("capacity_block", 48 * 30)],
+        ["block_price_unknown"],
+    )
+    assert (fields(known, "purchase", "month_estimated_usd"), known.codes) == ([("capacity_block", 48 * 20)], [])
+
+
+def test_spend_that_is_part_read_is_a_lower_bound_everywhere(account, forecast, monkeypatch, tmp_path):
+    for hour in range(0, 28 * 24, 3):
+        account.ran(T0 + hour * HOUR, T0 + (hour + 2) * HOUR, nodes=1)
+    monkeypatch.setattr(collection, "FIRST_BUDGET", (6, 25))
+
+    part = account.jobs()
+    forecast("report", "--offline", "--output", tmp_path / "page.md")
+
+    assert part.json["summary"].startswith("At least $1,000 (5% of the budget) spent this month, and at least")
+    assert ("usage_incomplete" in part.codes, part.rows[0]["month_complete"]) == (True, False)
+    assert "Spent so far: **At least \\$1,000**" in (tmp_path / "page.md").read_text()
+    assert ({"cause": "usage_incomplete"}, 1) in samples(account.metrics(), "month_spend_incomplete")
+    whole = account.jobs()
+    assert (whole.json["summary"][:12], whole.codes) == ("About $4,480", [])
+    account.now += DAY
+    assert "usage_incomplete" in account.jobs(collect=False).codes
+
+
+def test_a_day_of_collections_reads_all_the_events_of_200_nodes_an_hour():
+    calls, seconds = collection.LATER_BUDGET
+    pages_an_hour = 4 * 200 / 50  # a fleet's call, a launch, an eviction and a termination for each
+    backlog = 90 * 24 * pages_an_hour
+    read_again = (trail.OVERLAP + 15 * MINUTE) / HOUR * pages_an_hour + 6
+
+    assert 96 * (min(calls, seconds / trail.SECONDS_BETWEEN_CALLS) - read_again) > backlog
+
+
+def test_a_described_job_runs_when_and_where_it_was_seen_to(account):
+    account.describe(TODAY - 2 * DAY)
+    account.ran(TODAY - 2 * DAY, TODAY - 20 * HOUR)
+    account.happened(*(run_instances(TODAY - n * HOUR, counts=(2, 2), error=SCARCE) for n in range(1, 20)))
+    account.ran(TODAY - 3 * DAY, zone=B)  # someone else's, which was there all along
+
+    evicted = account.jobs()
+    account.ran(TODAY, zone=B)
+    account.now += HOUR
+    back = account.jobs()
+
+    names = "job_name", "running", "availability_zone", "estimated_usd_per_hour", "month_estimated_usd"
+    assert fields(evicted, *names, "advice")[0] == ("llama", False, A, None, 28 * 2 * 10, None)
+    assert fields(back, *names)[0] == ("llama", True, B, 24, 28 * 2 * 10 + 24)
+    assert len(back.rows) == 2
+
+
+def test_a_described_job_that_was_never_seen_has_cost_nothing(account):
+    account.describe(TODAY - DAY)
+
+    result = account.jobs()
+
+    assert (fields(result, "running", "month_estimated_usd"), result.codes) == ([(False, 0)], ["job_not_seen"])
+
+
+def shut_down_unseen(account):
+    start = TODAY - 3 * DAY + 20 * MINUTE
+    numbers = account.ran(start, start, nodes=10, end=None)
+    account.happened(eviction(start + 2 * HOUR, *numbers[:2]))
+    return start, numbers[2:]
+
+
+def test_ends_that_no_event_tells_of_are_warned_of(account):
+    shut_down_unseen(account)
+
+    result = account.jobs()
+
+    assert result.json["summary"].startswith("At least $40")
+    assert "The end of 8 instances was not seen" in result.json["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize("source", ["spot requests", "Capacity Manager"])
+def test_those_ends_are_learnt(account, store, source):
+    start, numbers = shut_down_unseen(account)
+    if source == "spot requests":
+        ended = [spot_request(n, "instance-terminated-by-user", start, start + 20 * HOUR) for n in numbers]
+        account.fake.account.requests[REGION] = ended
+    else:
+        account.meter.enable(TODAY - 14 * DAY, TODAY - HOUR)
+        account.meter.ran(start, start + 2 * HOUR, 2, interrupted=True)
+        account.meter.ran(start + 20, start + 20 * HOUR, 8)
+
+    result = account.jobs()
+
+    assert (spent(result), result.rows[0]["month_complete"]) == (pytest.approx(1640, rel=0.001), True)
+    assert sorted(store.evidence(DAY).runs["outcome"]) == ["interrupted"] * 2 + ["stopped"] * 8
+
+
+def test_an_instance_on_demand_that_vanishes_between_collections_ended_then(account):
+    account.ran(TODAY - 100 * DAY, nodes=1, spot=False)  # whose launch CloudTrail has forgotten
+    account.collect()
+    account.fake.account.instances.clear()
+    account.now += 15 * MINUTE
+
+    result = account.jobs()
+
+    assert (fields(result, "running", "month_estimated_usd"), result.codes) == ([(False, 28 * 24 * 30)], [])
+
+
+def test_what_both_sources_count_counts_once(account):
+    account.fell_back_daily()
+    account.meter.enable(TODAY - 5 * DAY, TODAY - 3 * HOUR)
+    account.meter.has_organization = True
+    for day in range(TODAY - 5 * DAY, TODAY, DAY):
+        account.meter.ran(day + 30, day + 8 * HOUR + 30, 2, interrupted=True)
+        account.meter.ran(day + 8 * HOUR + 30, day + DAY + 30, 2, "unreserved")
+        account.meter.ran(day, day + DAY, 50, account_id="210987654321")
+    account.collect()
+    account.meter.enable(TODAY - 5 * DAY, TODAY - HOUR)
+
+    result = account.jobs()
+
+    assert (spent(result), result.codes) == (31_360, [])
+
+
+def test_capacity_manager_stands_in_for_cloudtrail(account, store):
+    account.fake.fail("AccessDeniedException", action=EVENTS)
+    account.meter.enable(T0, TODAY - HOUR)
+    account.meter.ran(TODAY - 2 * DAY, TODAY - DAY - 30 * MINUTE, 2, interrupted=True)
+    account.meter.ran(TODAY - DAY, TODAY - 12 * HOUR, 1, "unreserved")
+    account.meter.ran(TODAY - DAY, TODAY - 14 * HOUR, 1, usd_per_hour=3, instance_type="g6.xlarge")
+
+    result = account.jobs()
+
+    assert sorted(row["month_estimated_usd"] for row in result.rows) == [30, 12 * 30, 47 * 10]
+    assert (result.codes, result.json["summary"][:5]) == (["sources_disagree"], "About")
+    assert "counts 69 instance-hours, and CloudTrail and the listings 0" in result.json["warnings"][0]["message"]
+    assert sorted(store.evidence(DAY).runs["outcome"]) == ["interrupted", "interrupted", "stopped"]
+
+
+@pytest.mark.parametrize("action", [ATTRIBUTES, DATA, "DescribeInstances", "DescribeSubnets"])
+def test_a_source_that_is_denied_fails_alone(account, action):
+    account.meter.enable(TODAY - DAY, TODAY - HOUR)
+    account.ran(T0, T0 + 2 * HOUR)
+    account.fake.fail("UnauthorizedOperation", action=action)
+
+    assert f"Allow ec2:{action} in the IAM policy" in account.collect().json["warnings"][0]["message"]
+    assert spent(account.jobs(collect=False)) == 40
+
+
+def in_subnet(at, subnet, numbers=()):
+    if numbers:
+        return run_instances(at, numbers, zone=None, subnetId=subnet)
+    return run_instances(at, zone=None, error=SCARCE, message="There is no Spot capacity available.", subnetId=subnet)
+
+
+def test_a_subnet_gives_its_zone_whenever_that_is_learnt(account, store):
+    account.happened(in_subnet(T0, "subnet-a"), in_subnet(T0 + 9, "subnet-b", [1]), eviction(T0 + 2 * HOUR, 1))
+    account.fake.fail("UnauthorizedOperation", action="DescribeSubnets", times=1)
+    account.fake.account.subnets[REGION] = {"subnet-a": A, "subnet-b": B}
+
+    unplaced = account.jobs()
+    placed = account.jobs()
+
+    assert fields(unplaced, "availability_zone", "month_estimated_usd") == [(None, pytest.approx(2 * 11, rel=0.01))]
+    assert fields(placed, "availability_zone", "month_estimated_usd") == [(B, pytest.approx(2 * 12, rel=0.01))]
+    assert store.evidence(90 * DAY).probes["availability_zone"].to_list() == [A]
+
+
+def test_of_two_records_of_one_call_the_one_with_the_zone_counts(account, store):
+    fleet = create_fleet(T0, 1, [(None, [1])], [(None, "InsufficientInstanceCapacity")])
+    refused = create_fleet(T0 + DAY, 1, errors=[(None, "InsufficientInstanceCapacity")])
+    account.happened(fleet, run_instances(T0, [1], zone=B), eviction(T0 + 2 * HOUR, 1))
+    account.happened(refused, run_instances(T0 + DAY, error=SCARCE))
+
+    assert fields(account.jobs(), "availability_zone", "month_estimated_usd") == [(B, 24)]
+    assert store.evidence(90 * DAY).probes["availability_zone"].to_list() == [A]
+
+
+def test_a_launch_that_was_too_large_to_record_is_missing_spend(account):
+    account.ran(T0, T0 + 2 * HOUR)
+    account.happened(
+        event("RunInstances", T0 + DAY, responseElements=None),
+        event("CreateFleet", T0 + 2 * DAY, responseElements={"omitted": True}),
+    )
+
+    result = account.jobs()
+
+    assert (result.json["summary"][:12], result.codes) == ("At least $40", ["launch_missed"])
+    assert "2 calls" in result.json["warnings"][0]["message"]
