@@ -110,7 +110,11 @@ def compare(market: Market, patterns: Sequence[str], workload: Workload, now: in
         else:
             entries.append(Entry(rank_from(now, of_type, job.without_limits(), job.duration), speed, is_timed=False))
     notices += [*_about_speeds(entries, workload), *unsized_warnings(unsized, types, patterns)]
+    return comparison_of(entries, notices, now)
 
+
+def comparison_of(entries: list[Entry], notices: list[Notice], now: int) -> Comparison:
+    """Puts entries in order, and finds those that stand out."""
     ordered = in_order(entries, now)
     fitting = [entry for entry in ordered if entry.speed and entry.fits]
     cheapest = [entry for entry in fitting if _ties_with(entry, fitting[0])]

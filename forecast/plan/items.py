@@ -8,7 +8,7 @@ from forecast.advice.all_in import Basis
 from forecast.advice.cost import Cost, job_cost
 from forecast.offers.offer import Offer
 from forecast.plan.options import Option, Quote
-from forecast.plan.plan import Plan, Rate
+from forecast.plan.plan import Plan, Rate, RateSource
 from storage.domain.times import HOUR
 
 
@@ -19,6 +19,7 @@ class Kind(StrEnum):
     INTERRUPTIONS = "interruptions"
     STORAGE = "storage"
     TRANSFER = "transfer"
+    COST = "cost"
 
 
 class Item(NamedTuple):
@@ -75,6 +76,10 @@ def itemise(plan: Plan, option: Option) -> Total:
     for transfer in plan.transfers:
         cost = Cost.fixed(transfer.gb * transfer.rate.usd)
         items.append(Item(Kind.TRANSFER, transfer.name, transfer.gb, "GB", transfer.rate, cost))
+    for other in plan.other_costs:
+        quantity, unit = (other.months or hours / plan.hours_per_month, "month") if other.is_monthly else (1, "once")
+        rate = Rate(other.usd, RateSource.PLAN)
+        items.append(Item(Kind.COST, other.name, quantity, unit, rate, Cost.fixed(quantity * other.usd)))
     return Total(option, items, hours)
 
 

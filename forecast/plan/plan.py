@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from forecast.advice.job import Risk
+from storage.domain.times import HOUR
 
 
 class RateSource(StrEnum):
@@ -39,6 +40,12 @@ class Phase:
     on_demand: float | None = None
     spot: float | None = None
     spot_discount: float | None = None  # off the on-demand rate
+    throughput: float | None = None  # a node's tokens per second
+
+    @property
+    def tokens(self) -> float | None:
+        """How many it gets through."""
+        return self.throughput and self.throughput * self.nodes * self.hours * self.utilisation * HOUR
 
     @property
     def needs_forecast(self) -> bool:
@@ -66,6 +73,16 @@ class DataOut:
 
 
 @dataclass(frozen=True)
+class OtherCost:
+    """Any other line of the total, such as labour or support."""
+
+    name: str
+    usd: float
+    is_monthly: bool
+    months: float | None = None  # by default, as long as the job takes
+
+
+@dataclass(frozen=True)
 class Commitment:
     """The user's own way to buy, such as a Savings Plan: a discount off on-demand, or a rate for each type."""
 
@@ -87,8 +104,18 @@ class Plan:
     interruption_overhead: float | None = None  # the share by which interruptions make a job on spot longer
     hours_per_month: float = 720
     risk: Risk = Risk()  # for all-in costs, which `interruption_overhead` overrides
+    other_costs: Sequence[OtherCost] = ()
 
     @property
     def hours(self) -> float:
         """How long it takes without interruptions."""
         return sum(phase.hours for phase in self.phases)
+
+    @property
+    def tokens(self) -> float | None:
+        """Those of the phases that have a throughput, or None if none has."""
+        return sum(phase.tokens or 0 for phase in self.phases) or None
+
+    def usd_per_million_tokens(self, usd: float) -> float | None:
+        """A total, spread over those tokens."""
+        return self.tokens and usd / self.tokens * 1e6

@@ -16,6 +16,7 @@ from spotcast.render.records.comparison import COMPARISON_FIELDS, Compared
 from spotcast.render.records.fields import to_frame
 from spotcast.render.text import Prose, sentences
 from spotcast.render.windows import footnote
+from spotcast.request.jobs import speeds_of
 from spotcast.service.answering import answer_query
 from spotcast.service.inquiries import inquiry_for, job_of
 from spotcast.service.service import Service
@@ -29,8 +30,6 @@ from storage.domain.times import iso
 
 def run(request: Request, service: Service) -> Answer:
     """Prices the workload on each type, and on the rate card's offers."""
-    if len(dict(request.throughput)) < len(request.throughput):
-        raise BadInput("--throughput names a type twice. Keep one.")
     if request.as_of is None:
         _workload(request, times.now())  # a wrong one is refused before anything is collected
     scope = scope_to_collect(request.scope, service.rate_card)
@@ -48,7 +47,7 @@ def _workload(request: Request, now: int) -> tuple[Workload, list[Notice]]:
     if not request.tokens:
         job.latest_start(now)
     job = replace(job, accelerators=request.accelerators)
-    return Workload(job, request.tokens, request.epochs, dict(request.throughput)), how_read
+    return Workload(job, request.tokens, request.epochs, speeds_of(request.throughput)), how_read
 
 
 def _answer(request: Request, scope: Scope, service: Service, view: View) -> Answer:

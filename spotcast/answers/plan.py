@@ -8,7 +8,6 @@ from pathlib import Path
 import polars as pl
 
 from forecast.offers.inquiry import Inquiry
-from forecast.offers.market import scope_to_collect
 from forecast.placement.scope import Scope
 from forecast.plan.blocks import CAPACITY_BLOCK
 from forecast.plan.costing import cost_plan
@@ -24,13 +23,12 @@ from spotcast.render.records.fields import to_frame
 from spotcast.render.records.plans import PLAN_FIELDS, Planned
 from spotcast.render.text import sentences
 from spotcast.service.answering import answer_query
-from spotcast.service.inquiries import finding_blocks
+from spotcast.service.inquiries import finding_blocks, scope_of_plan
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.db.engine.guard import refuse_database_files
 from storage.domain import times
 from storage.domain.errors import BadInput, Notice
-from storage.domain.limits import Limit
 
 
 def run(request: Request, service: Service) -> Answer:
@@ -38,16 +36,10 @@ def run(request: Request, service: Service) -> Answer:
     if request.example:
         return _example(request.file)
     plan = replace(_read(request), risk=request.risk)
-    # For a block, prices tell which regions have a type.
-    unpriced = [
-        phase for phase in plan.phases if phase.needs_forecast or not phase.on_demand or request.capacity_blocks
-    ]
-    limits = request.scope.limits
-    limits = replace(limits, layers=(*limits.layers, Limit(plan.regions, origin="the plan")))
-    scope = replace(request.scope, limits=limits).of_types(*(phase.pattern for phase in unpriced))
-    scope = scope_to_collect(scope, service.rate_card)
+    scope = scope_of_plan(plan, request.scope, service, request.capacity_blocks)
+    unpriced = request.capacity_blocks or any(phase.needs_forecast or not phase.on_demand for phase in plan.phases)
     work = partial(_answer, request, plan, scope, service)
-    return answer_query(request, service, work, PLAN_FIELDS, fitted=bool(unpriced), scope=scope, collect=bool(unpriced))
+    return answer_query(request, service, work, PLAN_FIELDS, fitted=unpriced, scope=scope, collect=unpriced)
 
 
 def _read(request: Request) -> Plan:

@@ -7,13 +7,16 @@ import polars as pl
 
 from forecast.placement.scope import Scope
 from spotcast.commands.report import Request
+from spotcast.config.plan_file import read_plan
+from spotcast.config.toml_file import read_toml
 from spotcast.pages import writer
 from spotcast.pages.builder import build_report
 from spotcast.pages.context import Context
 from spotcast.render.answer import Answer
 from spotcast.render.text import Prose
+from spotcast.request.jobs import speeds_of
 from spotcast.service.answering import answer_query
-from spotcast.service.inquiries import standing_job
+from spotcast.service.inquiries import scope_of_plan, standing_job
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from spotcast.service.watched_jobs import with_forecasts, with_jobs_types
@@ -32,6 +35,10 @@ def run(request: Request, service: Service) -> Answer:
     refuse_database_files(request.output)
     request.past_month(times.now())
     job = standing_job(request.settings, request.risk)
+    throughputs, scope, plan = speeds_of(request.throughput), request.scope, None
+    if request.plan:
+        plan = replace(read_plan(read_toml(request.plan, "plan"), str(request.plan)), risk=request.risk)
+        scope = scope.of_types(*scope.patterns, *scope_of_plan(plan, scope, service).patterns)
 
     def work(view: View) -> Answer:
         whole = view
@@ -39,23 +46,22 @@ def run(request: Request, service: Service) -> Answer:
             whole = replace(view, outlook=service.view(Scope(), offline=True, fitted=False).outlook)
             whole = with_forecasts(service, whole, request.scope)
         with service.bar("Writing"):
-            context = Context(request.settings, service, whole, job)
+            context = Context(request.settings, service, whole, job, plan, throughputs)
             page, notices, why_no_types = build_report(context, request.scope, request.past_month(view.now))
         if request.month and not page.spend:
             raise BadInput("--month needs jobs. Add a [[job]] to the config file, or collect with --own-usage.")
-        if why_no_types and not (page.spend and page.spend.figures):
+        if why_no_types and not page.plan and not (page.spend and page.spend.figures):
             raise NoAnswer.from_notices([*notices, why_no_types])
         is_html = request.output.suffix.lower() == ".html"
         size = _save(writer.to_html(page) if is_html else writer.to_markdown(page), request.output)
 
         contents = [f"the spend in {page.spend.month}"] if page.spend else []
+        contents += ["the plan"] if page.plan else []
         summary = f"Wrote {request.output}, with {' and '.join([*contents, plural(len(page.types), 'type')])}."
         rows = pl.DataFrame([(str(request.output), size, len(page.types))], _FIELDS, orient="row")
         return view.answer(rows, [*notices, *filter(None, [why_no_types])], [Prose(summary)], summary)
 
-    return answer_query(
-        request, service, work, _FIELDS, fitted=True, scope=with_jobs_types(request.scope, request, service)
-    )
+    return answer_query(request, service, work, _FIELDS, fitted=True, scope=with_jobs_types(scope, request, service))
 
 
 def _save(text: str, path: Path) -> int:

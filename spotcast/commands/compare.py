@@ -1,23 +1,9 @@
 """`forecast compare`: instance types side by side, each in its best placement."""
 
-import re
-
-from spotcast.config import kinds, values
-from spotcast.config.kinds import Kind
+from spotcast.config import kinds
 from spotcast.request import legends, shared
-from spotcast.request.jobs import JobQuery
+from spotcast.request.jobs import JobQuery, throughput_option
 from spotcast.request.options import option
-
-
-def _parse_speeds(text: str) -> tuple[tuple[str, float], ...]:
-    """One TYPE=N, or several with commas between. A number can have commas too."""
-    pairs = re.findall(r"\s*([^=,\s]+)\s*=([^=]+?)(?:,(?=[^=,]+=)|$)", text)
-    if not pairs or len(pairs) != text.count("="):
-        raise ValueError(f"{text!r} names no type and speed. Write a node's tokens per second like p4d=2500.")
-    return tuple((name.lower(), values.parse_count(speed)) for name, speed in pairs)
-
-
-_SPEEDS = Kind("TYPE=N", _parse_speeds, {"type": "array", "items": {"type": "string"}}, is_list=True)
 
 
 @shared.request
@@ -39,6 +25,4 @@ class Request(JobQuery):
     accelerators: int | None = option(kinds.whole_number(10**6), "Instead of --nodes: how many accelerators it needs.")
     tokens: float | None = option(kinds.COUNT, "The tokens in one epoch, such as 10B.", excludes=["duration"])
     epochs: float = option(kinds.COUNT, "Passes over those tokens.", "1", needs=["tokens"])
-    throughput: tuple[tuple[str, float], ...] = option(
-        _SPEEDS, "One node's measured tokens per second, as in p4d=2500.", ""
-    )
+    throughput: tuple[tuple[str, float], ...] = throughput_option()

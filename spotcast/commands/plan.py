@@ -11,7 +11,8 @@ _PLAN_HELP = (
     'The plan, in TOML. The least is a [[phase]] with a type and its hours, such as type = "p4d" and hours = 96. '
     "A phase can also have name, nodes, utilisation, or tokens and throughput instead of hours. There can be "
     '[[storage]] (size, kind = "ssd" or "object"), [[transfer]] (size, kind = "internet" or "region"), [[commitment]] '
-    "(name, years, and discount or usd_per_hour) and [rates] (interruption_overhead)."
+    "(name, years, and discount or usd_per_hour), [[cost]] (name, and usd or usd_per_month) and "
+    "[rates] (interruption_overhead)."
 )
 
 

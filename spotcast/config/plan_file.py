@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from forecast.advice.transfer import BETWEEN_REGIONS, TO_THE_INTERNET
-from forecast.plan.plan import Commitment, DataOut, Phase, Plan, Rate, RateSource, Storage
+from forecast.plan.plan import Commitment, DataOut, OtherCost, Phase, Plan, Rate, RateSource, Storage
 from spotcast.config import kinds, values
 from spotcast.config.tables import (
     Count,
@@ -72,6 +72,10 @@ class _Years(float):
     parse = staticmethod(partial(_parse_positive, most=10))
 
 
+class _Months(float):
+    parse = staticmethod(partial(_parse_positive, most=120))
+
+
 class _HoursPerMonth(float):
     parse = staticmethod(partial(_parse_positive, most=744))
 
@@ -116,8 +120,8 @@ class _PhaseTable(msgspec.Struct):
         _one_of(self, "utilisation", "utilization", required=False)
         if self.tokens and not self.throughput:
             raise ValueError("tokens need a throughput: the tokens per second that you measured on one node.")
-        if self.hours and (self.throughput or self.epochs):
-            raise ValueError("throughput and epochs go with tokens, and not with hours.")
+        if self.hours and self.epochs:
+            raise ValueError("epochs go with tokens, and not with hours.")
 
 
 class _StorageTable(msgspec.Struct):
@@ -139,6 +143,18 @@ class _TransferTable(msgspec.Struct):
     name: Text | None = None
     kind: _TransferKind | None = None
     usd_per_gb: DollarsOrFree | None = None
+
+
+class _CostTable(msgspec.Struct):
+    name: Text
+    usd: DollarsOrFree | None = None
+    usd_per_month: DollarsOrFree | None = None
+    months: _Months | None = None
+
+    def __post_init__(self) -> None:
+        _one_of(self, "usd", "usd_per_month", required=True)
+        if self.months and self.usd_per_month is None:
+            raise ValueError("months go with usd_per_month, and not with usd.")
 
 
 class _CommitmentTable(msgspec.Struct):
@@ -178,7 +194,7 @@ class _RatesTable(msgspec.Struct):
 
 def read_plan(document: Mapping[str, Any], origin: str) -> Plan:
     """The plan in a TOML or JSON document. `origin` names it in errors."""
-    check_keys(document, ["region", "phase", "storage", "transfer", "commitment", "rates"], origin)
+    check_keys(document, ["region", "phase", "storage", "transfer", "cost", "commitment", "rates"], origin)
     for key, entries in document.items():
         if key != "region" and isinstance(entries, list) and len(entries) > MOST_ENTRIES:
             raise BadInput(
@@ -208,6 +224,10 @@ def read_plan(document: Mapping[str, Any], origin: str) -> Plan:
         _regions(document.get("region", []), origin),
         rates.interruption_overhead,
         rates.hours_per_month or Plan.hours_per_month,
+        other_costs=[
+            OtherCost(str(table.name), table.usd or table.usd_per_month or 0, table.usd is None, table.months)
+            for table, _ in read_tables(document, "cost", _CostTable, origin)
+        ],
     )
 
 
@@ -229,6 +249,7 @@ def _phase(table: _PhaseTable, default_name: str, origin: str) -> Phase:
         table.on_demand_usd_per_hour,
         table.spot_usd_per_hour,
         table.spot_discount,
+        table.throughput,
     )
 
 

@@ -12,6 +12,7 @@ from forecast.spend.watched import this_month
 from spotcast.pages.banners import about_prices, banners, section_warnings
 from spotcast.pages.context import Context
 from spotcast.pages.page import Page, TypeSection
+from spotcast.pages.plan_section import plan_section
 from spotcast.pages.side_by_side import side_by_side
 from spotcast.pages.spend_section import spend_section
 from spotcast.pages.type_section import type_section
@@ -35,12 +36,14 @@ class Report(NamedTuple):
 
 
 def build_report(context: Context, scope: Scope, past_month: Interval | None = None) -> Report:
-    """About the scope's types, or else the jobs', or else the most expensive. The spend is of any month."""
+    """About the scope's types, or else the plan's and the jobs', or else the most expensive."""
     view, settings = context.view, context.settings
     spend = _spend(context, scope, past_month)
     jobs, about_jobs = (spend.jobs, spend.notices) if spend else ([], [])
     jobs_types = sorted({each.place.instance_type.lower() for each in jobs if each.place})
-    scope = scope.of_types(*(scope.names or jobs_types))
+    plan, about_plan = plan_section(context, context.plan, scope) if context.plan else (None, [])
+    planned = [phase.pattern for phase in context.plan.phases] if context.plan else []
+    scope = scope.of_types(*(scope.names or dict.fromkeys([*planned, *jobs_types])))
 
     market = find_market(context.inquiry(scope))
     types, left_out = _choose_types(market, MOST_NAMED if scope.names else MOST_UNNAMED)
@@ -66,11 +69,16 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
         about=_about(context, scope, types),
         banners=banners(on_the_page),
         spend=spend and spend_section(spend, month, bool(past_month), settings.monthly_budget),
+        plan=plan,
         side_by_side=table,
         types=[replace(each, warnings=[text for text in each.warnings if text not in general]) for each in sections],
         warnings=list(dict.fromkeys(general)),
     )
-    return Report(page, [*notices, *about_jobs], why_none)
+    return Report(
+        page,
+        [*notices, *about_jobs, *about_plan, *(each for each in of_others if each.code.startswith("throughput"))],
+        why_none,
+    )
 
 
 def _spend(context: Context, scope: Scope, past_month: Interval | None) -> MonthsSpend | None:

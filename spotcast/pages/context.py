@@ -1,10 +1,13 @@
 """What every part of a report is made from, so that all are about the same job, prices and moment."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from forecast.advice.job import Job
 from forecast.offers.inquiry import Inquiry
 from forecast.placement.scope import Scope
+from forecast.plan.plan import Plan
 from spotcast.config.settings import Settings
 from spotcast.service.inquiries import inquiry_for
 from spotcast.service.service import Service
@@ -18,6 +21,8 @@ class Context(NamedTuple):
     service: Service
     view: View
     job: Job
+    plan: Plan | None = None
+    throughputs: Mapping[str, float] = MappingProxyType({})  # a node's tokens per second, by pattern
 
     def inquiry(self, scope: Scope) -> Inquiry:
         """For the offers of a scope."""

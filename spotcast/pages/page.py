@@ -76,6 +76,16 @@ class Spend:
 
 
 @dataclass(frozen=True)
+class PlanSection:
+    """What a plan costs in all."""
+
+    figures: Sequence[Figure]
+    ways: Part
+    items: Part  # of the way that is advised
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True)
 class TypeSection:
     """All about one instance type."""
 
@@ -101,6 +111,7 @@ class Page:
     about: str  # the job that is priced, and the limits
     banners: Sequence[Banner]
     spend: Spend | None
+    plan: PlanSection | None
     side_by_side: Part | None
     types: Sequence[TypeSection]
     warnings: Sequence[str]

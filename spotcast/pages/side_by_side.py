@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from forecast.advice.compare import Comparison, Entry, in_order, with_card_apart
+from forecast.advice.compare import Entry, comparison_of, with_card_apart
 from forecast.advice.ranking import Ranking, rank
-from forecast.advice.workload import Workload
-from forecast.offers.market import find_market
+from forecast.advice.workload import Workload, speeds_by_type
+from forecast.offers.market import TypeOffers, find_market
 from forecast.offers.offer import Purchase
 from forecast.offers.rate_card import age_warnings
 from forecast.placement.scope import Scope
@@ -34,8 +34,11 @@ def side_by_side(context: Context, rankings: Sequence[Ranking], scope: Scope) ->
     """The table, and the warnings that no type's section has. `rankings` are those of the sections."""
     now, job = context.view.now, context.job
     others = _alike_elsewhere(context, rankings, scope)
-    entries = [Entry(ranking, None, is_timed=True) for ranking in [*rankings, *others]]
-    wording = Wording(Comparison(entries, in_order(entries, now), [], [], []), Workload(job, None, 1, {}), None)
+    workload, every = Workload(job, None, 1, context.throughputs), [*rankings, *others]
+    types = [TypeOffers(each.provider, each.instance_type, each.spec) for each in every]
+    speeds, about_speeds = speeds_by_type(workload, types)
+    entries = [Entry(ranking, speeds.get(ranking.instance_type), is_timed=True) for ranking in every]
+    wording = Wording(comparison_of(entries, about_speeds, now), workload, None)
 
     def lowest_of_its_kind(entry: Entry) -> float:
         return min(
@@ -57,7 +60,10 @@ def side_by_side(context: Context, rankings: Sequence[Ranking], scope: Scope) ->
         columns.append(Column("All in", lambda entry: costs.marked_total(entry.estimate)))
         caption += " Per accel. is all in too, and ~ marks a cost that rests on no evidence from that place."
     columns.append(Column("Saving", lambda entry: costs.saving(entry.estimate) if entry.estimate.is_spot else UNKNOWN))
-    notices = list(age_warnings([ranking.best.offer for ranking in others]))
+    if speeds:
+        columns.append(Column("Per 1M tokens", lambda entry: dollars(entry.usd_per_million_tokens)))
+        caption += " The cost of a token is for compute alone, at the speed that was given for one node."
+    notices = [*about_speeds, *age_warnings([ranking.best.offer for ranking in others])]
     return Part(for_readers(wording.verdict()), Grid.of(ordered, columns), caption), notices
 
 

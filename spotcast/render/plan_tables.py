@@ -27,21 +27,8 @@ _RATE_SOURCES = {
 def tables(costing: Costing, about_blocks: str, tz: tzinfo) -> Iterator[str]:
     """All that a terminal shows."""
     plan, totals = costing.plan, list(costing.totals.values())
-    columns: list[Column[Total]] = [
-        Column("Way to buy", lambda total: total.option.name, is_number=False, use=Use.NEEDED),
-        Column("Total", lambda total: cents(total.cost.expected), use=Use.NEEDED),
-        Column("80% range", lambda total: cost_range(total.cost), use=Use.HIGH),
-    ]
-    if any(total.option.years for total in totals):
-        columns += [
-            Column(
-                "Commits", lambda total: dollars(terms.usd) if (terms := costing.terms(total)) else "", use=Use.HIGH
-            ),
-            Column("Beats on-demand", lambda total: months_to_break_even(costing.terms(total), ON_DEMAND)),
-            Column("Beats spot", lambda total: months_to_break_even(costing.terms(total), SPOT), use=Use.LOW),
-        ]
     yield Prose(sentences(*verdict(costing), room_for_interruptions(costing)))
-    yield grid(totals, columns)
+    yield grid(totals, total_columns(costing))
     if about_blocks:
         yield Prose(about_blocks)
 
@@ -50,7 +37,7 @@ def tables(costing: Costing, about_blocks: str, tz: tzinfo) -> Iterator[str]:
     not_itemised = [total.option.name for total in sorted(reserved, key=lambda total: total.cost.expected)[1:]]
     for total in totals:
         if total.option.name not in not_itemised:
-            yield grid(total.items, _ITEM_COLUMNS, f"{total.option.name}, in {run_time(total.hours)}:")
+            yield grid(total.items, ITEM_COLUMNS, f"{total.option.name}, in {run_time(total.hours)}:")
 
     losses = f"Spot loses {100 * (plan.interruption_overhead or 0):g}% to interruptions"
     if any(quote.estimate.all_in for total in totals for quote in total.option.quotes):
@@ -61,13 +48,36 @@ def tables(costing: Costing, about_blocks: str, tz: tzinfo) -> Iterator[str]:
     yield Prose(sentences(*notes, "See --help for the columns."))
 
 
+def total_columns(costing: Costing) -> list[Column[Total]]:
+    """For a table of the ways to buy."""
+    columns: list[Column[Total]] = [
+        Column("Way to buy", lambda total: total.option.name, is_number=False, use=Use.NEEDED),
+        Column("Total", lambda total: cents(total.cost.expected), use=Use.NEEDED),
+        Column("80% range", lambda total: cost_range(total.cost), use=Use.HIGH),
+    ]
+    if costing.plan.tokens:
+        per_million = costing.plan.usd_per_million_tokens
+        columns.append(Column("Per 1M tokens", lambda total: dollars(per_million(total.cost.expected))))
+    if any(total.option.years for total in costing.totals.values()):
+        columns += [
+            Column(
+                "Commits", lambda total: dollars(terms.usd) if (terms := costing.terms(total)) else "", use=Use.HIGH
+            ),
+            Column("Beats on-demand", lambda total: months_to_break_even(costing.terms(total), ON_DEMAND)),
+            Column("Beats spot", lambda total: months_to_break_even(costing.terms(total), SPOT), use=Use.LOW),
+        ]
+    return columns
+
+
 def _label(item: Item) -> str:
     if item.kind is Kind.COMPUTE and item.offer:
         return f"{item.name}: {item.nodes} x {item.offer.place.instance_type}"
-    return f"{item.kind}: {item.name}"
+    return item.name if item.kind is Kind.COST else f"{item.kind}: {item.name}"
 
 
 def _quantity(item: Item) -> str:
+    if item.unit == "once":
+        return item.unit
     return f"{item.quantity:.2g} {item.unit}" if item.quantity < 0.1 else f"{figure(item.quantity)} {item.unit}"
 
 
@@ -77,7 +87,7 @@ def _rate_source(item: Item) -> str:
     return _RATE_SOURCES[item.rate.source]
 
 
-_ITEM_COLUMNS: list[Column[Item]] = [
+ITEM_COLUMNS: list[Column[Item]] = [
     Column("Item", _label, is_number=False, use=Use.NEEDED),
     Column("Where", lambda item: item.offer.place.label if item.offer else "", is_number=False, use=Use.HIGH),
     Column("Quantity", _quantity, use=Use.LOW),

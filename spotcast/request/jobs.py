@@ -1,8 +1,33 @@
-"""The options that describe a job, which `best-window` and `compare` share."""
+"""The options that describe a job, which several commands share."""
 
-from spotcast.config import kinds
+import re
+from typing import Any
+
+from spotcast.config import kinds, values
 from spotcast.request import shared
 from spotcast.request.options import option, setting
+from storage.domain.errors import BadInput
+
+
+def _parse_speeds(text: str) -> tuple[tuple[str, float], ...]:
+    """One TYPE=N, or several with commas between. A number can have commas too."""
+    pairs = re.findall(r"\s*([^=,\s]+)\s*=([^=]+?)(?:,(?=[^=,]+=)|$)", text)
+    if not pairs or len(pairs) != text.count("="):
+        raise ValueError(f"{text!r} names no type and speed. Write a node's tokens per second like p4d=2500.")
+    return tuple((name.lower(), values.parse_count(speed)) for name, speed in pairs)
+
+
+def throughput_option() -> Any:
+    """Pairs of a type and a speed."""
+    speeds = kinds.Kind("TYPE=N", _parse_speeds, {"type": "array", "items": {"type": "string"}}, is_list=True)
+    return option(speeds, "One node's measured tokens per second, as in p4d=2500.", "")
+
+
+def speeds_of(throughput: tuple[tuple[str, float], ...]) -> dict[str, float]:
+    """That option's speeds, by pattern."""
+    if len(dict(throughput)) < len(throughput):
+        raise BadInput("--throughput names a type twice. Keep one.")
+    return dict(throughput)
 
 
 @shared.request

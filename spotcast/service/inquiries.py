@@ -9,8 +9,9 @@ from functools import partial
 from forecast.advice.job import Job, Risk
 from forecast.advice.transfer import Transfer
 from forecast.offers.inquiry import BlockInquiry, Inquiry
-from forecast.offers.market import Market, find_market
+from forecast.offers.market import Market, find_market, scope_to_collect
 from forecast.placement.scope import Scope
+from forecast.plan.plan import Plan
 from spotcast.config.settings import Settings
 from spotcast.request.jobs import JobQuery
 from spotcast.request.shared import PriceQuery
@@ -19,6 +20,7 @@ from spotcast.service.view import View
 from storage.domain.blocks import FindBlocks
 from storage.domain.clouds import traits
 from storage.domain.errors import BadInput, Notice, did_you_mean
+from storage.domain.limits import Limit
 from storage.domain.products import LINUX
 from storage.domain.regions import PLACES
 
@@ -56,6 +58,13 @@ def inquiry_for(job: Job, scope: Scope, service: Service, view: View) -> Inquiry
     """For every way to buy that needs no call to a cloud."""
     data_region = job.transfer.region if job.transfer else None
     return Inquiry(view.outlook, scope, view.now, service.rate_card, data_region=data_region)
+
+
+def scope_of_plan(plan: Plan, scope: Scope, service: Service, wants_blocks: bool = False) -> Scope:
+    """The types of the phases that need prices, within the plan's regions. For a block, prices tell where a type is."""
+    unpriced = [phase.pattern for phase in plan.phases if phase.needs_forecast or not phase.on_demand or wants_blocks]
+    limits = replace(scope.limits, layers=(*scope.limits.layers, Limit(plan.regions, origin="the plan")))
+    return scope_to_collect(replace(scope, limits=limits).of_types(*unpriced), service.rate_card)
 
 
 def market_with_blocks(inquiry: Inquiry, job: Job, find: FindBlocks | None) -> Market:

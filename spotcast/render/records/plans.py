@@ -74,6 +74,10 @@ PLAN_FIELDS: Fields[Planned] = {
     "cost_usd": (NUMBER, lambda row: (row.item or row.total).cost.expected),
     "cost_low_usd": (NUMBER, lambda row: (row.item or row.total).cost.low),
     "cost_high_usd": (NUMBER, lambda row: (row.item or row.total).cost.high),
+    "usd_per_million_tokens": (
+        NUMBER,
+        lambda row: row.as_total and row.costing.plan.usd_per_million_tokens(row.total.cost.expected),
+    ),
     "cheapest": (FLAG, _is_cheapest),
     **within(lambda row: row.as_total and row.costing.terms(row.total), _OF_TERMS),
     "break_even_overhead_ratio": (NUMBER, _break_even_overhead),

@@ -213,3 +213,36 @@ def test_a_commitment_leads_only_if_the_job_alone_pays_for_it(hours, spot, openi
     assert result.json["summary"].startswith(opening)
     assert "$25,404 over 12 months" in result.json["summary"]
     assert ("spot_not_cheapest" in result.codes, totals(result, "cheapest")["term"]) == (warns, True)
+
+
+def test_other_costs_come_once_or_by_the_month(plan):
+    work = phase(hours=4320, throughput=1000, on_demand_usd_per_hour=10, spot_usd_per_hour=5)
+    costs = """
+    [[cost]]
+    name = "set-up"
+    usd = "$20,000"
+    [[cost]]
+    name = "labour"
+    usd_per_month = 1000
+    [[cost]]
+    name = "support"
+    usd_per_month = 100
+    months = 12
+    [rates]
+    interruption_overhead = 0.5
+    """
+
+    rows = plan(work + costs, json=True).rows
+
+    # On spot the job takes nine months, and so does the labour.
+    assert [row["cost_usd"] for row in rows if row["item"] == "cost"] == [20_000, 9000, 1200, 20_000, 6000, 1200]
+    assert rows[-1]["cost_usd"] == 43_200 + 27_200
+    assert rows[-1]["usd_per_million_tokens"] == pytest.approx(70_400 / (4320 * 3.6), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [("", "give usd or usd_per_month"), ("usd = 1\nmonths = 2", "months go with usd_per_month"), ("usd = -1", "usd:")],
+)
+def test_a_wrong_cost(plan, keys, complaint):
+    assert complaint in plan(f'{phase(hours=1)}[[cost]]\nname = "a"\n{keys}', status=2).err

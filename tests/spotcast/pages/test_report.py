@@ -153,3 +153,19 @@ def test_bad_calls(market, forecast, files, tmp_path, monkeypatch, words, compla
 
 def test_no_caller_can_have_a_file_written():
     assert (load_command("report").is_tool, load_command("report").is_served) == (False, False)
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.md"])
+def test_a_plans_total_and_the_cost_of_a_token(market, report, forecast, tmp_path, name):
+    phase = '[[phase]]\ntype = "p4d"\nhours = 4320\n[rates]\ninterruption_overhead = 0\n'
+    (plan := tmp_path / "plan.toml").write_text(f'{phase}[[cost]]\nname = "{NASTY}"\nusd_per_month = 1000')
+    total = min(row["cost_usd"] for row in forecast("plan", plan, json=True).rows if row["item"] == "total")
+    (compared,) = forecast("compare", "p4d", "--throughput", "p4d=2500", json=True).rows
+
+    page = report("--plan", plan, "--throughput", "p4d=2500", name=name)
+
+    assert f"${total:,.0f}" in page.text
+    assert f"${total / (4320 * 9):.2f}" in page.text
+    assert [NASTY, "$6,000.00"] in [[row[0], row[-1]] for row in page.rows]
+    assert f"${compared['usd_per_million_tokens']:.2f} per million tokens" in page.text
+    assert "script" not in page.tags
