@@ -43,7 +43,7 @@ _NOT_CHEAPEST = "It need not have the lowest price now: forecasts, interruptions
 _SPIKE = "Spike is the chance of a rise of 10% or more within 72 hours."
 _INTERRUPT = "Interrupt is AWS's monthly interruption rate, or Google's share of stops that were preemptions."
 _EVIDENCE = f"{_SPIKE} {_INTERRUPT} Score is AWS's, out of 10. Quota is your spot vCPUs. A dash is unknown, not low."
-_TYPE_WIDTH, _WHERE_WIDTH, _MONEY_WIDTH = 215, 140, 100  # pixels; Azure's types have long names
+_TYPE_WIDTH, _WHERE_WIDTH, _MONEY_WIDTH = 200, 130, 90  # pixels; Azure's types have long names
 _CHARTED_ZONES = 8
 
 
@@ -72,13 +72,29 @@ def _evidence_columns(pools: str) -> list[Column]:
     ]
 
 
+def _best_of_chosen_type() -> str:
+    """Of several daemons' answers, the one with the lowest price."""
+    return f"bottomk(1, {_of_window('usd_per_hour', metric('best_window_info', CHOSEN_TYPE))})"
+
+
+def _bought(windows: str) -> str:
+    """Adds the label `buy`, which says in words how each is bought."""
+    query = metric("best_window_purchase_info")
+    query = f'label_join({query}, "how", " ", "purchase", "seller")'
+    for shape, text in {"spot .*": "on spot", "on_demand .*": "on demand", "fixed (.*)": "from $1"}.items():
+        query = f'label_replace({query}, "buy", "{text}", "how", "{shape}")'
+    return f"{ones(POOL, windows)} * {on(TYPE)} group_left (buy) {by((*TYPE, 'buy'), query)}"
+
+
 def caption() -> Panels:
-    """Says what job the costs are of, and warns of simulated prices and of a chart without remote read."""
+    """Says what job the costs are of and how to buy it, and warns of simulated prices and of no remote read."""
     job = metric("best_window_job_info")
     job = f'label_replace({job}, "run", "$type for $1", "duration", "(.+)")'
     job = f'label_join({job}, "size", " x ", "nodes", "run")'
     job = f'label_replace({job}, "text", "Where and when to run $1", "size", "(.+)")'
-    yield strip(label_of("", "", ones(("text",), job), "text", width=12))
+    yield strip(label_of("", "", ones(("text",), job), "text", width=10))
+    buy = f'label_replace({_bought(_best_of_chosen_type())}, "advice", "Buy $1", "buy", "(.+)")'
+    yield strip(label_of("", "", buy, "advice", _BEST_COLOUR, width=4))
     # As far back as the chart goes, since it may show scraped prices.
     simulated = f"max(max_over_time({metric('simulated')}[30d]))"
     unread = f"group({metric('price_usd_per_hour', CHOSEN_TYPE)}) unless group({stored('history_usd_per_hour')})"
@@ -88,13 +104,12 @@ def caption() -> Panels:
         2: "SIMULATED prices: do not act on them",
         3: "SIMULATED prices, and no remote read",
     }
-    yield strip(figure("", "", f"2 * {simulated} + ({unread} or vector(0))", words(warnings), red_from=2, width=12))
+    yield strip(figure("", "", f"2 * {simulated} + ({unread} or vector(0))", words(warnings), red_from=2, width=10))
 
 
 def headline() -> Panels:
-    """Of several daemons' answers for one type, it gives the one with the lowest price."""
-    best = f"bottomk(1, {_of_window('usd_per_hour', metric('best_window_info', CHOSEN_TYPE))})"
-    where = f"The best pool for {_JOB}. {_NOT_CHEAPEST}"
+    best = _best_of_chosen_type()
+    where = f"The best place for {_JOB}. {_NOT_CHEAPEST}"
     yield label_of("Where", where, placed(best), "place", _BEST_COLOUR, 5).no_value("no advice")
     start = start_or_now(_of_window("start_timestamp_seconds", best))
     yield figure("Start", "A later start is advised only where it is worth the wait.", start, START, width=4)
@@ -158,8 +173,9 @@ def all_types() -> Panels:
         [
             Text("Type", "instance_type", width=_TYPE_WIDTH, link=_CHOOSE_TYPE),
             Text("Where", "place", placed(windows), _WHERE_WIDTH),
+            Text("Buy", "buy", _bought(windows), 95),
             Column("Start", start_or_now(_of_window("start_timestamp_seconds", windows)), START, width=145),
-            Column("$/hour", price, RATE, width=90),
+            Column("$/hour", price, RATE, width=85),
             Column("Cost", _of_window("cost_usd", windows), DOLLARS, width=_MONEY_WIDTH),
             Column("All in", _all_in("expected", windows), DOLLARS, width=_MONEY_WIDTH),
             Column("Saving", saving(price), SHARE),

@@ -43,7 +43,7 @@ def test_panels_fit_the_grid_and_do_not_overlap(dashboard):
 
     assert max(box["x"] + box["w"] for box in boxes) == 24
     assert not any(one & other for one, other in combinations(cells, 2))
-    titles = [panel["title"] for panel in dashboard["panels"][2:]]  # after the two halves of the caption
+    titles = [panel["title"] for panel in dashboard["panels"][3:]]  # after the three parts of the caption
     assert len(set(titles)) == len(titles)
 
 

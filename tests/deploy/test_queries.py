@@ -24,7 +24,7 @@ from tests.prices import P4D
 from tests.spotcast.server.daemon.test_daemon import Served, winners
 
 DASHBOARD = json.loads(FILE.read_text())
-CAPTION, WARNING, *TITLED = (panel for panel in DASHBOARD["panels"] if panel["type"] != "row")
+CAPTION, PURCHASE, WARNING, *TITLED = (panel for panel in DASHBOARD["panels"] if panel["type"] != "row")
 PANELS = {panel["title"]: panel for panel in TITLED}
 [CHART] = [panel for title, panel in PANELS.items() if title.startswith("$type: ")]
 VARIABLES = [variable for variable in DASHBOARD["templating"]["list"] if variable["type"] == "query"]
@@ -173,6 +173,8 @@ def check_panels(server, real, twin):
     assert warning(server) == "SIMULATED prices: do not act on them"
     [(labels, _)] = server.target(CAPTION["targets"][0], EVERYTHING)
     assert labels["text"] == f"Where and when to run 1 x {P4D} for 8h"
+    [(labels, _)] = server.target(PURCHASE["targets"][0], EVERYTHING)
+    assert labels["advice"] == "Buy on spot"
 
 
 def check_filters(server, real):
@@ -220,6 +222,7 @@ def check_advice(server, real, daemon):
         assert [shown for _, shown in server.target(PANELS[title]["targets"][0], chosen)] == [value], title
     [row] = [row for row in rows_of(server, "All types", chosen) if row["Type"] == P4D]
     assert {heading: row[heading] for heading in expected} == expected
+    assert row["Buy"] == "on spot"
     start = its("best_window_start_timestamp_seconds")
     assert row["Start"] == (1000 * start if start > time.time() else 0)
 
