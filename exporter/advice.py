@@ -58,7 +58,7 @@ def _leader(ranking: Ranking, best: Estimate, inquiry: Inquiry) -> tuple[object,
         *(ranking.provider, ranking.instance_type, inquiry.scope.product, *offer.place[3:]),
         *(offer.purchase, offer.place.provider, offer.pool_id, best.start),
         *(offer.usd_per_hour, best.usd_per_hour, best.cost.expected),
-        *((all_in.available_ratio, all_in.cost.low, all_in.cost.expected, all_in.cost.high) if all_in else [None] * 4),
+        *((best.available_ratio, all_in.cost.low, all_in.cost.expected, all_in.cost.high) if all_in else [None] * 4),
     )
 
 

@@ -23,6 +23,8 @@ def dispatch(
 ) -> tuple[Printout, Callable[[], None] | None]:
     """Returns what to print, and what to call to draw any picture that was asked for."""
     flags = settings_among(arguments, command.options) | {"config": arguments.get("config")}
+    if "launch" in arguments:  # a format in the settings must not turn a launcher's document into JSON
+        flags.setdefault("format", "table")
     if any(option.stands_alone and option.name in arguments for option in command.options):
         settings = Settings()
     elif command.request_type.reports_wrong_settings:

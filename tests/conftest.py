@@ -119,6 +119,12 @@ def forecast(capsys):
 
 
 @pytest.fixture
+def never_interrupted(monkeypatch):
+    """For tests of prices, whose costs can then be worked out by hand."""
+    monkeypatch.setenv("SPOTCAST_AVAILABILITY", "100%")
+
+
+@pytest.fixture
 def load(forecast, tmp_path):
     """Imports frames as one file."""
 

@@ -5,203 +5,192 @@ A launch may use any allowed zone of its region, so a region's pools share one a
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from enum import StrEnum
+from functools import lru_cache
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from forecast.advice.cost import Cost, WindowCosts, cost_of_hours
-from forecast.advice.job import Assumption, Job
-from forecast.advice.policy import IDLE
-from forecast.advice.simulation import Launch, Outcome, simulate
-from forecast.model.spells import Region, Zone, level_for, shortage_while_up
+from forecast.advice.cost import Cost, WindowCosts, costs_of_hours
+from forecast.advice.job import Job
+from forecast.advice.zones import Basis, Expectations
+from forecast.availability.futures import Sites, Zone
+from forecast.availability.play import player
+from forecast.availability.rule import Menu, Option, Situation, Work, menu, paid_hours_per_hour
+from forecast.availability.simulation import Launch, Outcome, simulate
 from forecast.offers.offer import Offer
-from forecast.outlook import availability
-from storage.domain.times import DAY, HOUR, WEEK, YEAR
+from storage.domain.times import HOUR, YEAR
 
 # A row and a column of WindowCosts.
 Window = tuple[int, int]
 
-# How much a region's zones move together, under a user's assumption.
-_ASSUMED_TOGETHER = 0.8
 _LATEST_END = 10 * YEAR
+# The rule sees a region's prices in steps of this ratio, so that regions which look alike are played once.
+_PRICE_STEP = 1.1
 
 
-class Basis(StrEnum):
-    """What an all-in cost rests on."""
+class Course(NamedTuple):
+    """How a job is expected to go, apart from its cost."""
 
-    OBSERVED = "observed"
-    ASSUMED = "assumed"
+    seconds: int  # from its start to its end: the median
+    delay: float  # the seconds that waiting and restarts add: the mean of the middle 80% of futures
+    interruptions: float
+    finish_probability: float | None = None  # with a deadline
+    spot_finish_probability: float | None = None  # that of a job which only waits for spot
+    has_fallback: bool = False  # it goes on demand in time for its deadline
 
 
 class AllIn(NamedTuple):
-    """What interruptions do to a job that is launched in a pool's region."""
+    """What interruptions do to a job."""
 
     cost: Cost
+    course: Course
     basis: Basis
-    end: int  # the median
-    interruptions: float
-    spot_finish_probability: float | None  # with a deadline: that of a job which only waits for spot
-    spot_alone_usd: float | None  # and that job's cost, if this one may run on demand
-    evidence_at: int | None
-    is_slow: bool  # waiting for capacity adds more than the job's length and a day
-    is_stalled: bool  # it adds so much that the job is unlikely ever to finish
-    available_ratio: float  # of this pool, as is the next
-    hours_between_losses: float
-
-
-class _Site(NamedTuple):
-    """A zone that the job may use. Several can have one pool's price."""
-
-    row: int
-    zone: Zone
-    share: float
-    hours_between_losses: float
+    evidence_at: int | None = None
+    zone: Zone | None = None  # of this pool
 
 
 class _Attempt(NamedTuple):
     """One type in one region, at one start."""
 
-    rows: list[int]
     start: int
-    sites: list[_Site]  # of the pools that the job may use, cheapest first
-    launch: Launch
-    basis: Basis
-    evidence_at: int | None
+    zones: dict[int, tuple[Zone, ...]]  # by row, for all of the region's pools
+    rows: list[int]  # for each zone that the job may use, cheapest first
+    on_demand_usd_per_hour: float
 
 
 def all_in_costs(
-    offers: Sequence[Offer], pools: pl.DataFrame, windows: WindowCosts, job: Job, wanted: Iterable[Window]
+    offers: Sequence[Offer], windows: WindowCosts, job: Job, wanted: Iterable[Window]
 ) -> dict[Window, AllIn]:
-    """For those of the wanted windows that have evidence or an assumption. `pools` has a row for each offer."""
-    if not job.risk.is_counted or not (job.risk.assumed or pools["availability"].count()):
+    """For the wanted windows, and for the other pools of their regions. `windows` has a row for each offer."""
+    if not job.risk.is_counted:
         return {}
-    return _Pricer(offers, pools, windows, job).price(wanted)
+    by_region: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
+    for row, offer in enumerate(offers):
+        by_region[offer.place[:4]].append(row)
+    pricer = _Pricer(offers, windows, job)
+    for region, start in dict.fromkeys((offers[row].place[:4], start) for row, start in wanted):
+        pricer.add(by_region[region], start)
+    return pricer.price()
 
 
-def fallback_price(offer: Offer, nodes: int) -> float | None:
-    """The price at which a job in a pool can go on demand. None if that is unknown, or its quota forbids it."""
+def fallback_price(offer: Offer, job: Job) -> float | None:
+    """The price at which a job in a pool can go on demand. None if that is unknown, or a quota or limit forbids it."""
     assert offer.pool
-    quota = offer.pool.on_demand_quota
-    return None if quota and quota.is_exceeded_by(nodes, offer.spec.vcpus) else offer.pool.on_demand_usd_per_hour
+    quota, price = offer.pool.on_demand_quota, offer.pool.on_demand_usd_per_hour
+    if quota and quota.is_exceeded_by(job.nodes, offer.spec.vcpus):
+        return None
+    return price if price and price <= (job.max_price or inf) else None
+
+
+def outcomes_of(launches: Sequence[Launch], job: Job, transfer_usd: float = 0) -> dict[Launch, Outcome]:
+    """Plays the job in each launch."""
+    assumed = job.risk.assumed
+    lifetime = assumed.interrupt_every / HOUR if assumed and assumed.interrupt_every else inf
+    return simulate(launches, job.work(transfer_usd), job.first_start_is_paid, lifetime)
+
+
+def course_of(outcome: Outcome, job: Job, due: float, has_fallback: bool = False) -> Course:
+    """For a job that is due that many hours after its start, or never."""
+    elapsed = np.sort(outcome.elapsed_hours) * HOUR
+    # A few futures in which a pool never comes back would swamp a plain mean.
+    tenth = len(elapsed) // 10
+    return Course(
+        min(round(float(elapsed[len(elapsed) // 2])), _LATEST_END),
+        max(float(elapsed[tenth:-tenth].mean()) - job.duration, 0),
+        round(float(outcome.interruptions.mean()), 2),
+        None if due == inf else round(float(np.mean(elapsed <= due * HOUR + 1)), 4),
+        has_fallback=has_fallback and due < inf,
+    )
 
 
 class _Pricer:
-    """Plays a job in each region of some pools, and prices the hours that it pays for."""
+    """Plays a job in some regions, and prices the hours that it pays for."""
 
-    def __init__(self, offers: Sequence[Offer], pools: pl.DataFrame, windows: WindowCosts, job: Job) -> None:
-        self._offers, self._windows, self._job = offers, windows, job
-        self._ids, self._evidence, self._cycles = (
-            pools[name].to_list() for name in ("pool_id", *availability.AVAILABILITY_COLUMNS)
-        )
+    def __init__(self, offers: Sequence[Offer], windows: WindowCosts, job: Job) -> None:
+        self._offers, self._windows, self._job, self._work = offers, windows, job, job.work()
+        self._starts = windows.starts.tolist()
+        self._transfers = np.array([job.transfer_usd(*offer.site) for offer in offers])
+        self._usd: dict[int, list[float]] = {}
+        self._expectations = Expectations(job)
+        # By the launch, and by that of a job which only waits.
+        self._attempts: dict[tuple[Launch, Launch], list[_Attempt]] = defaultdict(list)
+        self._found: dict[Window, AllIn] = {}
 
-    def price(self, wanted: Iterable[Window]) -> dict[Window, AllIn]:
-        by_region: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
-        for row, offer in enumerate(self._offers):
-            if self._job.risk.assumed or self._evidence[row]:
-                by_region[offer.place[:4]].append(row)
-        starts = dict.fromkeys((self._offers[row].place[:4], start) for row, start in wanted)
-        attempts = [self._attempt(by_region[region], start) for region, start in starts if region in by_region]
-        # Many at once take little longer than one.
-        outcomes = simulate([attempt.launch for attempt in attempts], self._job)
-        found: dict[Window, AllIn] = {}
-        for attempt in attempts:
-            found |= self._priced(attempt, outcomes[attempt.launch])
-        return found
+    def add(self, rows: list[int], start: int) -> None:
+        """One region's pools, at one start."""
+        job, offers, time = self._job, self._offers, self._starts[start]
+        zones = {row: self._expectations.zones(offers[row], time, len(rows)) for row in rows}
+        if all(own[0].is_certain for own in zones.values()):
+            self._found |= {(row, start): self._never_interrupted(row, start, zones[row][0]) for row in rows}
+            return
+        if start not in self._usd:
+            self._usd[start] = (self._windows.cost[:, start] - self._transfers).tolist()
+        usd = self._usd[start]
+        if job.max_price:
+            rows = [row for row in rows if self._windows.peak[row, start] <= job.max_price] or rows
+        rows = sorted(rows, key=usd.__getitem__)
+        in_order = tuple(zone for row in rows for zone in zones[row])
+        rows = [row for row in rows for _ in zones[row]]
 
-    def _entries(self, row: int) -> list[availability.Row]:
-        """The pool's estimates. None where the user's assumption takes the place of a guess from other regions."""
-        entries = availability.for_job(self._evidence[row] or [], self._job.nodes)
-        if self._job.risk.assumed and not any(entry["is_observed"] for entry in entries):
-            return []
-        return entries
+        on_demand = next(filter(None, (fallback_price(offers[row], job) for row in rows)), None)
+        costs = [usd[row] for row in rows] + ([on_demand * job.node_hours] if on_demand else [])
+        steps = tuple(round(log(cost / costs[0], _PRICE_STEP)) if cost > 0 < costs[0] else 0 for cost in costs)
+        held = next((n for n, row in enumerate(rows) if offers[row].pool_id == job.running_in), None)
+        due = job.hours_to_deadline(time)
+        launches = _launch(in_order, steps, self._work, held, due), _launch(in_order, steps, self._work, held, inf)
+        self._attempts[launches].append(_Attempt(start, zones, rows, on_demand or 0))
 
-    def _sites(self, row: int, start_time: int) -> list[_Site]:
-        if entries := self._entries(row):
-            return [
-                _Site(
-                    row, availability.zone_at(each, start_time), each["share"], availability.hours_between_losses(each)
+    def price(self) -> dict[Window, AllIn]:
+        """For all that was added."""
+        job = self._job
+        outcomes = outcomes_of([launch for pair in self._attempts for launch in pair], job)
+        for (launch, waiting), attempts in self._attempts.items():
+            due = launch.player.due
+            course = course_of(outcomes[launch], job, due, len(launch.player.regions) > launch.player.zones)
+            if due < inf:
+                course = course._replace(
+                    spot_finish_probability=course_of(outcomes[waiting], job, due).finish_probability
                 )
-                for each in entries
-            ]
-        assert self._job.risk.assumed
-        return [_assumed_site(row, self._job.risk.assumed)]
+            for attempt, cost in zip(attempts, self._costs(attempts, outcomes[launch]), strict=True):
+                basis = self._expectations.basis(self._offers[attempt.rows[0]], self._starts[attempt.start])
+                for row, zones in attempt.zones.items():
+                    self._found[row, attempt.start] = AllIn(cost, course, *basis, zones[0])
+        return self._found
 
-    def _attempt(self, rows: list[int], start: int) -> _Attempt:
-        job, start_time = self._job, int(self._windows.starts[start])
-        allowed = [row for row in rows if self._windows.peak[row, start] <= (job.max_price or np.inf)] or rows
-        allowed = sorted(allowed, key=lambda row: self._windows.cost[row, start])
-        sites = [site for row in allowed for site in self._sites(row, start_time)]
+    def _costs(self, attempts: Sequence[_Attempt], outcome: Outcome) -> list[Cost]:
+        job, windows = self._job, self._windows
+        rows, starts = np.array([each.rows for each in attempts]), np.array([[each.start] for each in attempts])
+        transfers, zones = self._transfers[rows[:, :1]], rows.shape[1]
+        band = [(usd[rows, starts] - transfers) / self._work.hours for usd in (windows.cost, windows.low, windows.high)]
+        on_demand = np.array([[each.on_demand_usd_per_hour * job.nodes] for each in attempts])
+        return costs_of_hours(band, outcome.hours[:zones], transfers + on_demand * outcome.hours[zones:].sum(axis=0))
 
-        zones, running_in = [site.zone for site in sites], IDLE
-        at_home = [n for n, site in enumerate(sites) if self._ids[site.row] == job.running_in]
-        if at_home:  # where one price covers several zones, a job is likeliest to be in the most available
-            running_in = max(at_home, key=lambda n: sites[n].share)
-            zones[running_in] = replace(zones[running_in], was_up=True, hours_since_seen=0)
-        entries = self._entries(allowed[0])
-        if entries:
-            cycle = availability.cycle_from(self._cycles[allowed[0]], start_time)
-            region = Region(tuple(zones), entries[0]["together"], cycle)
-        else:
-            region = Region(tuple(zones), _ASSUMED_TOGETHER)
-        launch = Launch(
-            region,
-            tuple(site.hours_between_losses for site in sites),
-            due_hours=None if job.deadline is None else (job.deadline - start_time) / HOUR,
-            can_use_on_demand=self._fallback_price(rows) is not None,
-            running_in=running_in,
-        )
-        basis = Basis.OBSERVED if any(entry["is_observed"] for entry in entries) else Basis.ASSUMED
-        return _Attempt(rows, start, sites, launch, basis, entries[0]["related_seen_at"] if entries else None)
-
-    def _fallback_price(self, rows: list[int]) -> float | None:
-        return next(filter(None, (fallback_price(self._offers[row], self._job.nodes) for row in rows)), None)
-
-    def _cost(self, attempt: _Attempt, outcome: Outcome) -> Cost:
-        return cost_of_hours(
-            self._windows,
-            (np.array([site.row for site in attempt.sites]), attempt.start),
-            self._job,
-            self._job.transfer_usd(*self._offers[attempt.rows[0]].site),
-            outcome.spot_hours,
-            outcome.on_demand_hours,
-            self._fallback_price(attempt.rows) or 0,
-        )
-
-    def _priced(self, attempt: _Attempt, outcome: Outcome) -> dict[Window, AllIn]:
-        job, start_time = self._job, int(self._windows.starts[attempt.start])
-        # The median, since a few futures in which a pool never comes back would swamp the mean.
-        end = start_time + min(round(float(np.median(outcome.elapsed_hours)) * HOUR), _LATEST_END)
-        waiting = end - start_time - job.duration
-        # A job that keeps to its deadline on demand has its waiting in the cost.
-        alone = outcome.on_spot_alone
-        is_stalled = alone is None and waiting > max(9 * job.duration, WEEK)
-        shared = AllIn(
-            self._cost(attempt, outcome),
-            attempt.basis,
-            end,
-            round(float(outcome.interruptions.mean()), 2),
-            outcome.spot_finish_probability,
-            self._cost(attempt, alone).expected if alone else None,
-            attempt.evidence_at,
-            is_slow=is_stalled or (job.deadline is None and waiting > max(job.duration, DAY)),
-            is_stalled=is_stalled,
-            available_ratio=0,
-            hours_between_losses=0,
-        )
-        found = {}
-        for row in attempt.rows:
-            own = [site for site in attempt.sites if site.row == row] or self._sites(row, start_time)
-            best = max(own, key=lambda site: site.share)
-            found[row, attempt.start] = shared._replace(
-                available_ratio=round(best.share, 4), hours_between_losses=best.hours_between_losses
-            )
-        return found
+    def _never_interrupted(self, row: int, start: int, zone: Zone) -> AllIn:
+        """Where the user says that capacity is always there."""
+        windows, is_due = self._windows, self._job.deadline is not None
+        usd, low, high = (float(each[row, start]) for each in (windows.cost, windows.low, windows.high))
+        course = Course(self._job.duration, 0, 0, 1.0 if is_due else None, 1.0 if is_due else None)
+        cost = Cost(usd, None, None) if np.isnan(low) else Cost(usd, low, high)
+        return AllIn(cost, course, Basis.ASSUMED, None, zone)
 
 
-def _assumed_site(row: int, assumed: Assumption) -> _Site:
-    hours = assumed.interrupt_every / HOUR
-    zone = Zone(level_for(assumed.available_ratio, 0), 1 / (hours * shortage_while_up(assumed.available_ratio, 0)))
-    return _Site(row, zone, assumed.available_ratio, hours)
+@lru_cache(maxsize=20_000)
+def _launch(zones: tuple[Zone, ...], price_steps: tuple[int, ...], work: Work, held: int | None, due: float) -> Launch:
+    """For one region's zones, cheapest first. Any further price is that of on-demand."""
+    prices = [_PRICE_STEP**step for step in price_steps]
+    options = [
+        Option(0, price, zone.share, zone.hours_between_losses, True)
+        for zone, price in zip(zones, prices, strict=False)
+    ]
+    if len(prices) > len(zones):
+        # This is the cost of choosing spot, so the rule must use the cheapest pool even where on-demand is better.
+        least = paid_hours_per_hour(zones[0].hours_between_losses, work.restart, work.checkpoint) * _PRICE_STEP
+        options.append(Option(0, max(prices[-1], least)))
+    start = Situation(held, None if held is None else 0)
+
+    def menu_for(situation: Situation) -> Menu:
+        """This is the cost of staying, for a job that is running."""
+        return Menu((), ()) if held is not None and situation == start else menu(options, work, situation)
+
+    return Launch(Sites(zones, (0,) * len(zones), held), player(options, menu_for, start, due))

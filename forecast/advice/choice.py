@@ -28,6 +28,7 @@ class StayReason(StrEnum):
     TOO_LATE = "too_late"
     OVER_QUOTA = "over_quota"
     TOO_EARLY = "too_early"
+    AFTER_A_LOSS = "after_a_loss"
 
 
 class Saving(NamedTuple):

@@ -1,9 +1,10 @@
 """The arithmetic of costs.
 
 `job_cost` is for one known price. `price_windows` adds up the forecast, and `actual_costs` the prices that came.
-`cost_of_hours` prices the hours that an interrupted job pays for.
+`costs_of_hours` prices the hours that an interrupted job pays for.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from forecast.advice.job import Job
+from forecast.availability.futures import normal_quantiles
 from forecast.history.series import Floats, Ints, Series
 from forecast.model.output import REACH
-from forecast.model.spells import normal_quantiles
 from forecast.outlook.paths import prices_at, whole_hours
 from storage.domain.times import HOUR, WEEK
 
@@ -94,32 +95,24 @@ def price_windows(pools: pl.DataFrame, job: Job, now: int) -> WindowCosts:
     return WindowCosts(starts, cost(band.median), cost(band.low), cost(band.high), peak)
 
 
-def cost_of_hours(
-    windows: WindowCosts,
-    where: tuple[Ints, int],
-    job: Job,
-    transfer_usd: float,
-    spot_hours: Floats,
-    on_demand_hours: Floats,
-    on_demand_usd_per_hour: float,
-) -> Cost:
-    """The expected total and its 80% range, given the hours that a node pays for in each of many futures.
+def costs_of_hours(band: Sequence[Floats], spot_hours: Floats, certain_usd: Floats) -> list[Cost]:
+    """Each job's expected total and its 80% range, for jobs that pay for the same hours in each of many futures.
 
-    `spot_hours` has a row for each of the pools in `where`, whose hours cost its mean price in that window.
+    `band` has the median, low and high cost of an hour, by job and zone. `spot_hours` is by zone and future.
+    `certain_usd`, by job and future, is what doesn't depend on spot prices.
     """
-    hours = job.duration / HOUR
-    median, low, high = ((costs[where] - transfer_usd) / hours for costs in (windows.cost, windows.low, windows.high))
-    certain = on_demand_usd_per_hour * job.nodes * on_demand_hours + transfer_usd
-    expected = float(np.mean(median @ spot_hours + certain))
+    on_spot = band[0] @ spot_hours
+    expected = (on_spot + certain_usd).mean(axis=1)
 
     # Each future also gets its own place in the band of prices, where 1 is the band's edge.
+    usual_hours = spot_hours.mean(axis=1) + 1e-9
+    usual_usd = band[0] @ usual_hours + 1e-12
+    low, high = (np.nan_to_num(np.log((edge @ usual_hours + 1e-12) / usual_usd))[:, None] for edge in band[1:])
     place = _places_in_a_band(spot_hours.shape[1])
-    edge = np.where(place < 0, low[:, None], high[:, None])
-    prices = median[:, None] * np.nan_to_num(edge / median[:, None], nan=1) ** np.abs(place)
-    totals = np.sort((prices * spot_hours).sum(axis=0) + certain)
-    tenth = len(totals) // 10
-    least, most = min(float(totals[tenth]), expected), max(float(totals[-tenth - 1]), expected)
-    return Cost(round(expected, 4), round(least, 4), round(most, 4))
+    totals = np.sort(on_spot * np.exp(np.where(place < 0, low, high) * np.abs(place)) + certain_usd, axis=1)
+    tenth = len(place) // 10
+    figures = expected, np.minimum(totals[:, tenth], expected), np.maximum(totals[:, -tenth - 1], expected)
+    return [Cost(*usd) for usd in np.round(np.transpose(figures), 4).tolist()]
 
 
 @cache

@@ -12,6 +12,7 @@ from forecast.advice.cost import Cost, job_cost, price_windows
 from forecast.advice.job import Job, node_hours
 from forecast.advice.starts import ROUNDING
 from forecast.offers.offer import Offer, Purchase, forecasts_of
+from storage.domain.times import WEEK
 
 
 class Estimate(NamedTuple):
@@ -26,12 +27,17 @@ class Estimate(NamedTuple):
     transfer_usd: float
     cost: Cost  # if never interrupted; it and the next two include the transfer
     start_now_usd: float | None  # the same on this offer for a start now, if it can
-    all_in: AllIn | None = None  # on spot, given evidence or an assumption
+    all_in: AllIn | None = None  # on spot, unless the user has a figure of their own for interruptions
 
     @property
     def is_spot(self) -> bool:
         """Whether it can be interrupted."""
         return self.offer.purchase is Purchase.SPOT
+
+    @property
+    def counts_interruptions(self) -> bool:
+        """False for an offer that is never interrupted, or that the user says is not."""
+        return self.all_in is not None and not (self.all_in.zone and self.all_in.zone.is_certain)
 
     @property
     def total(self) -> Cost:
@@ -46,7 +52,17 @@ class Estimate(NamedTuple):
     @property
     def expected_end(self) -> int:
         """When it is expected to end."""
-        return self.all_in.end if self.all_in else self.end
+        return self.start + self.all_in.course.seconds if self.all_in else self.end
+
+    @property
+    def available_ratio(self) -> float | None:
+        """The share of time for which its pool is expected to have capacity."""
+        return round(self.all_in.zone.share, 4) if self.all_in and self.all_in.zone else None
+
+    @property
+    def hours_between_losses(self) -> float:
+        """How long an instance is expected to last there."""
+        return self.all_in.zone.hours_between_losses if self.all_in and self.all_in.zone else inf
 
     @property
     def on_demand_usd(self) -> float | None:
@@ -64,8 +80,22 @@ class Estimate(NamedTuple):
 
     @property
     def is_stalled(self) -> bool:
-        """Whether the job is unlikely ever to finish."""
-        return self.all_in is not None and self.all_in.is_stalled
+        """Whether waiting adds so much that the job is unlikely ever to finish."""
+        has_fallback = self.all_in is not None and self.all_in.course.has_fallback
+        return not has_fallback and self.expected_end - self.end > self.longest_wait
+
+    @property
+    def longest_wait(self) -> float:
+        """The seconds of waiting for capacity beyond which hardly anyone would go on."""
+        return max(9 * self.seconds, WEEK)
+
+    @property
+    def finish_probability(self) -> float | None:
+        """The chance that the job is on time, if it has a deadline."""
+        if self.job.deadline is None or (self.is_spot and not self.all_in):
+            return None
+        chance = self.all_in.course.finish_probability if self.all_in else None
+        return float(self.expected_end <= self.job.deadline) if chance is None else chance
 
     @property
     def is_late(self) -> bool:
@@ -91,11 +121,9 @@ class Estimate(NamedTuple):
         factor, transfer = seconds / self.seconds, self.transfer_usd
         all_in = self.all_in
         if all_in:
-            all_in = all_in._replace(
-                cost=all_in.cost.scaled(factor, transfer),
-                end=self.start + round((all_in.end - self.start) * factor),
-                interruptions=all_in.interruptions * factor,
-            )
+            taken, delay, interruptions = (figure * factor for figure in all_in.course[:3])
+            course = all_in.course._replace(seconds=round(taken), delay=delay, interruptions=interruptions)
+            all_in = all_in._replace(cost=all_in.cost.scaled(factor, transfer), course=course)
         return self._replace(seconds=seconds, cost=self.cost.scaled(factor, transfer), all_in=all_in)
 
 
@@ -134,7 +162,7 @@ def _on_spot(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
     # By row and column: each pool's start now, and then the few later ones.
     wanted = [(row, 0) for row in range(len(offers))]
     wanted += dict.fromkeys((row, start) for some in (later, cheapest) for row, start in enumerate(some) if start)
-    all_in = all_in_costs(offers, pools, windows, job, wanted)
+    all_in = all_in_costs(offers, windows, job, wanted)
 
     cells = tuple(np.array(wanted).T)
     figures = (each[cells].tolist() for each in (windows.cost, windows.low, windows.high, windows.peak))

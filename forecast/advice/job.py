@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from forecast.advice.transfer import Transfer
+from forecast.availability.prior import Assumption
+from forecast.availability.rule import Work
 from storage.domain.blocks import Need
 from storage.domain.clouds.provider import MIB_PER_GIB, Spec
 from storage.domain.errors import BadInput, Hint, Remedy
@@ -14,13 +16,6 @@ from storage.domain.times import HOUR, MINUTE, WEEK, iso, spell_duration
 def node_hours(nodes: int, seconds: float) -> float:
     """The amount of compute that a provider bills for."""
     return nodes * seconds / HOUR
-
-
-class Assumption(NamedTuple):
-    """How a pool with no evidence is taken to behave."""
-
-    available_ratio: float
-    interrupt_every: int
 
 
 class Risk(NamedTuple):
@@ -55,6 +50,16 @@ class Job:
     def node_hours(self) -> float:
         """The compute that the whole job takes."""
         return node_hours(self.nodes, self.duration)
+
+    def work(self, transfer_usd: float = 0) -> Work:
+        """The job as the rule sees it, given the cost of each move to another region."""
+        return Work(
+            self.duration / HOUR, self.risk.restart_time / HOUR, self.risk.checkpoint_every / HOUR, transfer_usd
+        )
+
+    def hours_to_deadline(self, time: int) -> float:
+        """Infinite if there is none."""
+        return math.inf if self.deadline is None else (self.deadline - time) / HOUR
 
     def transfer_usd(self, provider: str, region: str) -> float:
         """What it costs to bring the job's data there."""
@@ -99,6 +104,10 @@ class Job:
         if deadline is None or start + self.duration > deadline:
             return replace(self, within=0, deadline=None)
         return replace(self, deadline=deadline, slack=deadline - start)
+
+    def never_interrupted(self) -> "Job":
+        """The same job, where spot is taken to be always there."""
+        return replace(self, risk=self.risk._replace(assumed=Assumption(1.0)))
 
     def without_limits(self) -> "Job":
         """The same job with no deadline, and no limit on its price or its total."""

@@ -9,11 +9,11 @@ from forecast.advice.cost import job_cost
 from forecast.advice.estimate import Estimate
 from forecast.advice.job import node_hours
 from forecast.advice.starts import ROUNDING, cost_of_delay
+from forecast.availability.rule import LEAST_SPOT_SAVING, PRICE_OF_WAITING
+from storage.domain.times import DAY
 
 T = TypeVar("T")
 
-# Spot must save more than this share of the compute to be worth its interruptions.
-LEAST_SPOT_SAVING = 0.05
 # Pools whose costs differ by no more than this share count as equal.
 TIE = 0.001
 
@@ -22,9 +22,7 @@ class Obstacles(NamedTuple):
     """What puts an estimate after those without it, whatever it costs. The gravest is first."""
 
     over_quota: bool = False
-    stalled: bool = False
     seconds_late: int = 0
-    slow: bool = False
     old_price: bool = False
     slow_network: bool = False  # one model's memory is spread over many nodes that lack fast networking
 
@@ -41,17 +39,30 @@ _NONE = Obstacles()
 
 def obstacles(estimate: Estimate) -> Obstacles:
     """What stands against an estimate besides its cost."""
-    job, all_in = estimate.job, estimate.all_in
-    if not (all_in or job.deadline or job.memory_gb or estimate.offer.quota or estimate.offer.is_old):
+    job = estimate.job
+    if not (job.deadline or job.memory_gb or estimate.offer.quota or estimate.offer.is_old):
         return _NONE  # as for most of the pools of a wide query
     return Obstacles(
         bool(estimate.exceeds_quota),
-        estimate.is_stalled,
         max(0, estimate.expected_end - job.deadline) if job.deadline else 0,
-        all_in is not None and all_in.is_slow and job.wait_cost is None,
         estimate.offer.is_old,
         bool(job.memory_gb) and lacks_fast_network(estimate.offer.spec, job.nodes),
     )
+
+
+def cost_of_waiting(estimate: Estimate) -> float:
+    """What it is held to cost that a job waits for capacity. Without a price on that, the scarcest pool would win."""
+    job, course = estimate.job, estimate.all_in.course if estimate.all_in else None
+    if course is None:
+        return 0
+    # A job of under a day is not held to be more urgent than one of a day.
+    usd_per_second = PRICE_OF_WAITING * (estimate.cost.expected - estimate.transfer_usd) / max(estimate.seconds, DAY)
+    by_user = (job.wait_cost or 0) * course.delay / DAY
+    if course.has_fallback:  # it ends in time, and what that takes is in its cost
+        return by_user
+    if job.wait_cost is None:
+        return usd_per_second * course.delay
+    return by_user + usd_per_second * max(course.delay - estimate.longest_wait, 0)
 
 
 class Order:
@@ -61,23 +72,13 @@ class Order:
         self._now = now
         steady = [each for each in rivals if not each.is_spot]
         self._best_steady = min(steady, key=lambda each: (obstacles(each), each.cost.expected), default=None)
-        on_spot = [each for each in rivals if each.is_spot]
-        # A slow pool gives way to a quicker one. Where all are slow, on-demand must still win on cost.
-        self._minds_slowness = not all(any(obstacles(each)[:4]) for each in on_spot)
-        # A pool with no all-in cost must not win by seeming perfect, so then all are taken as never interrupted.
-        self._is_all_in = all(each.all_in for each in on_spot)
 
     def merit(self, estimate: Estimate) -> Merit:
         """Where one of the rivals stands."""
-        job, against = estimate.job, obstacles(estimate)
-        if against.slow and not self._minds_slowness:
-            against = against._replace(slow=False)
-        usd = (estimate.total if self._is_all_in else estimate.cost).expected
-        # Waiting for capacity has a price only if the user has put one on delay.
-        delay = (estimate.expected_end - estimate.seconds if job.wait_cost else estimate.start) - self._now
-        if delay > 0:
-            usd += cost_of_delay(job, usd, delay)
-        return Merit(against, usd + self._handicap(estimate))
+        usd = estimate.total.expected
+        if estimate.start > self._now:
+            usd += cost_of_delay(estimate.job, usd, estimate.start - self._now)
+        return Merit(obstacles(estimate), usd + cost_of_waiting(estimate) + self._handicap(estimate))
 
     def _handicap(self, estimate: Estimate) -> float:
         """What spot must save against the best offer that is never interrupted. Transfer doesn't raise it."""
@@ -85,7 +86,7 @@ class Order:
         if rival is None or not estimate.is_spot:
             return 0
         least = (LEAST_SPOT_SAVING + ROUNDING) * (rival.cost.expected - rival.transfer_usd)
-        if not self._is_all_in:
+        if not estimate.counts_interruptions:
             return least
         # All in, spot has paid for its first start, as the rival would have to.
         return least - job_cost(rival.usd_per_hour, node_hours(rival.job.nodes, rival.job.risk.restart_time))

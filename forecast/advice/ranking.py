@@ -16,6 +16,7 @@ from storage.domain.times import HOUR, YEAR
 
 # A batch's prices take a few arrays of its pools by the hours up to the latest end.
 _POOLS_AT_ONCE, _POOL_HOURS_AT_ONCE = 1500, 300_000
+_CLEAR_SAVING = 0.05
 
 
 class Ranking:
@@ -69,16 +70,24 @@ class Ranking:
         return min(rivals, key=lambda each: each.total.expected, default=None)
 
     @cached_property
+    def cheaper_but_slower(self) -> Estimate | None:
+        """A pool that costs clearly less than the best, and loses only because the job would wait for capacity."""
+        to_beat = (1 - _CLEAR_SAVING) * self.best.total.expected
+        rivals = [each for each in self.pools if each.total.expected <= to_beat and not any(obstacles(each))]
+        slower = [each for each in rivals if each.start == self.now and each.expected_end > self.best.expected_end]
+        return min(slower, key=lambda each: each.total.expected, default=None)
+
+    @cached_property
     def best_block(self) -> Estimate | None:
         """The best Capacity Block that keeps to the limits."""
         return next((each for each in self.estimates if each.offer.block), None)
 
     def is_no_better_than_on_demand(self, pool: Estimate) -> bool:
-        """Whether on-demand is the better buy even if the pool's quota and its delay are no obstacle."""
+        """Whether on-demand is the better buy even if the pool's quota and lateness are no obstacle."""
         if self.on_demand is None or not self.on_demand.fits:
             return False
         ours, theirs = self.order.merit(pool), self.order.merit(self.on_demand)
-        return theirs < ours and (ours.usd >= theirs.usd or pool.is_stalled)
+        return theirs < ours and ours.usd >= theirs.usd
 
     def _at_best_start(self, starts: Starts) -> Estimate:
         now, later, _ = starts

@@ -7,19 +7,16 @@ from typing import NamedTuple
 
 from forecast.advice.choice import Advice, Choice
 from forecast.advice.estimate import Estimate
-from forecast.advice.job import Assumption, Job
+from forecast.advice.job import Job
 from forecast.advice.order import Order, obstacles
-from forecast.advice.ranking import Ranking, rank, rank_from
+from forecast.advice.ranking import Ranking, rank
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import TypeOffers, find_market
 from forecast.offers.offer import Purchase
 from storage.domain.instance_types import family
-from storage.domain.times import HOUR
 
 # A larger size is worth a mention if it saves this share.
 _NOTABLE_SAVING = 0.02
-# The median of the 17 GPU pools in the public traces that docs/interruptions.md names, rounded.
-_TYPICAL_GPU_POOL = Assumption(available_ratio=0.6, interrupt_every=2 * HOUR)
 
 
 _ADVICE_FOR = {
@@ -89,15 +86,6 @@ def _across_types(rows: Sequence[list[Choice]], now: int) -> list[Choice]:
         offer = choice.estimate.offer
         distinct.setdefault(offer.place if offer.stands_in_for else position, choice)
     return list(distinct.values())
-
-
-def illustrate(best: Estimate) -> Estimate | None:
-    """For a pool with no all-in cost: the job there alone, if the pool behaved as is typical."""
-    if best.all_in or not best.is_spot:
-        return None
-    job = replace(best.job, risk=best.job.risk._replace(assumed=_TYPICAL_GPU_POOL), max_price=None, budget=None)
-    alone = TypeOffers(*best.offer.place[:2], best.offer.spec, [best.offer])
-    return rank_from(best.start, alone, job, best.seconds).best
 
 
 def cheaper_larger_size(inquiry: Inquiry, best: Estimate) -> Estimate | None:

@@ -115,6 +115,9 @@ def _all_in_measures(jobs: pl.DataFrame, job: Job) -> Iterator[Measure]:
     yield _measure("all_in_range_coverage", job.duration, jobs, inside.mean(), pl.lit(COVERAGE))
     at_lowest_price = pl.lit(jobs.filter("is_lowest_price")["real"].sum())
     yield _measure("cost_vs_lowest_price", job.duration, jobs.filter("is_advised"), real.sum(), at_lowest_price)
+    followed = jobs.drop_nulls("following")
+    yield _measure("cost_vs_one_region", job.duration, followed, pl.col("following").sum(), real.sum())
+    yield _measure("late_following_next", job.duration, followed, pl.col("was_late").mean(), pl.lit(None))
 
 
 def _move_measures(jobs: pl.DataFrame, job: Job) -> Iterator[Measure]:

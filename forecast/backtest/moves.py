@@ -62,6 +62,7 @@ def try_moving(
     outlook_at: Callable[[int], Outlook], scope: Scope, job: Job, move: Move, origin: int, truth: Series
 ) -> pl.DataFrame:
     """TRIAL, with a row for each type that has a choice of pools. Every job starts in its best placement."""
+    job = job.never_interrupted()  # since prices alone are replayed
     with_a_choice = [each for each in _current(outlook_at(origin), scope, origin) if len(each.offers) > 1]
     jobs = [
         _Policies(*(_Run(ranking.best.offer, job.duration) for _ in _Policies._fields))
@@ -89,7 +90,7 @@ def try_moving(
 
 def _current(outlook: Outlook, scope: Scope, now: int) -> list[TypeOffers]:
     try:
-        return on_spot(current_pools(outlook, scope, now).pools, outlook.quotas, now)
+        return on_spot(current_pools(outlook, scope, now).pools, outlook, now)
     except NoAnswer:
         return []
 

@@ -67,7 +67,7 @@ def try_origin(outlook: Outlook, scope: Scope, job: Job, origin: int, truth: Ser
     parts = (
         _price_outcomes(pools, origin, truth),
         _spike_outcomes(pools, origin, truth),
-        _window_outcomes(rank(on_spot(pools, outlook.quotas, origin), job, origin), job, origin, truth),
+        _window_outcomes(rank(on_spot(pools, outlook, origin), job.never_interrupted(), origin), job, origin, truth),
     )
     return Trial(*(part.fill_nan(None) for part in parts))
 

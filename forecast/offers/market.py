@@ -9,6 +9,7 @@ from forecast.offers import blocks, on_demand, rate_card, reserved, sagemaker, s
 from forecast.offers.blocks import BlockSearch
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer
+from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
 from storage.domain.clouds.provider import Spec
 from storage.domain.errors import NoAnswer, Notice
@@ -85,9 +86,9 @@ def find_market(inquiry: Inquiry, ways: Sequence[WayToBuy] = WAYS_TO_BUY) -> Mar
     return Market(types, [notice for notice in notices if not _is_outdated(notice, types)], searches, why_no_spot)
 
 
-def on_spot(pools: pl.DataFrame, quotas: pl.DataFrame, now: int) -> list[TypeOffers]:
+def on_spot(pools: pl.DataFrame, outlook: Outlook, now: int) -> list[TypeOffers]:
     """Some current pools alone, for a backtest, which can score only what has a history of prices."""
-    return _by_type(spot.offers_of(pools, quotas, now))
+    return _by_type(spot.offers_of(pools, outlook, now))
 
 
 def scope_to_collect(scope: Scope, card: pl.DataFrame) -> Scope:

@@ -6,11 +6,13 @@ These are named tuples because a ranking of all of AWS makes 60,000 of each, and
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 import polars as pl
 
+from forecast.availability.evidence import Seen
 from storage.domain.blocks import Block
 from storage.domain.clouds.provider import Spec
 from storage.domain.regions import zone_label
@@ -86,6 +88,12 @@ class Forecasts:
     """The outlook's rows for some pools. Forecasts stay in a frame, since they are added up for many pools at once."""
 
     pools: pl.DataFrame
+    seen: Seen  # of capacity
+
+    @cached_property
+    def types_seen(self) -> set[tuple[str, str]]:
+        """The providers and types that have evidence of capacity."""
+        return set(self.seen.sightings.select("provider", "instance_type").iter_rows())
 
 
 class Pool(NamedTuple):

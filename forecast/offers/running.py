@@ -1,4 +1,4 @@
-"""The pool in which a job is running, as an offer, whatever the limits on place say."""
+"""Where a job is running, as an offer, whatever the limits on place say."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.offers import spot
-from forecast.offers.offer import Offer
+from forecast.offers.inquiry import Inquiry
+from forecast.offers.offer import Offer, Place, Purchase
 from forecast.outlook.state import Outlook
 from forecast.placement.scope import Scope
 from forecast.placement.selection import current_pools
@@ -55,12 +56,29 @@ def homes(outlook: Outlook, scope: Scope, zone: str, now: int) -> tuple[list[Hom
         here, "pool_id", "anti", maintain_order="left"
     )
     is_allowed = [zones.allows_zone(*row) for row in nearby.select("region", *ZONE_FIELDS, "is_edge").iter_rows()]
-    neighbours = spot.offers_of(nearby.filter(pl.Series(is_allowed, dtype=pl.Boolean)), outlook.quotas, now)
+    neighbours = spot.offers_of(nearby.filter(pl.Series(is_allowed, dtype=pl.Boolean)), outlook, now)
     found = [
         Home(offer, [other for other in neighbours if other.place[:4] == offer.place[:4]])
-        for offer in spot.offers_of(here, outlook.quotas, now)
+        for offer in spot.offers_of(here, outlook, now)
     ]
     return found, [_not_in(zone, elsewhere)] if elsewhere.height else []
+
+
+def on_demand_in(inquiry: Inquiry, of_type: Offer, region: str) -> Offer:
+    """An offer's type on demand in the region where a job runs, whatever the limits say."""
+    place = Place(*of_type.place[:3], region)
+    prices = inquiry.outlook.on_demand.filter(
+        provider=place.provider, instance_type=place.instance_type, product=place.product
+    )
+    if region not in prices["region"]:
+        known = did_you_mean(region, prices["region"])
+        raise NoAnswer(
+            "pool_unpriced",
+            f"No on-demand price of {place.instance_type} is stored for {region!r}.{known}",
+            hint=None if known else Hint(Remedy.COLLECT),
+        )
+    price, checked_at = prices.filter(region=region).select("usd_per_hour", "confirmed_at").row(0)
+    return Offer(Purchase.ON_DEMAND, place, of_type.spec, price, checked_at)
 
 
 def _not_in(zone: str, elsewhere: pl.DataFrame) -> Notice:

@@ -8,6 +8,7 @@ from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Capacity, Forecasts, Grade, Offer, Place, Pool, Purchase, Quota
 from forecast.offers.quotas import on_demand_quotas
 from forecast.outlook.capacity import BANDED_PROVIDERS
+from forecast.outlook.state import Outlook
 from forecast.placement.selection import usable_pools
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.requirements import specs_by_type
@@ -25,14 +26,14 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer | Notice]
     if inquiry.pools.height:
         usable = usable_pools(inquiry.current, inquiry.scope)
         yield from usable.notices
-        yield from offers_of(usable.pools, inquiry.outlook.quotas, inquiry.now)
+        yield from offers_of(usable.pools, inquiry.outlook, inquiry.now)
 
 
-def offers_of(pools: pl.DataFrame, quotas: pl.DataFrame, now: int) -> list[Offer]:
+def offers_of(pools: pl.DataFrame, outlook: Outlook, now: int) -> list[Offer]:
     """An offer for each of the outlook's rows. Within a type those with better evidence come first, to break ties."""
     pools = _graded(_at_confirmed_prices(pools))
-    forecasts, specs = Forecasts(pools), specs_by_type(pools)
-    fallback_quotas = on_demand_quotas(pools, quotas, now)
+    forecasts, specs = Forecasts(pools, outlook.seen), specs_by_type(pools)
+    fallback_quotas = on_demand_quotas(pools, outlook.quotas, now)
     parts = (Place._fields, ["usd_per_hour", "price_checked_at"], _QUOTA_COLUMNS, Capacity._fields, _POOL_COLUMNS)
     columns = zip(*(pools.select(names).rows() for names in parts), strict=True)
     found = []

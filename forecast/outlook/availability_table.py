@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from forecast.history import availability as seen
-from forecast.history.availability import SITE_KEY
-from forecast.model.availability import estimate
-from forecast.outlook.availability import for_job, hours_between_losses
+from forecast.availability import prior
+from forecast.availability.evidence import SITE_KEY, for_nodes, observations, recent, spells, sum_up
+from forecast.availability.model import Beliefs
 from storage.domain.evidence import Evidence
+from storage.domain.hardware import decide_spec
+from storage.domain.times import HOUR
 
 _SITE_FIELDS = ["provider", "instance_type", "region", "availability_zone", "availability_zone_id"]
 AVAILABILITY_FIELDS = [
@@ -24,16 +25,9 @@ AVAILABILITY_FIELDS = [
 ]
 
 
-def availability_table(evidence: Evidence, nodes: int) -> pl.DataFrame:
+def availability_table(evidence: Evidence, nodes: int, now: int) -> pl.DataFrame:
     """AVAILABILITY_FIELDS for jobs of that many nodes: a row for each site, the most available first."""
-    estimates = estimate(evidence).drop_nulls("zone")
-    rows = []
-    for key, own in estimates.partition_by(SITE_KEY, as_dict=True).items():
-        (entry,) = for_job(own.rows(named=True), nodes)
-        rows.append((*key, entry["share"], hours_between_losses(entry)))
-    expected = pl.DataFrame(rows, [*SITE_KEY, "available_ratio", "hours_between_losses"], orient="row")
-
-    evidence = seen.recent(evidence)
+    evidence = recent(evidence)
     names = [*SITE_KEY, *_SITE_FIELDS[3:]]
     events = pl.concat(
         [
@@ -48,13 +42,14 @@ def availability_table(evidence: Evidence, nodes: int) -> pl.DataFrame:
         first_seen_at=pl.col("start").min(),
         last_seen_at=pl.col("until").max(),
     )
-    hours = seen.hourly_shares(seen.observations(evidence, nodes))
-    observed = hours.group_by(SITE_KEY).agg(observed_ratio=pl.col("share").mean())
-    table = expected.join(amounts, SITE_KEY).join(observed, SITE_KEY, "left")
-    table = table.join(seen.losses(evidence, nodes), SITE_KEY, "left")
-    table = table.with_columns(
+    # By the hour, so that a launcher that retries each minute counts once an hour.
+    hours = for_nodes(observations(evidence), nodes).group_by(*SITE_KEY, pl.col("time") // HOUR).agg(pl.mean("is_up"))
+    observed = hours.group_by(SITE_KEY).agg(observed_ratio=pl.mean("is_up").round(6))
+    losses = spells(evidence, nodes).group_by(SITE_KEY).agg(pl.col("hours", "losses").sum().round(6))
+    table = amounts.join(_expected(evidence, nodes, now), SITE_KEY).join(observed, SITE_KEY, "left")
+    table = table.join(losses, SITE_KEY, "left").with_columns(
         pl.col("losses").fill_null(0),
-        # With no spell watched, the estimate would be an assumption and nothing more.
+        # With no spell watched, the estimate would be the prior and nothing more.
         pl.when(pl.col("hours") > 0).then("hours_between_losses"),
         hours_up=pl.col("hours").fill_null(0),
         nodes=pl.lit(nodes, pl.Int64),
@@ -62,3 +57,14 @@ def availability_table(evidence: Evidence, nodes: int) -> pl.DataFrame:
     return table.sort("provider", "instance_type", -pl.col("available_ratio"), "region", "zone").select(
         AVAILABILITY_FIELDS
     )
+
+
+def _expected(evidence: Evidence, nodes: int, now: int) -> pl.DataFrame:
+    seen, rows = sum_up(evidence), []
+    for (provider, name), sites in seen.sightings.select(SITE_KEY).unique().rows_by_key(SITE_KEY[:2]).items():
+        beliefs = Beliefs(seen, provider, name, nodes, now)
+        typical = prior.typical(bool(decide_spec(name).accelerator), None)
+        for site in sites:
+            zone = beliefs.zone(site, typical, None)
+            rows.append((provider, name, *site, round(zone.share, 4), zone.hours_between_losses))
+    return pl.DataFrame(rows, [*SITE_KEY, "available_ratio", "hours_between_losses"], orient="row")

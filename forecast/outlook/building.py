@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from forecast.availability.evidence import recent, sum_up
 from forecast.model import batch, forecaster, repricing
 from forecast.model.output import FORECAST_COLUMNS, SMALLEST_JUMP
-from forecast.outlook.availability import with_availability
 from forecast.outlook.batches import forecast_origin, in_families, offered_pools
 from forecast.outlook.state import Outlook, describe
 from forecast.outlook.training import UNTRAINED, Models, Trained
@@ -38,10 +38,11 @@ def build_outlook(snapshot: Snapshot, now: int, models: Models, shows_models: bo
             trained = models.get(provider, {}).get(product, UNTRAINED)
             forecasts += _forecast_ramps(snapshot, pools, trained, shows_models)
     pools = outlook.pools.with_columns(forecast_from=forecast_origin(snapshot.as_of))
-    pools = with_availability(pools, snapshot.evidence)
     forecast = pl.concat(forecasts, how="diagonal")
     pools = pools.join(forecast, "pool_id", "left", maintain_order="left")
-    return replace(outlook, pools=_with_unconfirmed_falls(pools, snapshot.records))
+    sightings, losses, cycles = sum_up(recent(snapshot.evidence))
+    pools = _with_unconfirmed_falls(pools, snapshot.records)
+    return replace(outlook, pools=pools, sightings=sightings, losses=losses, cycles=cycles)
 
 
 def _with_unconfirmed_falls(pools: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from forecast.availability.cycles import CYCLES
+from forecast.availability.evidence import LOSSES, SIGHTINGS, Seen
 from forecast.history.liveness import current_state
 from forecast.outlook.capacity import with_evidence, with_on_demand_use, with_quotas
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
@@ -34,6 +36,15 @@ class Outlook:
     sign_ins: list[str] = field(default_factory=list)
     usage_read: pl.DataFrame = field(default_factory=USAGE_READ.to_frame)  # these two are as in AccountUsage
     metered_days: pl.DataFrame = field(default_factory=METERED_DAYS.to_frame)
+    # The parts of `seen`, once fitted.
+    sightings: pl.DataFrame = field(default_factory=SIGHTINGS.to_frame)
+    losses: pl.DataFrame = field(default_factory=LOSSES.to_frame)
+    cycles: pl.DataFrame = field(default_factory=CYCLES.to_frame)
+
+    @property
+    def seen(self) -> Seen:
+        """The evidence of capacity, summed up."""
+        return Seen(self.sightings, self.losses, self.cycles)
 
 
 def describe(snapshot: Snapshot, now: int) -> Outlook:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from forecast.advice.all_in import Basis
 from forecast.advice.cost import Cost, job_cost
+from forecast.advice.zones import Basis
 from forecast.offers.offer import Offer
 from forecast.plan.options import Option, Quote
 from forecast.plan.plan import Plan, Rate, RateSource
@@ -105,7 +105,7 @@ def _of_phase(quote: Quote, overhead: float, pays_for_idle: bool) -> Iterator[It
         return Item(kind, phase.name, nodes * paid_hours, "node-hour", rate, cost, paid_hours, nodes, offer)
 
     yield item(Kind.COMPUTE, hours, estimate.cost)
-    if estimate.all_in:
+    if estimate.all_in and estimate.counts_interruptions:
         # The two items add up to the all-in cost, and to each end of its range.
         all_in, plain = estimate.all_in.cost, estimate.cost
         low, high = (None if a is None or b is None else a - b for a, b in zip(all_in[1:], plain[1:], strict=True))

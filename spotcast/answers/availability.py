@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 import polars as pl
 
-from forecast.history.availability import HISTORY_NEEDED
+from forecast.availability.evidence import HISTORY_NEEDED
 from forecast.outlook.availability_table import AVAILABILITY_FIELDS, availability_table
 from forecast.placement.scope import Scope
 from spotcast.commands.availability import Request
@@ -35,12 +35,13 @@ def run(request: Request, service: Service) -> Answer:
     )
     is_chosen = pl.col("instance_type").is_in(types)
 
-    rows = pl.DataFrame(schema=AVAILABILITY_FIELDS)
+    rows, now = pl.DataFrame(schema=AVAILABILITY_FIELDS), as_of or times.now()
     if types:
         # The limits come last, since a zone's estimate draws on its type's other zones.
-        rows = availability_table(
-            Evidence(stored.probes.filter(is_chosen), stored.runs.filter(is_chosen)), request.nodes
-        )
+        chosen = Evidence(stored.probes.filter(is_chosen), stored.runs.filter(is_chosen))
+        if request.moment == "latest":
+            now = max([*chosen.probes["time"].top_k(1), *chosen.runs["until"].top_k(1)])
+        rows = availability_table(chosen, request.nodes, now)
         allowed = rows.filter([_is_allowed(row, request.scope) for row in rows.iter_rows(named=True)])
         if allowed.is_empty():
             message = (
@@ -48,7 +49,6 @@ def run(request: Request, service: Service) -> Answer:
             )
             notices.append(Notice("no_allowed_pool", message))
         rows = allowed
-    now = as_of or times.now()
     if rows.is_empty():
         reason = (
             notices.pop()
@@ -58,8 +58,6 @@ def run(request: Request, service: Service) -> Answer:
         return Answer(
             now, simulated, rows, [*request.notices, *notices], exit_status=NoAnswer.exit_status, error=reason
         )
-    if request.moment == "latest":
-        now = max(rows["last_seen_at"])
     lines = _summary(rows)
     table = _table(rows, lines, request.tz)
     return Answer(now, simulated, rows, [*request.notices, *notices], "\n".join(lines), table)

@@ -8,6 +8,7 @@ import polars as pl
 
 from forecast.advice.job import Job
 from forecast.advice.move import Move
+from forecast.advice.roaming import Position
 from forecast.backtest import measures, origins
 from forecast.backtest.all_in import try_all_in
 from forecast.backtest.moves import try_moving
@@ -31,6 +32,7 @@ def run(request: Request, service: Service) -> Answer:
     scope = request.scope
     job = longest = Job(request.duration, within=request.within, risk=request.risk, wait_cost=request.wait_cost)
     move = Move(request.move_time, request.data, request.transfer_rate)
+    position = Position(data_gb=request.data or 0, usd_per_gb=request.transfer_rate)
     if request.tests_moves:
         if job.duration <= DAY:
             raise BadInput("A job is asked to move once a day, so --move-time needs a longer --duration, such as 2w.")
@@ -52,7 +54,7 @@ def run(request: Request, service: Service) -> Answer:
                 outlook_at = lru_cache(maxsize=1)(Past(service.store, shows_models=True).outlook_at)
                 trials.append(origins.try_origin(outlook_at(origin), scope, job, origin, truth))
                 later = service.store.evidence(last - first, min(last, view.now))
-                all_in_trials.append(try_all_in(outlook_at(origin), scope, job, origin, truth, later))
+                all_in_trials.append(try_all_in(outlook_at(origin), scope, job, origin, truth, later, position))
                 if request.tests_moves:
                     move_trials.append(try_moving(outlook_at, scope, job, move, origin, truth))
 

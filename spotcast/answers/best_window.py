@@ -9,25 +9,29 @@ from forecast.advice.choice import Advice, Choice
 from forecast.advice.compare import unsized_warnings
 from forecast.advice.job import Job
 from forecast.advice.move import Move, stay_or_move
-from forecast.advice.start import cheaper_larger_size, illustrate, where_to_start
+from forecast.advice.next import cost_across_regions
+from forecast.advice.start import cheaper_larger_size, where_to_start
 from forecast.advice.transfer import BETWEEN_REGIONS, TO_THE_INTERNET
+from forecast.advice.unattended import Fallback
 from forecast.offers.blocks import Status
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import Market, scope_to_collect
 from forecast.offers.running import homes
 from spotcast.commands.best_window import Request
+from spotcast.launchers.choosing import choose
 from spotcast.launchers.order import Rules
-from spotcast.launchers.writing import with_document
+from spotcast.launchers.writing import write
 from spotcast.render import caveats, hardware, windows
-from spotcast.render.advice import advise_on_moving, advise_on_starting, near_miss
+from spotcast.render.advice import about_following, advise_on_moving, advise_on_starting, near_miss
 from spotcast.render.answer import Answer
 from spotcast.render.blocks import about_blocks, block_warnings, why_no_block
+from spotcast.render.launching import about_document
 from spotcast.render.records.fields import to_frame
 from spotcast.render.records.windows import WINDOW_FIELDS, Window
 from spotcast.render.tables import grid
 from spotcast.render.text import Prose, sentences
 from spotcast.service.answering import answer_query
-from spotcast.service.inquiries import finding_blocks, inquiry_for, job_of, market_with_blocks
+from spotcast.service.inquiries import finding_blocks, inquiry_for, job_of, launcher_rules, market_with_blocks
 from spotcast.service.public_prices import opt_in_regions
 from spotcast.service.service import Service
 from spotcast.service.view import View
@@ -51,12 +55,13 @@ class _Found(NamedTuple):
     sections: Sequence[_Section]
     overall: Sequence[Choice]  # empty where each type stands for another running job
     notices: Sequence[Notice]
+    opening: Sequence[str] = ()  # which type it is, where several were compared
+    document: str | None = None
 
 
 def run(request: Request, service: Service) -> Answer:
     """Ranks every way to buy each type for the job."""
-    if (request.launch == "fleet") != (request.launch_template is not None):
-        raise BadInput("--launch fleet and --launch-template NAME go together. The template has your image and keys.")
+    request.check_launcher()
     if request.running_in and request.scope.requirement:
         raise BadInput("A running job has a type already. With --running-in, name that TYPE and not the hardware.")
     job, _ = _job(request, times.now())
@@ -88,6 +93,8 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
         found = _whether_to_move(request, request.running_in, job, inquiry, market)
     else:
         found = _where_to_start(request, job, inquiry, market)
+    if rules := launcher_rules(request, request.scope, service, view, inquiry.pools):
+        found = _for_launcher(request, found, rules)
 
     sections = [
         section._replace(words=[*section.words, _blocks(section, market, request)]) for section in found.sections
@@ -97,7 +104,8 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
         paragraphs = [
             sentences(f"{each.choices[0].ranking.instance_type}: {each.words[0]}", *each.words[1:]) for each in sections
         ]
-    shown = [choice for section in sections for choice in _top(section.choices, request.top)]
+    most = len(found.overall) if found.document and not request.running_in else request.top
+    shown = [choice for section in sections for choice in _top(section.choices, most)]
     overall_ranks = {id(choice): rank for rank, choice in enumerate(found.overall, 1)}
     rows = [Window(each, overall_ranks.get(id(each)), _block_status(each, market, request)) for each in shown]
     notices = [*how_read, *found.notices, *_warnings(sections, shown, view.now)]
@@ -105,7 +113,7 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
     answer = view.answer(to_frame(rows, WINDOW_FIELDS), notices, table, "\n".join(paragraphs))
     if found.overall:
         answer = replace(answer, advised_region=found.overall[0].to_buy.offer.place.region)
-    return _for_launcher(request, request.launch, answer, found, service, view) if request.launch else answer
+    return replace(answer, document=found.document)
 
 
 def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market) -> _Found:
@@ -122,11 +130,13 @@ def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market
 
     first = overall[0] if is_one_answer else by_type[0][0]
     own = next(choices for choices in by_type if choices[0].ranking is first.ranking)
-    # Once is enough for an illustration, and a wide query would otherwise pay for one with each type.
-    words = advise_on_starting(own, request.tz, illustrate(first.to_buy))
+    words, opening = advise_on_starting(own, request.tz), []
+    if not request.launch:
+        closed = opt_in_regions(inquiry.outlook, request.scope)
+        words += about_following(first.to_buy, cost_across_regions(first.ranking, closed))
     compared = len(by_type) + len(unmet)
     if is_one_answer and (request.scope.requirement or request.memory or compared > 1):
-        opening = hardware.about_the_winner(first, compared, request.scope.requirement)
+        opening = list(hardware.about_the_winner(first, compared, request.scope.requirement))
         words = [*opening, *words, *hardware.about_the_runner_up(overall)]
         notices += hardware.network_warnings([first.to_buy])
     elif compared == 1:
@@ -134,7 +144,7 @@ def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market
     sections = [_Section(overall if is_one_answer else own, words)]
     if not is_one_answer:
         sections += [_Section(choices, advise_on_starting(choices, request.tz)) for choices in by_type[1:]]
-    return _Found(sections, overall, [*market.warnings, *notices])
+    return _Found(sections, overall, [*market.warnings, *notices], opening)
 
 
 def _no_answer(request: Request, market: Market, notices: list[Notice]) -> NoAnswer:
@@ -196,19 +206,25 @@ def _warnings(sections: Sequence[_Section], shown: Sequence[Choice], now: int) -
     yield from caveats.about_all(advised)
 
 
-def _for_launcher(
-    request: Request, launcher: str, answer: Answer, found: _Found, service: Service, view: View
-) -> Answer:
-    rules = Rules(
-        most_pools=request.top,
-        one_region=request.data is not None,
-        # A daemon may use another account than its caller.
-        trusts_zone_names=service.can_collect and not answer.simulated,
-        zones_are_limited=any(layer.zones for layer in request.scope.limits.layers),
-        simulated=answer.simulated,
-        opt_in_regions=opt_in_regions(view.outlook, request.scope),
-    )
-    return with_document(answer, found.overall, launcher, request.launch_template, rules)
+def _for_launcher(request: Request, found: _Found, rules: Rules) -> _Found:
+    """The rows, the words and every figure become those of the document. A running job keeps its advice."""
+    most_entries = request.top if "top" in request.given else None
+    quoted, notices = choose(found.overall, rules, Fallback(request.fallback), most_entries)
+    rankings = {choice.ranking.instance_type: choice.ranking for choice in found.overall}
+    first = quoted.estimate
+    ranking = rankings.get(first.offer.place.instance_type, found.overall[0].ranking)
+    quote = list(about_document(quoted, cost_across_regions(ranking, rules.opt_in_regions)))
+    document, notes = write(quoted.sketch, rules, quote)
+    found = found._replace(notices=[*notices, *found.notices, *notes], document=document)
+    if request.running_in:
+        return found
+
+    rows = []
+    for rank, each in enumerate(quoted.estimates, 1):
+        advice = Advice.ON_DEMAND if not each.is_spot else Advice.WAIT if each.start > ranking.now else Advice.START_NOW
+        rows.append(Choice(each, advice, rank, rankings.get(each.offer.place.instance_type, ranking)))
+    opening = found.opening if ranking is found.overall[0].ranking else []
+    return found._replace(sections=[_Section(rows, [*opening, *quote])], overall=rows)
 
 
 def _table(request: Request, sections: Sequence[_Section], paragraphs: Sequence[str], now: int) -> Iterator[str]:

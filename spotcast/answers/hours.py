@@ -6,7 +6,7 @@ from datetime import tzinfo
 
 import polars as pl
 
-from forecast.history.hours import HOUR_FIELDS
+from forecast.outlook.hours import HOUR_FIELDS
 from forecast.placement.selection import current_pools
 from spotcast.commands.hours import Request
 from spotcast.render import charts, hours

@@ -3,7 +3,7 @@
 import click
 
 PURPOSES = {
-    "Decide where and when to run": ("best-window", "compare", "plan", "jobs", "report"),
+    "Decide where and when to run": ("best-window", "next", "compare", "plan", "jobs", "report"),
     "Look at the market": ("prices", "history", "predict", "spikes", "hours", "availability", "types"),
     "Get prices in, and keep them": ("collect", "import", "export", "backup", "restore"),
     "Check that it works": ("status", "doctor", "backtest"),

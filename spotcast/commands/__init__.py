@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Each command's name, and its module's.
 MODULES = {
     "best-window": "best_window",
+    "next": "next",
     "compare": "compare",
     "plan": "plan",
     "jobs": "jobs",

@@ -19,7 +19,8 @@ class Request(shared.Interruptions, shared.PriceQuery):
         "pools that had moved in the last two weeks. A spike warning is a chance of 20% or more, and its baseline is "
         "to warn at random. Costs add up one job per type and origin. Only the all-in measures have interruptions: "
         "they play a job with a quarter of its duration to spare against the probes that came, and their baseline goes "
-        "by the price alone. For moves, each job starts in its best placement and asks once a day. Its saving is "
+        "by the price alone. cost_vs_one_region follows `next` across regions, against the best region alone. "
+        "For moves, each job starts in its best placement and asks once a day. Its saving is "
         "against staying put, and its baseline moves whenever another pool is cheaper."
     )
 
@@ -30,7 +31,7 @@ class Request(shared.Interruptions, shared.PriceQuery):
     since: str = option(kinds.PERIOD, "How far back the test reaches.", "365d")
     origins: int = option(kinds.whole_number(1000), "How many past times to forecast from.", "8")
     move_time: int = setting("Given here, it also tests the advice to stay or move, with moves that take this long.")
-    data: float | None = option(kinds.SIZE, "Data that must follow a move, such as 5TB.", needs=["move_time"])
+    data: float | None = option(kinds.SIZE, "Data that must follow a move, such as 5TB.")
     transfer_rate: float | None = setting("The price of moving it, per GB. By default 0.02, and 0.09 between clouds.")
 
     @property

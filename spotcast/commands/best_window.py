@@ -4,14 +4,12 @@ from dataclasses import replace
 
 from spotcast.config import kinds
 from spotcast.request import legends, shared
-from spotcast.request.jobs import JobQuery
-from spotcast.request.options import FrontEnd, option, setting
-
-_NOT_MCP = FrontEnd.COMMAND_LINE | FrontEnd.HTTP
+from spotcast.request.jobs import NOT_MCP, JobQuery, Launching
+from spotcast.request.options import option, setting
 
 
 @shared.request
-class Request(JobQuery):
+class Request(Launching, JobQuery):
     """Where and when to run a job, what it will cost, and how sure that is."""
 
     examples = (
@@ -44,11 +42,10 @@ class Request(JobQuery):
     )
     move_time: int = setting("How long a move takes, with the restart and any work that is lost.", needs=["running_in"])
     capacity_blocks: bool = setting("Also ask AWS for the Capacity Blocks that fit the job.")
-    launch: str | None = option(
-        kinds.one_of("skypilot", "fleet", "karpenter"),
-        "Print that launcher's document instead of the table.",
-        front_ends=_NOT_MCP,
-    )
-    launch_template: str | None = option(
-        kinds.LAUNCH_TEMPLATE, "For fleet: your EC2 launch template.", needs=["launch"], front_ends=_NOT_MCP
+    fallback: str = option(
+        kinds.one_of("auto", "never", "at-once"),
+        "Whether the document has on-demand. With auto, it has where that is needed to be on time nine times in ten.",
+        "auto",
+        needs=["launch"],
+        front_ends=NOT_MCP,
     )

@@ -11,7 +11,6 @@ _SIMULATED_TAG = {"Key": "spotcast:simulated", "Value": "true"}
 def document(order: Order, template: str) -> Document:
     """A request is for spot or for on-demand, so it leaves out a fallback from one to the other."""
     is_spot = order.targets[0].is_spot
-    has_fallback = is_spot and not order.targets[-1].is_spot
     order = by_zone_id_or_name(replace(order, targets=[each for each in order.targets if each.is_spot == is_spot]))
 
     options: dict[str, object] = {"AllocationStrategy": "capacity-optimized-prioritized" if is_spot else "prioritized"}
@@ -34,7 +33,7 @@ def document(order: Order, template: str) -> Document:
     }
     if order.simulated:  # JSON has no comments
         request |= {"DryRun": True, "TagSpecifications": [{"ResourceType": "fleet", "Tags": [_SIMULATED_TAG]}]}
-    return Document(json.dumps(request, indent=2) + "\n", _notes(order, has_fallback))
+    return Document(json.dumps(request, indent=2) + "\n", _notes(order))
 
 
 def _is_hex(text: str) -> bool:
@@ -52,7 +51,7 @@ def _override(target: Target, rank: int, order: Order) -> dict[str, object]:
     return override | {"Priority": rank}
 
 
-def _notes(order: Order, has_fallback: bool) -> list[str]:
+def _notes(order: Order) -> list[str]:
     region = order.targets[0].region
     notes = [
         f"The request can't name its region. Send it with: aws ec2 create-fleet --region {region} --cli-input-json "
@@ -61,6 +60,6 @@ def _notes(order: Order, has_fallback: bool) -> list[str]:
     ]
     if order.targets[0].is_spot and len(order.targets) > 1:
         notes.append("EC2 puts capacity before priority, so it may take a later pool first.")
-    if has_fallback:
-        notes.append("A fleet can't fall back to on-demand. That takes a second request.")
+    if order.targets[0].is_spot:
+        notes.append("A fleet is not relaunched. The quote is for sending it again after each loss, until it succeeds.")
     return notes

@@ -2,7 +2,7 @@
 
 import yaml
 
-from spotcast.launchers.order import SIMULATED, Document, Order, Target, about_unnamed_zones, by_zone_id_or_name
+from spotcast.launchers.order import Document, Order, Target, about_unnamed_zones, by_zone_id_or_name
 
 HIGHEST_WEIGHT = 100
 _NODE_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
@@ -14,8 +14,7 @@ def document(order: Order) -> Document:
     order = by_zone_id_or_name(order)
     region = order.targets[0].region
     pools = [_node_pool(target, rank, order) for rank, target in enumerate(order.targets[:HIGHEST_WEIGHT])]
-    comments = [SIMULATED] if order.simulated else []
-    comments.append(f"From spotcast, for a cluster in {region}. Apply with: kubectl apply -f FILE")
+    comments = order.comments(f"For a cluster in {region}. Apply with: kubectl apply -f FILE")
 
     notes = [
         f"These NodePools are for a cluster in {region}, and use its EC2NodeClass `default`. Karpenter takes their "
@@ -29,7 +28,7 @@ def document(order: Order) -> Document:
         )
     if order.max_price:
         notes.append("Karpenter can't cap an instance's price, so --max-price only chose these pools.")
-    return Document("".join(f"# {line}\n" for line in comments) + yaml.safe_dump_all(pools, sort_keys=False), notes)
+    return Document(comments + yaml.safe_dump_all(pools, sort_keys=False), notes)
 
 
 def _node_pool(target: Target, rank: int, order: Order) -> dict[str, object]:

@@ -1,16 +1,21 @@
 """What a launcher is to try, and in what order, whatever its format."""
 
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from forecast.advice.choice import Advice, Choice
+import polars as pl
+
 from forecast.advice.estimate import Estimate
-from forecast.offers.offer import Purchase
-from spotcast.render.numbers import dollars
-from storage.domain.clouds import PROVIDERS
+from forecast.advice.unattended import Sketch
+from forecast.offers.offer import Offer, Place, Purchase
+from spotcast.render.text import one_line
+from storage.domain.clouds import PROVIDERS, traits
+from storage.domain.clouds.aws import AWS
 from storage.domain.errors import BadInput, some_of
+from storage.domain.hardware import SAGEMAKER_PREFIX
 
 # An imported file can hold any text. A launcher would read a slash or a star in a name as its own syntax.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
@@ -37,7 +42,13 @@ class Order:
     max_price: float | None
     zones_are_limited: bool  # by the user, so that a target without a zone breaks a limit
     simulated: bool
-    notes: Sequence[str]  # on what was left out
+    header: Sequence[str]  # the quote
+
+    def comments(self, usage: str) -> str:
+        """For the top of a YAML document."""
+        paragraphs = [*([SIMULATED] if self.simulated else []), f"From spotcast. {usage}", " ".join(self.header)]
+        lines = (line for text in paragraphs for line in textwrap.wrap(one_line(text), 110, break_on_hyphens=False))
+        return "".join(f"# {line}\n" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -50,125 +61,66 @@ class Document:
 
 @dataclass(frozen=True)
 class Rules:
-    """What bears on an order besides the ranking."""
+    """What bears on a document besides the advice."""
 
-    most_pools: int
-    one_region: bool
+    launcher: str
+    template: str | None  # for a fleet
     trusts_zone_names: bool  # false where the store is not the user's own, as with a daemon or the demo
     zones_are_limited: bool
     simulated: bool
-    opt_in_regions: frozenset[str] = frozenset()  # which the account may not have
-    takes_zone_ids: bool = True
+    opt_in_regions: frozenset[str]  # which the account may not have
+    pools: pl.DataFrame  # every one that the limits allow, whether or not it is advised
 
 
-def launch_order(choices: Sequence[Choice], rules: Rules) -> Order:
-    """From the choices that the launcher can buy, in order. The first is what it is to try first."""
-    best, job = choices[0].to_buy, choices[0].ranking.job
-    if rules.one_region:
-        choices = [choices[0], *(choice for choice in choices[1:] if choice.estimate.offer.site == best.offer.site)]
-    notes: list[str] = []
-    if best.is_spot:
-        targets, notes = _spot_and_then_on_demand(choices, rules)
-    else:
-        targets = list(_on_demand(best.offer.place.instance_type, best.offer.site, choices, rules))
+def why_not_launchable(offer: Offer, launcher: str) -> str:
+    """Nothing, if the launcher can buy the offer."""
+    (cloud, region), name = offer.site, offer.place.instance_type
+    if offer.block or name.startswith(SAGEMAKER_PREFIX):
+        return f"No launcher's document can {'reserve a Capacity Block' if offer.block else 'start SageMaker HyperPod'}"
+    if cloud not in PROVIDERS:
+        return f"--launch writes for {', '.join(PROVIDERS)}, and not for {cloud!r}"
+    if launcher != "skypilot" and cloud != AWS:
+        return f"--launch {launcher} is for AWS, and the advice is for {traits(cloud).title}"
+    is_known = region in traits(cloud).places and (
+        name in traits(cloud).known_types or offer.stands_in_for == (cloud, name)
+    )
+    if offer.purchase is Purchase.FIXED and not is_known:
+        return f"The rate card's row for {name} names no region or no type of {traits(cloud).title}"
+    return ""
+
+
+def launch_order(sketch: Sketch, rules: Rules, header: Sequence[str]) -> Order:
+    """The sketch's places, as the launcher names them."""
+    targets = [target_of(entry[0], rules) for entry in sketch.entries]
+    if sketch.on_demand:
+        targets += _on_demand(sketch.on_demand.offer, rules)
     _check_names(targets)
+    job = sketch.estimates[0].job
     return Order(
-        list(dict.fromkeys(targets)), job.nodes, job.max_price, rules.zones_are_limited, rules.simulated, notes
+        list(dict.fromkeys(targets)), job.nodes, job.max_price, rules.zones_are_limited, rules.simulated, header
     )
 
 
-def _spot_and_then_on_demand(choices: Sequence[Choice], rules: Rules) -> tuple[list[Target], list[str]]:
-    best = choices[0].estimate
-    fallbacks, notes = _fallbacks(choices[0], choices[1:], rules)
-    # Pools that a document can't tell apart count once, or a region's zones would crowd out the other regions.
-    by_target: dict[Target, Choice] = {}
-    for choice in [choices[0], *fallbacks]:
-        by_target.setdefault(_in_zone_of(choice.estimate, rules), choice)
-    listed = list(by_target.items())[: rules.most_pools]
-
-    on_demand = _on_demand_estimates(best, [choice for _, choice in listed], rules)
-    within_quota = [each for each in on_demand if not each.exceeds_quota]
-    # The type that is cheapest on spot is often a large size, and far from the cheapest on demand.
-    last_resort = min(within_quota, key=choices[0].ranking.order.merit, default=None)
-    ceiling = last_resort.cost.expected if last_resort else float("inf")
-    targets = [
-        target for target, choice in listed if choice.estimate is best or choice.estimate.total.expected < ceiling
-    ]
-    if reason := _why_not_on_demand(best, last_resort, bool(on_demand)):
-        return targets, [*notes, f"There is no fallback to on-demand, since {reason}."]
-    offer = (last_resort or best).offer
-    return [*targets, *_on_demand(offer.place.instance_type, offer.site, choices, rules)], notes
+def target_of(pool: Estimate, rules: Rules) -> Target:
+    """A spot pool's."""
+    return _target(pool.offer.place, bool(pool.offer.pool and pool.offer.pool.name_is_foreign), rules)
 
 
-def _fallbacks(first: Choice, others: Sequence[Choice], rules: Rules) -> tuple[list[Choice], list[str]]:
-    """The pools that could stand in for the first, and notes on any near the top that can't."""
-    best, worth_trying = first.estimate, list(filter(_is_worth_trying, others))
-    closed = rules.opt_in_regions - {best.offer.place.region}
-    near_top, notes = [choice.estimate for choice in worth_trying[: rules.most_pools - 1]], []
-    if unlike := [each.offer.place.instance_type for each in near_top if not _runs_the_same(each, best)]:
-        notes.append(f"Left out, as needing another machine image or number of nodes: {some_of(unlike)}.")
-    if regions := closed.intersection(each.offer.place.region for each in near_top):
-        notes.append(
-            f"Left out {some_of(regions)}, which an account must enable first. To use those, list yours in --region."
-        )
-    usable = [each for each in worth_trying if _runs_the_same(each.estimate, best)]
-    return [each for each in usable if each.estimate.offer.place.region not in closed], notes
-
-
-def _is_worth_trying(choice: Choice) -> bool:
-    """A pool that is no cheaper than on-demand would come after it, and on-demand ends the list."""
-    pool = choice.estimate
-    return pool.is_spot and not (pool.exceeds_quota or pool.is_stalled or choice.advice is Advice.ON_DEMAND)
-
-
-def _runs_the_same(one: Estimate, other: Estimate) -> bool:
-    ours, theirs = (
-        (each.offer.spec.architecture, each.offer.spec.accelerator_vendor, each.job.nodes) for each in (one, other)
-    )
-    return ours == theirs
-
-
-def _in_zone_of(pool: Estimate, rules: Rules) -> Target:
-    place = pool.offer.place
-    is_ours = rules.trusts_zone_names and pool.offer.pool and not pool.offer.pool.name_is_foreign
-    name = place.availability_zone if is_ours else None
-    zone_id = place.availability_zone_id if rules.takes_zone_ids else None
+def _target(place: Place, name_is_foreign: bool, rules: Rules) -> Target:
+    name = place.availability_zone if rules.trusts_zone_names and not name_is_foreign else None
+    # Once SkyPilot has an account's credentials it refuses zone ids, so a zone goes by its name or not at all.
+    zone_id = None if rules.launcher == "skypilot" else place.availability_zone_id
     return Target(place.provider, place.instance_type, place.region or "", name, zone_id, is_spot=True)
 
 
-def _on_demand_estimates(best: Estimate, listed: Sequence[Choice], rules: Rules) -> list[Estimate]:
-    """The listed types on demand, wherever the launcher may go."""
-    rankings = {id(choice.ranking): choice.ranking for choice in listed}.values()
-    every = [each for ranking in rankings for each in ranking.all_earliest if each.offer.purchase is Purchase.ON_DEMAND]
-    return [
-        each
-        for each in every
-        if each.offer.site == best.offer.site
-        or not (rules.one_region or each.offer.place.region in rules.opt_in_regions)
-    ]
-
-
-def _on_demand(instance_type: str, site: tuple[str, str], choices: Sequence[Choice], rules: Rules) -> Iterator[Target]:
-    pools = [choice.estimate for choice in choices if choice.estimate.is_spot]
-    there = [each for each in pools if (each.offer.place.instance_type, each.offer.site) == (instance_type, site)]
-    if rules.zones_are_limited and there:
-        yield from (_in_zone_of(each, rules)._replace(is_spot=False) for each in there)
-    else:
-        yield Target(site[0], instance_type, site[1], None, None, is_spot=False)
-
-
-def _why_not_on_demand(best: Estimate, last_resort: Estimate | None, is_priced: bool) -> str:
-    """A fallback must keep to the job's limits too."""
-    job = best.job
-    if last_resort is None and is_priced:
-        return "the job exceeds your on-demand quota"
-    if last_resort is None:
-        return "its price is unknown, and might break your limit" if job.max_price or job.budget else ""
-    if last_resort.fits:
-        return ""
-    if job.max_price and last_resort.usd_per_hour > job.max_price:
-        return f"its ${last_resort.usd_per_hour:,.2f} an hour is over --max-price"
-    return f"its {dollars(last_resort.cost.expected)} is over --budget"
+def _on_demand(offer: Offer, rules: Rules) -> list[Target]:
+    """Its region, or where the user has limited the zones, each allowed one."""
+    (provider, region), name = offer.site, offer.place.instance_type
+    there = rules.pools.filter(provider=provider, region=region, instance_type=name)
+    if not rules.zones_are_limited or there.is_empty():
+        return [Target(provider, name, region, None, None, is_spot=False)]
+    rows = there.sort("usd_per_hour").select("name_is_foreign", *Place._fields).iter_rows()
+    return [_target(Place(*place), is_foreign, rules)._replace(is_spot=False) for is_foreign, *place in rows]
 
 
 def _check_names(targets: Sequence[Target]) -> None:

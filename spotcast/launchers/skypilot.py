@@ -2,19 +2,18 @@
 
 import yaml
 
-from spotcast.launchers.order import SIMULATED, Document, Order, Target, about_unnamed_zones
+from spotcast.launchers.order import Document, Order, Target, about_unnamed_zones
 
 
 def document(order: Order) -> Document:
     """For an order that has no zone ids."""
     task = {"num_nodes": order.nodes, "resources": {"ordered": [_resources(target) for target in order.targets]}}
-    comments = [SIMULATED] if order.simulated else []
-    comments.append("From spotcast. Add your `setup` and `run`, and launch with: sky jobs launch FILE")
+    comments = order.comments("Add your `setup` and `run`, and launch with: sky jobs launch FILE")
 
     notes = about_unnamed_zones(order)
     if order.max_price:
         notes.append("SkyPilot can't cap an instance's price, so --max-price only chose these pools.")
-    return Document("".join(f"# {line}\n" for line in comments) + yaml.safe_dump(task, sort_keys=False), notes)
+    return Document(comments + yaml.safe_dump(task, sort_keys=False), notes)
 
 
 def _resources(target: Target) -> dict[str, object]:

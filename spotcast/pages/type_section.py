@@ -7,7 +7,6 @@ import polars as pl
 from forecast.advice.choice import Choice
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
-from forecast.advice.start import illustrate
 from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
 from forecast.outlook.paths import predict
 from forecast.placement.scope import Scope
@@ -40,7 +39,7 @@ def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_u
     """From the type's ranking. `in_use` has the running jobs' pools."""
     ranking, best = choices[0].ranking, choices[0].to_buy
     scope = scope.of_types(ranking.instance_type.lower())
-    advice, *reasons = advise_on_starting(choices, context.settings.tz, illustrate(best))
+    advice, *reasons = advise_on_starting(choices, context.settings.tz)
     advised = caveats.Advised(best, ranking)
     notices = [
         *caveats.about_forecasts([best, *ranking.pools], ranking.now),
@@ -88,7 +87,7 @@ def _figures(best: Estimate, ranking: Ranking) -> list[Figure]:
     offer = best.offer
     how = PURCHASES[offer.purchase].capitalize()
     remarks = [costs.cost_range(best.total) if best.total.low else "", costs.basis(best)]
-    if best.all_in:
+    if best.counts_interruptions:
         remarks.append(f"or {dollars(best.cost.expected)} if never interrupted")
     job = f"{plural(best.job.nodes, 'node')} for {spell_duration(best.seconds)}"
     figures = [

@@ -7,56 +7,59 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from forecast.advice.choice import Advice, Choice, StayReason
+from forecast.advice.cost import Cost
 from forecast.advice.estimate import Estimate
 from forecast.advice.order import obstacles
 from forecast.advice.ranking import Ranking
+from forecast.advice.zones import Basis
 from forecast.offers.offer import Purchase
 from spotcast.render.blocks import PAID_UP_FRONT, what_and_when
-from spotcast.render.costs import loses_most_work, raise_quota, time_taken, total_with_basis, total_with_terms
-from spotcast.render.numbers import chance, clock, dollars, moment, percent, run_time
+from spotcast.render.costs import (
+    in_brackets,
+    loses_most_work,
+    raise_quota,
+    time_taken,
+    total_with_basis,
+    total_with_terms,
+)
+from spotcast.render.numbers import chance, clock, dollars, moment, run_time
 from spotcast.render.text import Tip
 from storage.domain.errors import Notice, plural
 from storage.domain.times import DAY, HOUR, iso_date, spell_duration
 
 _MOST_ZONES_NAMED = 3
+_WORTH_ROAMING = 0.02
 _WHY_STAY = {
     StayReason.SAVES_LITTLE: "would save under 1%",
     StayReason.UNLIKELY: "may be cheaper, but the saving is not likely enough",
     StayReason.TOO_SLOW: "is cheaper, but the job would spend much of its time waiting for capacity there",
-    StayReason.TOO_LATE: "is cheaper, but a move would miss the deadline",
+    StayReason.TOO_LATE: "is cheaper, but the deadline leaves too little time for a move",
     StayReason.OVER_QUOTA: "is cheaper, but the job exceeds your quota there",
+    StayReason.AFTER_A_LOSS: "is cheaper, but not by enough to pay for a restart now, so try it after the next loss",
     StayReason.TOO_EARLY: "should become cheaper, but not within a day, so ask again tomorrow",
 }
 
 
-def advise_on_starting(choices: Sequence[Choice], tz: tzinfo, illustration: Estimate | None = None) -> list[str]:
-    """What to do about a job that has not started. `illustration` is its best pool under typical interruptions."""
+def advise_on_starting(choices: Sequence[Choice], tz: tzinfo) -> list[str]:
+    """What to do about a job that has not started."""
     ranking, best = choices[0].ranking, choices[0].to_buy
-    words = [*_about_spot(best, ranking, tz, illustration)] if best.is_spot else [*_about_steady(best, ranking, tz)]
+    words = [*_about_spot(best, ranking, tz)] if best.is_spot else [*_about_steady(best, ranking, tz)]
     if best.exceeds_quota:  # it would rank last, unless everything did
         words[:0] = [f"Nothing fits your quotas. {raise_quota(best)}"]
-    return [*words, *_about_old_offers(choices)]
+    return [*words, *_about_slower(ranking, best), *_about_old_offers(choices)]
 
 
-def _about_spot(best: Estimate, ranking: Ranking, tz: tzinfo, illustration: Estimate | None) -> Iterator[str]:
+def _about_spot(best: Estimate, ranking: Ranking, tz: tzinfo) -> Iterator[str]:
     when = "Start now"
     if best.exceeds_quota:
         when = "Then start"
     elif best.start > ranking.now:
         when = f"Wait {spell_duration(best.start - ranking.now)}, and start on {moment(best.start, tz)}"
     yield f"{when} in {best.offer.place.label}: {total_with_terms(best)}."
+    yield from about_basis(best)
     yield from _about_interruptions(best, ranking.now, tz)
     yield from _about_zones(best, ranking)
     yield from _about_checkpoints(best)
-    if illustration and illustration.all_in:
-        typical = illustration.all_in
-        yield (
-            f"As an illustration only: if it behaved like GPU pools in public traces "
-            f"({percent(typical.available_ratio)} "
-            f"available, lost every {run_time(typical.hours_between_losses)}), it would cost "
-            f"{dollars(typical.cost.expected)} and take {time_taken(illustration)}."
-        )
-        yield Tip("For evidence of your own, collect with --own-usage, or import an availability file.")
     if best.start > ranking.now:
         yield from _about_the_wait(best, ranking)
     elif not best.exceeds_quota:
@@ -126,46 +129,69 @@ def _why_not_spot(best: Estimate, ranking: Ranking) -> Iterator[str]:
         yield f"On spot the job is unlikely to finish. {subject} would take {time_taken(pool)}."
     elif pool.is_late:
         yield f"{subject} would cost {total_with_basis(pool)}, but is expected to miss the deadline."
-    elif pool.all_in is None:
+    elif not pool.counts_interruptions:
         yield f"{subject} would cost {total_with_basis(pool)}, and it can be."
     else:
         if best.offer.purchase is Purchase.ON_DEMAND:
-            is_dearer = pool.total.expected > best.cost.expected
-            yield "On-demand is cheaper all in." if is_dearer else "Spot would save under 5% all in."
+            if pool.total.expected > best.cost.expected:
+                yield "On-demand is cheaper all in."
+            elif ranking.cheaper_but_slower:
+                yield "Spot would save too little for the time spent waiting for it."
+            else:
+                yield "Spot would save under 5% all in."
         yield f"{subject} would cost {total_with_terms(pool)}."
+        yield from about_basis(pool)
     yield from _about_checkpoints(pool)
 
 
+def about_following(best: Estimate, across_regions: Cost | None) -> Iterator[str]:
+    """What an all-in cost presumes, and what the job would cost if it moved between regions too."""
+    if best.is_spot and best.counts_interruptions:
+        yield f"The cost is for a job that follows `forecast next` within {best.offer.place.region}."
+    if across_regions and across_regions.expected <= (1 - _WORTH_ROAMING) * best.total.expected:
+        total = dollars(across_regions.expected) + in_brackets(across_regions)
+        yield f"Following {'it' if best.is_spot else '`forecast next`'} across regions would cost {total}."
+
+
+def about_basis(pool: Estimate) -> Iterator[str]:
+    """What a cost on spot rests on, if that is neither evidence nor the user's word."""
+    if pool.is_spot and pool.all_in and pool.all_in.basis is Basis.TYPICAL:
+        source = "public traces of GPU pools" if pool.offer.spec.accelerator else "what is typical of CPU types"
+        yield f"That goes by {source}, since nothing has been seen of this type's capacity."
+
+
 def _about_interruptions(best: Estimate, now: int, tz: tzinfo) -> Iterator[str]:
-    all_in = best.all_in
-    if all_in is None:
+    if best.all_in is None or not best.counts_interruptions:
         return
-
-    def when(time: int) -> str:
-        is_this_week = time - now < 6 * DAY and best.start == now
-        return clock(time, tz, "%a %H:%M" if is_this_week else "%a %Y-%m-%d %H:%M")
-
-    count = round(all_in.interruptions)
+    course = best.all_in.course
+    count = round(course.interruptions)
     words = f"Expect {plural(count, 'interruption') if count else 'no interruption'}"
-    odds, last_start = all_in.spot_finish_probability, best.job.last_on_demand_start(best.start)
-    if all_in.is_stalled:
+    if best.is_stalled:
         yield f"{words}. The job is unlikely to finish there: it would take {time_taken(best)}."
-    elif odds is None or last_start is None:
-        yield f"{words}, and an end around {when(all_in.end)}."
+    elif course.spot_finish_probability is None:
+        is_this_week = best.expected_end - now < 6 * DAY and best.start == now
+        end = clock(best.expected_end, tz, "%a %H:%M" if is_this_week else "%a %Y-%m-%d %H:%M")
+        yield f"{words}, and an end around {end}."
     else:
+        odds = course.spot_finish_probability
         yield f"{words}."
-        spelt = ">99%" if odds > 0.995 else chance(odds)
-        yield f"{spelt} chance to finish on spot alone; if nothing has run by {when(last_start)}, start on demand."
-        # The rule buys hours on demand to keep an even pace, which a job with time to spare can do without.
-        if all_in.spot_alone_usd and odds >= 0.9 and all_in.spot_alone_usd <= 0.95 * all_in.cost.expected:
-            yield "The total has hours on demand, to keep an even pace."
-            yield f"Waiting for spot instead would cost {dollars(all_in.spot_alone_usd)}."
+        yield f"{'>99%' if odds > 0.995 else chance(odds)} chance to finish on spot alone."
+
+
+def _about_slower(ranking: Ranking, best: Estimate) -> Iterator[str]:
+    """Where the price on delay has decided, the user may put another price on it."""
+    if (slower := ranking.cheaper_but_slower) and not best.exceeds_quota:
+        yield (
+            f"{slower.offer.place.region} would cost {dollars(slower.total.expected)}, "
+            f"but waiting for capacity would make the job take {time_taken(slower)}."
+        )
+        yield Tip("If that will do, lower --wait-cost.")
 
 
 def _about_zones(best: Estimate, ranking: Ranking) -> Iterator[str]:
     region = best.offer.place.region
     others = [each.offer.place for each in ranking.pools if each.offer.place.region == region and each is not best]
-    if best.all_in and others:
+    if best.counts_interruptions and others:
         names = [place.availability_zone or place.availability_zone_id or place.label for place in others]
         more = [f"the rest of {region}"] if len(names) > _MOST_ZONES_NAMED else []
         yield f"Whenever that zone has no capacity, try {', then '.join([*names[:_MOST_ZONES_NAMED], *more])}."
@@ -175,7 +201,7 @@ def _about_checkpoints(pool: Estimate) -> Iterator[str]:
     if pool.all_in and loses_most_work(pool):
         yield (
             f"Checkpoints every {spell_duration(pool.job.risk.checkpoint_every)} are too rare for the job to make much "
-            f"progress: an instance there lasts about {run_time(pool.all_in.hours_between_losses)}."
+            f"progress: an instance there lasts about {run_time(pool.hours_between_losses)}."
         )
 
 
@@ -190,7 +216,7 @@ def _about_not_waiting(best: Estimate, ranking: Ranking, tz: tzinfo) -> Iterator
         )
         yield Tip("See --wait-cost.")
     elif job.latest_start(now) < now - now % HOUR + HOUR:
-        if job.deadline is not None and best.all_in is None:
+        if job.deadline is not None and not best.counts_interruptions:
             yield "The deadline leaves no room to wait."
     elif best.offer.pool and best.offer.pool.thin:
         yield "There is too little history to tell whether waiting would save anything."
@@ -221,6 +247,11 @@ def advise_on_moving(choices: Sequence[Choice], tz: tzinfo) -> list[str]:
     first = choices[0]
     best, stay, saving = first.estimate, first.staying or first.estimate, first.saving
     home = stay.offer.place.label
+    if first.advice is Advice.ON_DEMAND and saving and saving.usd <= 0:
+        return [
+            f"Save the work, and move to on-demand in {best.offer.place.region}: {dollars(best.cost.expected)}.",
+            f"A loss in {home} would now make the job late.",
+        ]
     if first.advice is Advice.ON_DEMAND:
         return [
             f"Move to on-demand in {best.offer.place.region}: {dollars(best.cost.expected)}.",

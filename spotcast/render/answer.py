@@ -29,7 +29,7 @@ class Answer:
     summary: str = ""  # the opening sentences
     table: Iterable[str] = ()  # all that a terminal shows; a generator, so that JSON and CSV don't pay for it
     draw: Callable[[], None] | None = None  # writes the picture that was asked for
-    document: str | None = None  # printed instead of everything else, whatever the format
+    document: str | None = None  # printed instead of everything else, unless JSON is asked for
     exit_status: int = 0
     error: Notice | None = None  # why there is no answer, or only part of one
     advised_region: str | None = None

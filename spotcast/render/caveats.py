@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import NamedTuple
 
-from forecast.advice.all_in import Basis, fallback_price
+from forecast.advice.all_in import fallback_price
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
 from forecast.advice.risks import better_evidenced, cheaper_over_quota, safest_alternative
+from forecast.advice.zones import Basis
 from forecast.offers.offer import Grade, Pool, forecasts_of
 from forecast.offers.rate_card import age_warnings
 from forecast.outlook import paths
@@ -133,14 +134,14 @@ def about_price_and_interruptions(advised: Advised) -> Iterator[Notice]:
         return
     if loses_most_work(pool):
         message = (
-            f"{subject} lasts about {run_time(all_in.hours_between_losses)} at a time, so with checkpoints every "
+            f"{subject} lasts about {run_time(pool.hours_between_losses)} at a time, so with checkpoints every "
             f"{spell_duration(job.risk.checkpoint_every)} most work on spot would be lost."
         )
         yield Notice("rare_checkpoints", message, Hint(Remedy.SAVE_MORE_OFTEN))
     if all_in.evidence_at is not None and ranking.now - all_in.evidence_at > _OLD_EVIDENCE:
         message = (
-            f"The newest evidence of {ranking.instance_type}'s availability is "
-            f"{spell_duration(ranking.now - all_in.evidence_at)} old. Pools drift, so its all-in range is wider."
+            f"The newest evidence for {subject} is {spell_duration(ranking.now - all_in.evidence_at)} old. "
+            "Pools drift, so it counts for little."
         )
         yield Notice("old_evidence", message)
     if pool is not best:
@@ -148,10 +149,10 @@ def about_price_and_interruptions(advised: Advised) -> Iterator[Notice]:
     if all_in.basis is Basis.ASSUMED and job.risk.assumed is None:
         message = f"Nothing has been seen of {subject}. Its all-in cost goes by the evidence from elsewhere."
         yield Notice("availability_unknown", message)
-    if job.deadline is not None and fallback_price(pool.offer, job.nodes) is None:
+    if job.deadline is not None and pool.counts_interruptions and fallback_price(pool.offer, job) is None:
         cause = f"No on-demand price of {subject} is known"
         if pool.on_demand_usd:
-            cause = f"Your on-demand quota rules out {subject}"
+            cause = f"Your on-demand quota or --max-price rules out on-demand for {subject}"
         yield Notice("fallback_unpriced", f"{cause}, so its all-in cost is for a job that only waits, and may be late.")
 
 
@@ -187,11 +188,7 @@ def about_all(advised: Sequence[Advised]) -> Iterator[Notice]:
         names, nodes = some_of((each.instance_type for each in scored), 3), max(each.job.nodes for each in scored)
         message = f"The scores of {names} are for fewer than {nodes} nodes, so they may flatter this job."
         yield Notice("scored_for_fewer", message, Hint(Remedy.SCORE_MORE_NODES))
-    if foreign := [each.offer.place.label for each, pool in on_spot if pool.name_is_foreign]:
-        message = (
-            f"{some_of(foreign, 3)}: the zone name is from an imported file, and can be another zone in your account."
-        )
-        yield Notice("imported_zone_name", message)
+    yield from about_zone_names([each for each, _ in on_spot])
     if quiet := [each.offer.place.label for each, pool in on_spot if _is_quiet(each, pool)]:
         message = (
             f"{some_of(quiet, 3)}: no record for over two days. The source drops repeated prices, "
@@ -204,6 +201,15 @@ def about_all(advised: Sequence[Advised]) -> Iterator[Notice]:
     if any(each.job.budget and each.cost.high is None for each, _ in on_spot):
         message = "The cost has no known range, so the budget was checked against the expected cost."
         yield Notice("budget_unchecked", message)
+
+
+def about_zone_names(advised: Sequence[Estimate]) -> Iterator[Notice]:
+    """For the zones that are named as in another account."""
+    if foreign := [each.offer.place.label for each in advised if each.offer.pool and each.offer.pool.name_is_foreign]:
+        message = (
+            f"{some_of(foreign, 3)}: the zone name is from an imported file, and can be another zone in your account."
+        )
+        yield Notice("imported_zone_name", message)
 
 
 def _is_scored_for_fewer(ranking: Ranking) -> bool:

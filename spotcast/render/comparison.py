@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from forecast.advice.compare import Comparison, Entry, break_even_speed, break_even_speedup
 from forecast.advice.compatibility import Catch, catches
-from forecast.advice.order import obstacles
+from forecast.advice.order import cost_of_waiting, obstacles
 from forecast.advice.workload import Workload
+from forecast.availability.rule import LEAST_SPOT_SAVING
 from forecast.offers.offer import Purchase
 from spotcast.render import caveats
 from spotcast.render.hardware import accelerators_of, network_warnings
@@ -100,7 +101,7 @@ class Wording:
         words, estimate = self._cluster(entry), entry.estimate
         if entry.ranking.spec.accelerator:
             words += f" ({accelerators_of(entry.ranking.spec)}{' each' if entry.nodes > 1 else ''})"
-        basis = " all in" if estimate.all_in else "" if estimate.is_spot else f" {_bought(entry)}"
+        basis = " all in" if estimate.counts_interruptions else "" if estimate.is_spot else f" {_bought(entry)}"
         if not entry.is_timed:
             return f"{words}, at {dollars(entry.nodes * entry.total_usd_per_hour)} an hour{basis}"
         return f"{words}, at {dollars(estimate.total.expected)}{basis} for {run_time(estimate.seconds / HOUR)}"
@@ -119,7 +120,7 @@ class Wording:
             best, faults = ordered[0], self._faults(ordered[0])
             but = f", but it {faults}" if faults and best not in has_named else ""
             has_named.append(best)
-            all_in = " all in" if best.estimate.all_in else ""
+            all_in = " all in" if best.estimate.counts_interruptions else ""
             yield f"{self.name(best)} is the cheapest per {unit}, at ${rate(prices[best])}{all_in}{but}."
             if faults and (other := self.first_without_catch(ordered)):
                 yield f"With no such catch it is {self.name(other)}, at ${rate(prices[other])}."
@@ -146,7 +147,8 @@ class Wording:
 
     def _by_tokens(self, entry: Entry) -> str:
         estimate = entry.estimate
-        price = f"{dollars(entry.usd_per_million_tokens)} per million tokens{' all in' if estimate.all_in else ''}"
+        basis = " all in" if estimate.counts_interruptions else ""
+        price = f"{dollars(entry.usd_per_million_tokens)} per million tokens{basis}"
         if not self._workload.tokens:
             return price
         return f"{dollars(estimate.total.expected)} in {run_time(estimate.seconds / HOUR)}, {price}"
@@ -224,10 +226,11 @@ def _bought(entry: Entry) -> str:
 
 
 def _why_passed_over(entry: Entry) -> str:
-    against = obstacles(entry.estimate)
+    against, waiting = obstacles(entry.estimate), cost_of_waiting(entry.estimate)
     reasons = {
         "it exceeds your quota": against.over_quota,
-        "it would spend much of its time waiting for capacity": against.slow or against.stalled,
+        "it would spend much of its time waiting for capacity": waiting
+        > LEAST_SPOT_SAVING * entry.estimate.cost.expected,
         "its price is old": against.old_price,
         "its nodes lack fast networking": against.slow_network,
     }

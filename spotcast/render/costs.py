@@ -1,8 +1,8 @@
 """Phrases about an estimate, which the sentences, tables and warnings of several commands share."""
 
-from forecast.advice.all_in import Basis
 from forecast.advice.cost import Cost
 from forecast.advice.estimate import Estimate
+from forecast.advice.zones import Basis
 from spotcast.render.numbers import UNKNOWN, dollar_range, dollars, percent
 from storage.domain.times import HOUR, YEAR, spell_duration
 
@@ -23,7 +23,7 @@ def basis(estimate: Estimate) -> str:
     """What a total on spot does or doesn't count. Nothing for an offer that is never interrupted."""
     if not estimate.is_spot:
         return ""
-    return "all in" if estimate.all_in else "if never interrupted"
+    return "all in" if estimate.counts_interruptions else "if never interrupted"
 
 
 def total_with_basis(estimate: Estimate) -> str:
@@ -38,7 +38,7 @@ def total_with_terms(pool: Estimate) -> str:
         words += f" with {dollars(pool.transfer_usd)} of transfer"
     if pool.total.expected < pool.cost.expected:
         return f"{words}, with some hours in the region's cheaper zones"
-    if pool.all_in:
+    if pool.counts_interruptions:
         return f"{words}, against {dollars(pool.cost.expected)} if never interrupted"
     if pool.on_demand_usd is not None:
         words += f", {saving(pool)} below on-demand"
@@ -65,11 +65,9 @@ def time_taken(estimate: Estimate) -> str:
 
 def loses_most_work(estimate: Estimate) -> bool:
     """Whether over half of the work done on spot there would be lost before it is saved."""
-    if estimate.all_in is None:
-        return False
     # Where losses come at random, half is lost once a checkpoint takes 1.26 times an instance's mean life.
     unsaved = min(estimate.job.risk.checkpoint_every, estimate.seconds)
-    return unsaved / HOUR > 1.26 * estimate.all_in.hours_between_losses
+    return unsaved / HOUR > 1.26 * estimate.hours_between_losses
 
 
 def raise_quota(estimate: Estimate) -> str:

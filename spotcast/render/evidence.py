@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from typing import NamedTuple, TypeVar
 
-from forecast.advice.all_in import Basis
 from forecast.advice.estimate import Estimate
+from forecast.advice.zones import Basis
 from forecast.offers.offer import Capacity, Quota
 from spotcast.render.numbers import band, clock, count
 from spotcast.render.tables import Column, Use
@@ -84,12 +84,16 @@ def dates(shown: Sequence[Evidence], tz: tzinfo) -> str:
 
 def all_in_terms(shown: Sequence[Estimate]) -> str:
     """What the all-in column takes for granted."""
-    bases = {each.all_in.basis for each in shown if each.all_in}
+    bases = {each.all_in.basis for each in shown if each.all_in and each.counts_interruptions}
     if not bases:
         return "A price does not promise capacity."
     risk = shown[0].job.risk
     words = f"Each restart is assumed to take {spell_duration(risk.restart_time)}"
     words += f", with work saved every {spell_duration(risk.checkpoint_every)}." if risk.checkpoint_every else "."
-    if Basis.ASSUMED in bases:
-        words += " ~ goes by your assumption." if risk.assumed else " ~ goes by evidence from elsewhere."
+    sources = {
+        Basis.ASSUMED: "your assumption" if risk.assumed else "evidence from other regions",
+        Basis.TYPICAL: "public traces",
+    }
+    if guessed := [source for basis, source in sources.items() if basis in bases]:
+        words += f" ~ goes by {', or by '.join(guessed)}."
     return words

@@ -78,7 +78,7 @@ def _fitted(block: str, width: int | None) -> str:
 
 def to_printout(answer: Answer, format_name: str, terminal_width: int | None = None) -> Printout:
     """What a terminal gets for `table`, `json` or `csv`. Tables are whole if no terminal's width is given."""
-    if answer.document is not None:
+    if answer.document is not None and format_name != "json":
         advice = [("Advice", answer.summary)] if answer.summary else []
         return Printout([answer.document], complaints=[*advice, *map(_labelled, answer.warnings)])
 

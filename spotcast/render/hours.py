@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from forecast.history.hours import FEWEST_WEEKS
+from forecast.outlook.hours import FEWEST_WEEKS
 from spotcast.render.numbers import UNKNOWN, swing
 from spotcast.render.tables import REGION, TYPE, Column, Use, number_column
 from spotcast.render.text import Row, sentences

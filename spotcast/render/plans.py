@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from forecast.advice.order import LEAST_SPOT_SAVING, obstacles
+from forecast.advice.order import cost_of_waiting, obstacles
+from forecast.availability.rule import LEAST_SPOT_SAVING
 from forecast.plan.costing import Costing, Terms, as_one_job
 from forecast.plan.items import Total
 from forecast.plan.options import ON_DEMAND, SPOT
@@ -40,7 +41,8 @@ def _why_not(total: Total) -> str:
         "but exceeds your quota": obstacles(estimate).over_quota,
         "but at a price that is old": obstacles(estimate).old_price,
         "but on nodes of another size": total.option.is_other_shape,
-        "but would spend much of its time waiting for capacity": obstacles(estimate).slow,
+        "but would spend much of its time waiting for capacity": cost_of_waiting(estimate)
+        > LEAST_SPOT_SAVING * estimate.cost.expected,
         "which saves too little to be worth its interruptions": estimate.is_spot,
     }
     return next((reason for reason, applies in reasons.items() if applies), "which is not worth the wait")

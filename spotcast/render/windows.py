@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from forecast.advice.choice import Advice, Choice
 from forecast.advice.estimate import Estimate
+from forecast.advice.order import cost_of_waiting
 from forecast.offers.offer import Place, Purchase
 from spotcast.render import costs, evidence
 from spotcast.render.hardware import hardware
@@ -13,7 +14,8 @@ from spotcast.render.numbers import UNKNOWN, chance, clock, count, dollars, perc
 from spotcast.render.tables import Column, Use, age_of_prices
 from spotcast.render.text import sentences
 
-_SLOW_POOLS = "A pool ranks lower where waiting for capacity would make the job take far longer (--wait-cost)."
+_SLOW_POOLS = "A pool ranks lower where waiting for capacity makes the job take longer (--wait-cost)."
+_NOTABLE_WAIT = 0.1
 _BOUGHT = {Purchase.ON_DEMAND: "on-demand", Purchase.CAPACITY_BLOCK: "block", Purchase.FIXED: "rate card"}
 
 
@@ -37,7 +39,7 @@ def lines_of(choices: Iterable[Choice], most: int) -> list[Line]:
         if choice.to_buy is not choice.estimate:
             lines.setdefault(id(choice.to_buy), Line(len(lines) + 1, choice._replace(estimate=choice.to_buy), []))
         estimate = choice.estimate
-        is_shared = estimate.all_in and estimate is not choice.staying
+        is_shared = estimate.counts_interruptions and estimate is not choice.staying
         key = (estimate.offer.place[:4], estimate.start) if is_shared else id(estimate)
         lines.setdefault(key, Line(len(lines) + 1, choice, [])).zones.append(estimate)
     return [line for line in lines.values() if line.number <= most or line.estimate is line.choice.staying]
@@ -50,7 +52,7 @@ def _of(heading: str, cell: Callable[[Estimate], str], use: Use = Use.USUAL, is_
 def columns(lines: Sequence[Line], now: int, tz: tzinfo, *, across_types: bool) -> list[Column[Line]]:
     """Those that have something to show. `across_types` is for one table of all types."""
     estimates, is_running = [line.estimate for line in lines], lines[0].choice.staying is not None
-    is_all_in = any(each.all_in for each in estimates)
+    is_all_in = any(each.counts_interruptions for each in estimates)
     shown = [Column[Line]("#", lambda line: str(line.number), use=Use.NEEDED)]
     if across_types:
         shown.append(_of("Type", lambda each: each.offer.place.instance_type, Use.NEEDED, is_number=False))
@@ -91,17 +93,21 @@ def _cost_columns(estimates: Sequence[Estimate], is_all_in: bool) -> list[Column
     shown = [_of("$/hour", lambda each: rate(each.usd_per_hour))]
     if any(each.transfer_usd for each in estimates):
         shown.append(_of("Transfer", lambda each: dollars(each.transfer_usd), Use.LOW))
-    has_plain_only = any(each.is_spot and not each.all_in for each in estimates) or not is_all_in
-    shown.append(_of("Cost", lambda each: dollars(each.cost.expected), Use.NEEDED if has_plain_only else Use.USUAL))
+    shown.append(_of("Cost", lambda each: dollars(each.cost.expected), Use.USUAL if is_all_in else Use.NEEDED))
     if is_all_in:
         shown.append(_of("All in", costs.marked_total, Use.NEEDED))
     if any(costs.cost_range(each.total) for each in estimates):
         shown.append(_of("80% range", lambda each: costs.cost_range(each.total), Use.HIGH))
-    if is_all_in:
+    if any(each.all_in and each.all_in.evidence_at for each in estimates):  # otherwise all are alike
         shown.append(Column("Available", _available, use=Use.HIGH))
-    if any(each.all_in and (each.all_in.is_slow or each.is_late) for each in estimates):
+    if any(map(_is_slow, estimates)):
         shown.append(_of("Takes", lambda each: costs.time_taken(each).removeprefix("about "), Use.HIGH))
     return shown
+
+
+def _is_slow(estimate: Estimate) -> bool:
+    """Whether the time that it takes matters to its place."""
+    return estimate.is_late or cost_of_waiting(estimate) > _NOTABLE_WAIT * estimate.total.expected
 
 
 def where(estimate: Estimate) -> str:
@@ -134,7 +140,7 @@ def _short_name(place: Place) -> str:
 
 def _available(line: Line) -> str:
     """The share of time for which the line's most available zone has capacity."""
-    return percent(max((each.all_in.available_ratio for each in line.zones if each.all_in), default=None))
+    return percent(max(filter(None, (each.available_ratio for each in line.zones)), default=None))
 
 
 def _move(line: Line) -> str:
@@ -150,6 +156,6 @@ def footnote(shown: Sequence[Estimate], now: int, tz: tzinfo) -> str:
         age_of_prices([each.offer.priced_at or now for each in priced], now, tz),
         evidence.dates(list(map(evidence.of_estimate, shown)), tz),
         evidence.all_in_terms(shown),
-        _SLOW_POOLS if any(each.all_in and each.all_in.is_slow for each in shown) else "",
+        _SLOW_POOLS if any(map(_is_slow, shown)) else "",
         "See --help for the columns.",
     )

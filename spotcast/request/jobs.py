@@ -1,12 +1,14 @@
-"""The options that describe a job, which several commands share."""
+"""The options that describe a job, and how to launch it."""
 
 import re
 from typing import Any
 
 from spotcast.config import kinds, values
 from spotcast.request import shared
-from spotcast.request.options import option, setting
+from spotcast.request.options import FrontEnd, option, setting
 from storage.domain.errors import BadInput
+
+NOT_MCP = FrontEnd.COMMAND_LINE | FrontEnd.HTTP
 
 
 def _parse_speeds(text: str) -> tuple[tuple[str, float], ...]:
@@ -56,3 +58,24 @@ class JobQuery(
     transfer_rate: float | None = setting(
         "The price of moving it, per GB. By default 0.02, and 0.09 between clouds.", needs=["data"]
     )
+
+
+@shared.request
+class Launching(shared.Request):
+    """For commands that can print a launcher's document."""
+
+    launch: str | None = option(
+        kinds.one_of("skypilot", "fleet", "karpenter"),
+        "Print that launcher's document instead of the table.",
+        front_ends=NOT_MCP,
+    )
+    launch_template: str | None = option(
+        kinds.LAUNCH_TEMPLATE, "For fleet: your EC2 launch template.", needs=["launch"], front_ends=NOT_MCP
+    )
+
+    def check_launcher(self) -> None:
+        """Raises BadInput unless the two options go together."""
+        if (self.launch == "fleet") != (self.launch_template is not None):
+            raise BadInput(
+                "--launch fleet and --launch-template NAME go together. The template has your image and keys."
+            )

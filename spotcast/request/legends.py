@@ -7,6 +7,6 @@ EVIDENCE = (
 )
 COSTS = (
     "Cost is if never interrupted. All in adds restarts, lost work and, with a deadline, hours on demand, for a job "
-    "that tries the region's zones in the order given; ~ marks a region with no evidence. Spike is the chance of a "
+    "that follows `forecast next` within the region; ~ marks one with no evidence. Spike is the chance of a "
     "10% rise within 72 hours."
 )

@@ -270,20 +270,20 @@ class Interruptions(Request):
     restart_time: int = setting("Paid time without progress at each start.")
     checkpoint_every: int = setting("How often work is saved. 0m is at the warning, so that none is lost.")
     availability: float | None = setting(
-        "For pools with no evidence: assume capacity this share of the time, like 60%."
+        "Assume capacity this share of the time, like 60%, instead of what is typical. 100% is never interrupted."
     )
-    interrupt_every: int | None = setting("For those pools: assume an interruption this often, like 4h.")
+    interrupt_every: int | None = setting("With that: assume an interruption this often, like 4h.")
 
     @property
     def risk(self) -> Risk:
         """The same, for a job."""
-        from forecast.advice.job import Assumption, Risk
+        from forecast.advice.job import Risk
+        from forecast.availability.prior import Assumption
 
-        if self.availability is not None and self.interrupt_every is not None:
-            return Risk(self.restart_time, self.checkpoint_every, Assumption(self.availability, self.interrupt_every))
-        if self.availability is not None or self.interrupt_every is not None:
-            raise BadInput("Give both --availability and --interrupt-every, such as 60% and 4h, or neither.")
-        return Risk(self.restart_time, self.checkpoint_every)
+        if self.availability is None and self.interrupt_every is not None:
+            raise BadInput("--interrupt-every needs --availability too, such as 60%.")
+        assumed = None if self.availability is None else Assumption(self.availability, self.interrupt_every)
+        return Risk(self.restart_time, self.checkpoint_every, assumed)
 
 
 @request

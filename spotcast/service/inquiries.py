@@ -1,10 +1,12 @@
 """From a request to its job and its inquiry of the market, with the rate card and a way to ask for blocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+
+import polars as pl
 
 from forecast.advice.job import Job, Risk
 from forecast.advice.transfer import Transfer
@@ -13,8 +15,10 @@ from forecast.offers.market import Market, find_market, scope_to_collect
 from forecast.placement.scope import Scope
 from forecast.plan.plan import Plan
 from spotcast.config.settings import Settings
-from spotcast.request.jobs import JobQuery
+from spotcast.launchers.order import Rules
+from spotcast.request.jobs import JobQuery, Launching
 from spotcast.request.shared import PriceQuery
+from spotcast.service.public_prices import opt_in_regions
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain.blocks import FindBlocks
@@ -38,20 +42,41 @@ def standing_job(settings: Settings, risk: Risk) -> Job:
 
 
 def _transfer(request: JobQuery) -> Transfer | None:
-    region = request.data_region
-    if region is None or request.data is None:
+    if request.data_region is None or request.data is None:
         return None
+    provider, region = data_site(request.data_region, request.provider)
+    return Transfer(request.data, region, provider, request.transfer_rate)
+
+
+def data_site(region: str, providers: Sequence[str]) -> tuple[str, str]:
+    """The cloud and the region that --data-region names."""
     if region not in PLACES:
         raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, PLACES)}")
     provider = PLACES[region].provider
     # us-east1 is a real region of one cloud, and more often a slip for another's us-east-1.
     lookalike = re.sub(r"(\d+)$", r"-\1", region)
-    if lookalike in PLACES and provider not in request.provider:
+    if lookalike in PLACES and provider not in providers:
         raise BadInput(
             f"--data-region: {region} is a region of {traits(provider).title}. Did you mean {lookalike}? "
             f"If not, add {provider} to --provider."
         )
-    return Transfer(request.data, region, provider, request.transfer_rate)
+    return provider, region
+
+
+def launcher_rules(request: Launching, scope: Scope, service: Service, view: View, pools: pl.DataFrame) -> Rules | None:
+    """None unless a document is asked for. `pools` are the scope's current ones."""
+    if request.launch is None:
+        return None
+    return Rules(
+        request.launch,
+        request.launch_template,
+        # A daemon may use another account than its caller.
+        trusts_zone_names=service.can_collect and not view.outlook.simulated,
+        zones_are_limited=any(layer.zones for layer in scope.limits.layers),
+        simulated=view.outlook.simulated,
+        opt_in_regions=opt_in_regions(view.outlook, scope),
+        pools=pools,
+    )
 
 
 def inquiry_for(job: Job, scope: Scope, service: Service, view: View) -> Inquiry:

@@ -18,10 +18,10 @@ AWKWARD = 'a"b\\c\nd'
 MARKET = [*(flat(f"us-east-1{zone}", 10 + n, on_demand=32) for n, zone in enumerate("abcd")), flat("eu-west-1a", 20)]
 
 
-def scrape(outlook, scope=None, now=T0, errors=None, max_series=100):
+def scrape(outlook, scope=None, now=T0, errors=None, max_series=100, job=None):
     scope = scope or Scope(("p4d",))
     collections = collection_sources(outlook and outlook.attempts, scope, errors or {})
-    return render(collections | market_sources(Inquiry(outlook, scope, now), Job(), max_series)).decode()
+    return render(collections | market_sources(Inquiry(outlook, scope, now), job or Job(), max_series)).decode()
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_exact_samples(market):
 def test_the_placement_is_for_now_and_the_window_may_wait(quick_training):
     market = outlook_of(*busy_market(), falling("us-east-1a", 30), flat("us-east-2b", 29.7), flat("us-east-2c", 29.8))
 
-    text = scrape(market, max_series=4)
+    text = scrape(market, max_series=4, job=Job().never_interrupted())
 
     assert samples(text, "best_placement_info")[0][0]["availability_zone"] == "us-east-2b"
     assert samples(text, "best_window_info")[0][0]["availability_zone"] == "us-east-1a"

@@ -1,18 +1,21 @@
 """Pools with forecasts that a test dictates, and the advice on them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 
 from forecast.advice.move import stay_or_move
 from forecast.advice.ranking import rank
 from forecast.advice.start import choices
+from forecast.availability.evidence import Seen, recent, sum_up
 from forecast.model.output import FORECAST_COLUMNS, KNOTS
 from forecast.offers.market import on_spot
 from forecast.offers.offer import Offer, Place, Purchase
 from forecast.offers.running import Home
-from forecast.outlook.availability import AVAILABILITY_COLUMNS
 from spotcast.render.records.windows import WINDOW_FIELDS, Window
 from storage.domain.clouds.provider import Spec
+from storage.domain.evidence import Evidence
 from storage.domain.frames import EVIDENCE_FIELDS, QUOTAS
 from tests.prices import P4D, T0
 
@@ -33,6 +36,7 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             "usd_per_hour": prices[:, 0],
             "on_demand_usd_per_hour": pl.Series(on_demand or [None] * len(paths), dtype=pl.Float64),
             **dict.fromkeys(Spec._fields),
+            "accelerator": "A100",
             "accelerator_count": 8.0,
             "price_checked_at": pl.Series([checked] * len(paths)),
             "forecast_from": pl.Series([checked] * len(paths)),
@@ -41,7 +45,6 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
             **{name: pl.Series([None] * len(paths), dtype=pl.Int64) for name in [*EVIDENCE_FIELDS, "best_score"]},
             "quota_series": "p",
             "quota_unlisted": False,
-            **{name: pl.Series([None] * len(paths), dtype=kind) for name, kind in AVAILABILITY_COLUMNS.items()},
             "pool_id": range(len(paths)),
             **dict.fromkeys(["thin", "is_unconfirmed", "name_is_foreign"], False),
             "last_record_at": checked,
@@ -54,9 +57,10 @@ def forecast_pools(*paths, on_demand=None, spread=0.0, checked=T0):
     )
 
 
-def market_of(pools):
+def market_of(pools, probes=None):
     """By type: the pools as offers, and on-demand in each region that has a price."""
-    types = on_spot(pools, pl.DataFrame(schema=QUOTAS), T0)
+    seen = Seen() if probes is None else sum_up(recent(Evidence(probes)))
+    types = on_spot(pools, SimpleNamespace(quotas=pl.DataFrame(schema=QUOTAS), seen=seen), T0)
     for of_type in types:
         prices = {offer.place[:4]: offer.pool.on_demand_usd_per_hour for offer in of_type.offers}
         of_type.offers.extend(
@@ -65,8 +69,8 @@ def market_of(pools):
     return types
 
 
-def ranking_of(pools, job, now=T0):
-    (ranking,) = rank(market_of(pools), job, now)
+def ranking_of(pools, job, now=T0, probes=None):
+    (ranking,) = rank(market_of(pools, probes), job, now)
     return ranking
 
 

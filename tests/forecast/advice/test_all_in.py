@@ -6,9 +6,10 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from forecast.advice.job import Assumption, Job, Risk
+from forecast.advice.job import Job, Risk
 from forecast.advice.move import Move
 from forecast.advice.transfer import Transfer
+from forecast.availability.prior import Assumption
 from storage.domain.times import DAY, HOUR, MINUTE, WEEK
 from tests.forecast.pools import forecast_pools, moves, windows
 from tests.prices import T0
@@ -24,10 +25,31 @@ def best(job, on_demand=30, pools=None):
     return windows(pools, job).row(0, named=True)
 
 
-def test_without_evidence_or_an_assumption_it_is_unknown():
-    row = best(Job())
+def test_without_evidence_or_an_assumption_it_goes_by_what_is_typical():
+    def row(zones, **columns):
+        pools = forecast_pools(*[{0: 10}] * zones, on_demand=[30] * zones).with_columns(region=pl.lit("r0"), **columns)
+        return best(Job(48 * HOUR).starting_at(T0, T0 + 60 * HOUR), pools=pools)
 
-    assert [row[name] for name in ("all_in_cost_usd", "all_in_basis", "expected_end", "available_ratio")] == [None] * 4
+    one, four, cpu = row(1), row(4), row(1, accelerator=pl.lit(None, pl.String))
+
+    assert {each["all_in_basis"] for each in (one, four, cpu)} == {"typical"}
+    assert 480 < cpu["all_in_cost_usd"] < four["all_in_cost_usd"] < one["all_in_cost_usd"] < 1440
+    assert one["all_in_low_usd"] < 480 * 1.05 < 1440 * 0.8 < one["all_in_high_usd"]
+
+
+def test_a_cpu_type_in_a_worse_band_costs_more():
+    def cost(band):
+        pools = forecast_pools({0: 10}, on_demand=[30])
+        pools = pools.with_columns(accelerator=pl.lit(None, pl.String), interruption_low_ratio=band)
+        return best(Job(48 * HOUR).starting_at(T0, T0 + 60 * HOUR), pools=pools)["all_in_cost_usd"]
+
+    assert cost(0.0) < cost(0.1) < cost(0.2)
+
+
+def test_full_availability_gives_the_cost_if_never_interrupted():
+    row = best(Job().never_interrupted())
+
+    assert (row["all_in_cost_usd"], row["all_in_basis"], row["expected_end"]) == (80, "assumed", row["end"])
 
 
 @pytest.mark.parametrize("hours", [8, 30 * 24])
@@ -108,7 +130,7 @@ def test_a_wait_that_uses_up_the_slack_is_not_advised():
     falling = forecast_pools({0: 10, 24: 10, 48: 8}, on_demand=[40])
     task = job(48, 0.5, 2, due=120, wait_cost=0, slack=0)
 
-    assert best(replace(task, risk=Risk()), pools=falling)["start"] >= T0 + DAY
+    assert best(replace(task, risk=Risk()).never_interrupted(), pools=falling)["start"] >= T0 + DAY
     assert best(task, pools=falling)["start"] == T0
 
 

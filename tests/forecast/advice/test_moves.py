@@ -10,8 +10,18 @@ from tests.prices import T0, flat, pool
 
 def advice(*paths, move=HOUR // 2, data=None, spread=0.0, deadline=None, **columns):
     pools = forecast_pools(*paths, spread=spread).with_columns(pool_id=pl.int_range(pl.len()), **columns)
-    job = Job(100 * HOUR, nodes=2, deadline=deadline)
+    job = Job(100 * HOUR, nodes=2, deadline=deadline).never_interrupted()
     return moves(pools, job, Move(move, data))
+
+
+def test_a_job_that_may_be_interrupted_moves_only_for_a_gain_that_repays_the_restart_soon():
+    def second_row(price, region):
+        pools = forecast_pools({0: 10}, {0: price}).with_columns(region=pl.Series(["r0", region]))
+        rows = moves(pools, Job(9 * DAY), Move(HOUR // 2))
+        return rows.filter(availability_zone="z1").select("advice", "stay_reason").row(0)
+
+    assert second_row(5, "r0") == second_row(8, "r1") == ("move", None)
+    assert second_row(9.5, "r1") == ("stay", "after_a_loss")
 
 
 def test_a_move_pays_for_its_restart_and_its_data():

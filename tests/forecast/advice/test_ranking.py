@@ -85,7 +85,7 @@ def test_ties_go_by_region_and_zone():
 
 
 def test_on_demand_is_judged_by_the_cheapest_allowed_region():
-    ranking = rank(forecast_pools({0: 18.9}, {0: 19}, on_demand=[40, 20]))
+    ranking = ranking_of(forecast_pools({0: 18.9}, {0: 19}, on_demand=[40, 20]), Job().never_interrupted())
 
     assert rows_of(ranking)["advice"].to_list() == ["start_now", "on_demand"]
 

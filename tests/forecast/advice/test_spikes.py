@@ -19,7 +19,7 @@ def test_a_ramp_is_at_risk_and_a_capped_pool_is_no_way_out(load, forecast, monke
     )
 
     rows = forecast("spikes", "p4d", "--min-probability", "0", "--offline", json=True).rows
-    warning = forecast("best-window", "p4d", "--offline").err
+    warning = forecast("best-window", "p4d", "--offline", "--availability", "100%").err
 
     assert [row["region"] for row in rows] == ["us-east-1", "us-west-2", "us-east-2"]
     assert rows[0]["spike_probability"] > 0.2 > rows[1]["spike_probability"] > rows[2]["spike_probability"] > 0

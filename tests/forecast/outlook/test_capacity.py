@@ -4,9 +4,9 @@ import pytest
 
 from forecast.advice.job import Job
 from forecast.advice.risks import better_evidenced
-from forecast.history.capacity_hours import best_hours
 from forecast.offers.offer import Grade
 from forecast.outlook.capacity import _quotas
+from forecast.outlook.score_hours import best_hours
 from storage.domain.frames import QUOTAS, SCORES
 from storage.domain.times import DAY, HOUR
 from tests.forecast.pools import forecast_pools, ranking_of

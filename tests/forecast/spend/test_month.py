@@ -7,7 +7,7 @@ import pytest
 
 from exporter.spend import spend_sources
 from exporter.table import Source
-from forecast.advice.job import Risk
+from forecast.advice.job import Job
 from forecast.advice.move import Move
 from forecast.history.liveness import steps
 from forecast.offers.inquiry import Inquiry
@@ -46,7 +46,9 @@ def month():
     def call(*runs, jobs=()):
         seen = replace(snapshot, usage=usage_of(*runs)) if runs else snapshot
         outlook = replace(fitted, runs=describe(seen, NOW).runs)
-        spend = cost_jobs(jobs, Month(MARCH, Inquiry(outlook, Scope(), NOW), prices, Move(0), Risk()))
+        spend = cost_jobs(
+            jobs, Month(MARCH, Inquiry(outlook, Scope(), NOW), prices, Move(0), Job().never_interrupted().risk)
+        )
         return spend, [notice.code for notice in spend.notices]
 
     return call

@@ -75,7 +75,7 @@ def test_the_answer_stands_out_and_its_warnings_come_before_the_table(on_screen)
 
     assert "\x1b[1mStart now in" in text
     assert (
-        text.index("Start now") < text.index("Warning:") < text.index("Sat 2024-03-02 09:00 UTC") < text.index("Zone ")
+        text.index("Start now") < text.index("Warning:") < text.index("Sat 2024-03-02 09:00 UTC") < text.index("Zones ")
     )
     assert len(text.rstrip().rpartition("\n\n")[2].splitlines()) <= 2
 
@@ -83,7 +83,7 @@ def test_the_answer_stands_out_and_its_warnings_come_before_the_table(on_screen)
 def test_history_opens_with_its_chart_and_is_short_but_whole_in_a_pipe(on_screen, forecast):
     text = on_screen("history", "p4d", "--since", "2024-02-01")
 
-    assert text.index("┌") < text.index("Zone ")
+    assert text.index("┌") < text.index("Zones ")
     assert len(text.splitlines()) < 45 < 300 < len(forecast("history", "p4d").out.splitlines())
 
 

@@ -28,17 +28,18 @@ def calm(load, fill_once):
 def test_opens_with_one_sentence_then_a_table_then_the_age(calm, forecast):
     result = forecast("best-window", "p4d", "--duration", "4d", "--as-of", iso(T0 + 2 * HOUR))
 
-    assert result.text.startswith(
-        "Start now in us-east-2b (use2-az2): $1,142 if never interrupted, 64% below on-demand. "
-        "As an illustration only: "
+    assert re.match(
+        r"Start now in us-east-2b \(use2-az2\): \$1,2\d\d all in \(\$1,\d+-1,\d+\), against \$1,142 "
+        "if never interrupted. That goes by public traces of GPU pools",
+        result.text,
     )
     assert "Waiting saves nothing measurable." in result.text
-    assert result.text.index("ap-northeast-1a (apne1-az1)") < result.text.index("prices are 2h old")
+    assert result.text.index("ap-northeast-1") < result.text.index("prices are 2h old")
     assert max(map(len, result.out.splitlines())) <= 100
 
 
 def test_json(calm, forecast):
-    answer = forecast(*ASK, "--nodes", "2", "--top", "1", json=True).json
+    answer = forecast(*ASK, "--nodes", "2", "--top", "1", "--availability", "100%", json=True).json
     (row,) = answer.pop("rows")
 
     assert 0 < row.pop("spike_probability") < 0.05
@@ -60,6 +61,11 @@ def test_json(calm, forecast):
         "nodes": 2,
         "accelerator_count": 8,
         **dict.fromkeys([*EVIDENCE_FIELDS, "exceeds_quota", *ALL_IN]),
+        **dict.fromkeys(["all_in_cost_usd", "all_in_low_usd", "all_in_high_usd"], 190.4),
+        "all_in_basis": "assumed",
+        "expected_end": "2024-03-01T08:00:00Z",
+        "expected_interruptions": 0,
+        "available_ratio": 1,
         **dict.fromkeys(["stay_cost_usd", "move_saving_usd", "move_saving_probability", "stay_reason"]),
         "purchase": "spot",
         **dict.fromkeys(["block_status", "block_cost_usd", "block_zone", "block_start_at", "block_end_at"]),
@@ -101,6 +107,7 @@ def test_use_on_demand(calm, forecast):
     assert forecast(*ASK, "--area", "eu").text.startswith("Use on-demand in eu-west-1: $283.")
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_advice_to_wait_shows_the_saving_the_slack_and_the_best_start_now(load, forecast):
     load(*busy_market(), falling("us-east-1a", 20), flat("us-east-2b", 19.8))
 
@@ -152,6 +159,7 @@ def test_messages(words, status, hint, calm, forecast):
     assert hint in forecast("best-window", *words, "--as-of", "latest", status=status).err
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_one_record_gives_the_last_price_and_admits_the_rest(load, forecast):
     load(pool("us-east-1a", {T0: 10}))
 
@@ -185,6 +193,7 @@ def test_an_on_demand_price_from_years_ago_is_unknown(calm, load, forecast):
     assert "on_demand_unknown" in result.codes
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_on_demand_counts_in_a_region_with_no_spot_pool_today(load, forecast):
     load(flat("us-east-1a", 5, T0 - 5 * DAY, on_demand=32), flat("eu-west-1a", 33, on_demand=40))
 

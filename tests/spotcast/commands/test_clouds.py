@@ -98,6 +98,7 @@ def test_a_rate_card_joins_compare_with_its_dates(clouds, card, forecast):
     assert names(forecast("compare", "a100", "--area", "eu", "--offline", *card, json=True)) == [ND96]
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_a_rate_card_joins_a_plan_with_the_same_accelerators(clouds, card, forecast, tmp_path):
     def totals(name):
         (tmp_path / "job.toml").write_text(f"[[phase]]\ntype = '{name}'\nhours = 10\nnodes = 2")
@@ -198,6 +199,7 @@ def test_googles_zones_and_its_own_latest_time(load, forecast):
     assert (result.json["as_of"], result.rows[0]["advice"]) == (iso(T0 + 200 * DAY), "stay")
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_googles_row_for_another_region_is_an_offer_in_a_plan_too(clouds, forecast, tmp_path):
     (tmp_path / "job.toml").write_text(f"[[phase]]\ntype = '{A2}'\nhours = 10")
     card = card_of(tmp_path, f"gcp,{A2},,,,29,TODAY,us-central1", f"gcp,{A2},,,,5,TODAY,us-east4")

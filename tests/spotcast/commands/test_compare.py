@@ -27,6 +27,7 @@ def column(result, field):
     return {row["instance_type"]: row[field] for row in result.rows}
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_cluster_sizes_unit_prices_and_break_evens(compare):
     result = compare("p4d", "p4de", "p5", "--memory", "560GB", json=True)
 
@@ -39,6 +40,7 @@ def test_cluster_sizes_unit_prices_and_break_evens(compare):
     assert "p5.48xlarge is cheaper if it is over 3.0\u00d7 as fast" in compare("p4d", "p5").text
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_tokens(compare):
     result = compare("p4d", "p5", "trn1", "--tokens", "1B", "--epochs", "2", *SPEEDS, json=True)
 
@@ -58,6 +60,7 @@ def test_tokens(compare):
     assert {"throughput_assigned", "throughput_unknown"} <= set(result.codes)
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_deadline_and_budget(compare):
     job = "p4d", "p5", TRN1, "--tokens", "1B", *SPEEDS, "--deadline", iso(T0 + 2 * DAY)
 
@@ -112,6 +115,7 @@ def test_rows_that_share_a_type_are_told_apart(compare, card):
     assert f"aws's {P4DE} (rate card) can cost $280" in result.err
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_a_winner_with_a_catch_and_a_long_list(load, forecast):
     sizes = [f"{family}.{size}xlarge" for family in ("g5", "g4dn", "g6") for size in ("", 2, 4, 8, 16)]
     prices = {"g5g.xlarge": 0.05, **dict.fromkeys(sizes, 0.2), P4D: 10, P5: 40}

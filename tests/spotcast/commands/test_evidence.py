@@ -26,6 +26,7 @@ def zones(result):
     return [row["availability_zone"] for row in result.rows]
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_evidence_is_shown_dated_and_acted_on(fake, forecast, files, monkeypatch):
     forecast("collect", "--scores", "p4d")
 

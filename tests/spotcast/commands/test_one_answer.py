@@ -116,7 +116,8 @@ def test_every_surface_agrees(seed, market, forecast, report, tmp_path, monkeypa
     region, usd = advised(forecast("best-window", name, json=True).rows, name)
 
     planned = forecast("plan", tmp_path / "job.toml", json=True).rows
-    cheapest = next(row for row in planned if row["cheapest"])
+    option = "on-demand" if forecast("best-window", name, json=True).rows[0]["advice"] == "on_demand" else "spot"
+    cheapest = next(row for row in planned if (row["option"], row["item"]) == (option, "total"))
     phase = next(row for row in planned if row["option"] == cheapest["option"])
     answers = {
         "best-window": advised(forecast("best-window", *among_others(), json=True).rows, name),

@@ -96,6 +96,7 @@ def test_interruptions_and_tokens(plan):
     assert totals(result, "cheapest") == {"spot": False, "on-demand": True}
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_from_aws_the_phases_share_a_region_and_reserved_rates_are_compared(aws, plan):
     g5 = {"instance_type": "g5.xlarge", "on_demand": 1}
     aws(
@@ -118,6 +119,7 @@ def test_from_aws_the_phases_share_a_region_and_reserved_rates_are_compared(aws,
 
 
 @pytest.mark.no_shortcuts
+@pytest.mark.usefixtures("never_interrupted")
 def test_spot_follows_the_forecast_with_its_range(load, forecast, plan):
     load(*busy_market(now(), pools=8), falling("us-east-1a", 10, now()))
     (window,) = forecast("best-window", "p4d", "--within", "0h", "--duration", "3d", json=True).rows

@@ -57,7 +57,7 @@ def test_one_flag_leaves_out_every_region_that_must_be_enabled(forecast):
 
 def test_no_fallback_is_in_a_region_that_must_be_enabled(forecast):
     def places(*words):
-        result = forecast("best-window", "g5", "--launch", "skypilot", *words)
+        result = forecast("best-window", "g5", "--launch", "skypilot", "--fallback", "at-once", *words)
         return [each["infra"] for each in yaml.safe_load(result.out)["resources"]["ordered"]], result.err
 
     tried, said = places()

@@ -37,6 +37,7 @@ def market(load, fill_once, monkeypatch):
     fill_once(lambda: load(dearer, *(flat("us-east-1a", usd, instance_type=name) for name, usd in PRICES.items())))
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_one_answer_ranked_across_types(market, forecast):
     result = forecast("best-window", *BIG, json=True)
 
@@ -101,10 +102,11 @@ def test_a_type_without_evidence_does_not_win_by_seeming_perfect(load, forecast)
 
     rows = forecast("best-window", *BIG, "--as-of", "latest", json=True).rows
 
-    assert {row["instance_type"]: row["all_in_basis"] for row in rows} == {P5: "observed", P4DE: None}
-    assert all(row["all_in_cost_usd"] > 1.1 * row["cost_usd"] for row in rows if row["all_in_basis"])
+    assert {row["instance_type"]: row["all_in_basis"] for row in rows} == {P5: "observed", P4DE: "typical"}
+    assert all(row["all_in_cost_usd"] > 1.1 * row["cost_usd"] for row in rows)
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_a_larger_size_that_costs_less_is_mentioned(market, forecast):
     assert "The larger g5.2xlarge costs less: $4.00 if never interrupted" in forecast("best-window", "g5.xlarge").text
     assert "larger" not in forecast("best-window", "g5.2xlarge").text

@@ -60,6 +60,7 @@ def test_data_keeps_a_short_job_at_home(market, forecast):
     assert forecast(*data, "--transfer-rate", "0", json=True).rows[0]["region"] == "us-west-2"
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_stay_or_move(market, forecast):
     running = "best-window", "p4d", "--running-in", "US-EAST-1A", "--top", "1"
 
@@ -84,6 +85,7 @@ def test_wrong_calls(words, complaint, forecast):
     assert complaint in forecast("best-window", "p4d", *words, status=2).err
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, files, tmp_path, monkeypatch):
     (tmp_path / "c.toml").write_text(CONFIG)
     monkeypatch.setenv("SPOTCAST_CONFIG", str(tmp_path / "c.toml"))
@@ -96,7 +98,16 @@ def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, f
     assert result.codes == ["job_unpriced"]
 
     settings = load_settings({})
-    daemon = Daemon(DaemonConfig(Service(files), Scope(), Job(), 100, True, Watch(settings)))
+    daemon = Daemon(
+        DaemonConfig(
+            Service(files),
+            Scope(),
+            Job().never_interrupted(),
+            100,
+            True,
+            Watch(settings, Job().never_interrupted().risk),
+        )
+    )
     daemon.cycle()
     text = daemon.published.metrics.decode()
 

@@ -14,6 +14,7 @@ from tests.conftest import program, real_data
 from tests.prices import P4D, T0, busy_market, falling, flat, pool
 
 FLEET = ("fleet", "--launch-template", "training")
+AT_ONCE = ("--fallback", "at-once")
 
 
 def launch(forecast, *words, types=("p4d",), **options):
@@ -49,7 +50,7 @@ def node_pools(result):
 
 
 def test_skypilot_gets_our_own_zone_names_in_order_and_then_on_demand(own_market, forecast):
-    result = launch(forecast, "skypilot", "--nodes", 4)
+    result = launch(forecast, "skypilot", "--nodes", 4, *AT_ONCE)
 
     assert yaml.safe_load(result.out)["num_nodes"] == 4
     assert tried(result) == [
@@ -59,7 +60,7 @@ def test_skypilot_gets_our_own_zone_names_in_order_and_then_on_demand(own_market
         ("aws/eu-west-1/eu-west-1a", "spot"),
         ("aws/us-west-2", "on-demand"),  # us-east-2c costs more than this
     ]
-    assert "Advice: Start now in us-east-2b" in result.err
+    assert "Advice: Launch spot in us-east-2, then us-west-2" in result.err
 
 
 def test_another_accounts_zone_names_are_in_no_document(market, forecast):
@@ -79,18 +80,19 @@ def test_an_imported_name_without_an_id_leaves_the_zone_open(load, forecast):
     assert "whatever --zone says" in result.err
 
 
-def test_data_ties_skypilot_to_one_region(market, forecast):
-    result = launch(forecast, "skypilot", "--data", "5TB", "--data-region", "us-west-2")
+def test_much_data_keeps_skypilot_in_one_region(market, forecast):
+    result = launch(forecast, "skypilot", "--data", "5TB", "--data-region", "us-west-2", *AT_ONCE)
 
     assert tried(result) == [("aws/us-west-2", "spot"), ("aws/us-west-2", "on-demand")]
 
 
-@pytest.mark.parametrize("limit", [("--max-price", 9.5), ("--budget", 75)])
+@pytest.mark.parametrize("limit", [("--max-price", 9.5), ("--budget", 150)])
 def test_no_fallback_breaks_the_jobs_limits(market, forecast, limit):
-    result = launch(forecast, "skypilot", *limit)
+    result = launch(forecast, "skypilot", *limit, "--region", "us-*", *AT_ONCE, "--availability", "20%")
 
     assert tried(result) == [("aws/us-east-2", "spot"), ("aws/us-west-2", "spot")]
-    assert f"no fallback to on-demand, since its ${'30.00 an hour' if '--max-price' in limit else '240'}" in result.err
+    reason = "its $30.00 an hour is over --max-price" if "--max-price" in limit else "it would break --budget"
+    assert f"no fallback to on-demand, since {reason}" in result.err
 
 
 def test_a_fleet_is_for_the_advised_region_and_all_nodes_or_none(market, forecast):
@@ -104,7 +106,8 @@ def test_a_fleet_is_for_the_advised_region_and_all_nodes_or_none(market, forecas
     assert request["TargetCapacitySpecification"] == {"TotalTargetCapacity": 4, "DefaultTargetCapacityType": "spot"}
     assert (request["SpotOptions"]["MinTargetCapacity"], request["SpotOptions"]["SingleAvailabilityZone"]) == (4, True)
     assert "--region us-east-2" in result.err
-    assert "can't fall back to on-demand" in result.err
+    assert "sending it again after each loss" in result.err
+    assert "a fleet asks for one or the other" in launch(forecast, *FLEET, *AT_ONCE).err
 
 
 def test_advice_for_on_demand_launches_on_demand(load, forecast):
@@ -119,7 +122,7 @@ def test_advice_for_on_demand_launches_on_demand(load, forecast):
 
 
 def test_karpenter_gets_a_node_pool_for_each_rank(market, forecast):
-    result = launch(forecast, "karpenter", "--nodes", 2)
+    result = launch(forecast, "karpenter", "--nodes", 2, *AT_ONCE)
 
     assert node_pools(result) == [(100, P4D, "spot", "use2-az2"), (99, P4D, "spot", "use2-az1"), (98, P4D, "on-demand")]
     assert {each["spec"]["limits"]["nodes"] for each in yaml.safe_load_all(result.out)} == {2}
@@ -136,7 +139,7 @@ def test_node_pools_fit_karpenters_schema(market, forecast):
 
     definition = yaml.safe_load(real_data("replies/karpenter-nodepool-schema.yaml").read_text())
     schema = closed(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-    pools = list(yaml.safe_load_all(launch(forecast, "karpenter", "--nodes", 2).out))
+    pools = list(yaml.safe_load_all(launch(forecast, "karpenter", "--nodes", 2, *AT_ONCE).out))
 
     assert [list(jsonschema.Draft4Validator(schema).iter_errors(each)) for each in pools] == [[], [], []]
     pools[0]["spec"]["wieght"] = 1
@@ -150,7 +153,7 @@ def test_fallbacks_across_types_run_the_same_image(load, forecast):
     result = launch(forecast, "skypilot", "--gpus", 1, "--as-of", "latest", types=())
 
     names = [each["instance_type"] for each in yaml.safe_load(result.out)["resources"]["ordered"]]
-    assert names == ["g5.xlarge", "g4dn.xlarge", "g5.xlarge"]
+    assert names == ["g5.xlarge", "g4dn.xlarge"]
     assert "another machine image or number of nodes: g4ad.xlarge, g5g.xlarge" in result.err
 
 
@@ -243,7 +246,7 @@ def test_no_spot_fallback_costs_more_than_the_on_demand_one(load, forecast):
     load(flat("us-east-2a", 3.3, on_demand=32.8), flat("us-east-2a", 69.5, instance_type="p5.48xlarge", on_demand=98))
     need = {"types": ("--gpus", 8, "--as-of", "latest")}
 
-    assert tried_types(launch(forecast, "skypilot", **need)) == [(P4D, True), (P4D, False)]
+    assert tried_types(launch(forecast, "skypilot", *AT_ONCE, **need)) == [(P4D, True), (P4D, False)]
     assert [each["InstanceType"] for each in overrides(fleet_request(launch(forecast, *FLEET, **need)))] == [P4D]
 
 
@@ -251,7 +254,7 @@ def test_on_demand_is_of_the_listed_type_that_costs_least(load, forecast):
     prices = {"g5.4xlarge": (0.25, 1.62), "g5.xlarge": (0.27, 1.01), "g5.8xlarge": (1.2, 2.45)}
     load(*(flat("us-east-1a", spot, instance_type=name, on_demand=full) for name, (spot, full) in prices.items()))
 
-    result = launch(forecast, "skypilot", "--gpu-memory", "24GB", "--as-of", "latest", types=())
+    result = launch(forecast, "skypilot", "--gpu-memory", "24GB", "--as-of", "latest", *AT_ONCE, types=())
 
     assert tried_types(result) == [("g5.4xlarge", True), ("g5.xlarge", True), ("g5.xlarge", False)]
 

@@ -64,6 +64,7 @@ def market(load, fill_once, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["r.html", "r.md"])
+@pytest.mark.usefixtures("never_interrupted")
 def test_it_has_the_commands_answers_and_users_text_stays_text(market, report, forecast, tmp_path, name):
     card = "provider,instance_type,accelerator,accelerator_count,usd_per_hour,date\n<i>co,big,A100,8,9,2024-03-01"
     (tmp_path / "card.csv").write_text(card)

@@ -3,6 +3,7 @@ import os
 import sys
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from spotcast.server import mcp
@@ -22,6 +23,7 @@ def call(*calls, **flags):
     return anyio.run(session)
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_an_assistant_starts_it_and_gets_the_commands_json(load, forecast):
     load(flat("us-east-1a", 10, on_demand=32), flat("us-west-2a", 12, on_demand=32))
     # The SDK passes on only a few variables, and the others keep the child away from any real account.
@@ -78,6 +80,7 @@ def test_long_summaries_and_warnings_are_cut_too():
     assert reply["rows"] == [{"rank": 1}]
 
 
+@pytest.mark.usefixtures("never_interrupted")
 def test_it_can_ask_a_daemon(start_api, tmp_path):
     url = start_api(area="eu")
 

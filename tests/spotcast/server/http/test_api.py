@@ -39,6 +39,7 @@ def test_routes_give_the_commands_json(start_api, load, forecast, tmp_path, monk
         "best-window?type=p4d&duration=36h&region=eu-*&local-zones": "best-window p4d --duration 36h --region eu-*",
         "predict?type=a100&horizon=2h": "predict a100 --horizon 2h",
         "spikes?min-probability=0": "spikes --min-probability 0",
+        "next?type=p4d&remaining=9h&running-in=use1-az1": "next p4d --remaining 9h --running-in use1-az1",
         "status": "status",
         "compare?type=p4d&tokens=1B&throughput=p4d%3D2500": "compare p4d --tokens 1B --throughput p4d=2500",
         "plan?area=eu": f"plan {tmp_path}/plan.toml --area eu",

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from forecast.history import hours
 from forecast.history.liveness import current_state, steps
 from forecast.history.series import of_pools
 from forecast.model import cycles
 from forecast.model.panel import Panel
+from forecast.outlook import hours
 from storage.domain.times import DAY, HOUR, iso
 from tests.conftest import real_data
 from tests.forecast.snapshots import snapshot_of
@@ -143,7 +143,7 @@ def test_a_regions_cycle_is_its_own_whichever_others_share_its_batch(monkeypatch
     )
     together = cycles_of(*histories)
 
-    monkeypatch.setattr("forecast.history.hours._POOLS_AT_ONCE", 1)
+    monkeypatch.setattr("forecast.outlook.hours._POOLS_AT_ONCE", 1)
 
     assert cycles_of(*histories) == [pytest.approx(row, abs=1e-9) for row in together]
     assert [row["cheapest_hour_utc"] for row in together if row["reliable"]] == [7, 20]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from forecast.history.series import Floats, Ints
+from forecast.availability.futures import Array
 from storage.domain.evidence import SITE
 from storage.domain.times import DAY_HOURS, HOUR, WEEK_HOURS
 
@@ -35,7 +35,7 @@ class _Cycle(NamedTuple):
     recent: int  # how many of the last periods show whether it is still there
     luck: float  # the p-value that its agreement with the unseen periods must beat
 
-    def terms(self) -> Floats:
+    def terms(self) -> Array:
         """Its sines and cosines, with a row for each hour of the week."""
         angles = 2 * np.pi * np.outer(np.arange(WEEK_HOURS), np.arange(1, self.harmonics + 1)) / self.hours
         return np.hstack([np.sin(angles), np.cos(angles)])
@@ -50,9 +50,9 @@ _WEEKLY = _Cycle(WEEK_HOURS, harmonics=2, fewest_tests=4, recent=4, luck=0.003)
 class _Shares:
     """The probes of one type in one region, with an entry for each zone and hour."""
 
-    hour: Ints
-    share: Floats
-    level: Floats  # the zone's share in the week around that hour, which is neither 0 nor 1
+    hour: Array
+    share: Array
+    level: Array  # the zone's share in the week around that hour, which is neither 0 nor 1
 
 
 def fit_cycles(probes: pl.DataFrame) -> pl.DataFrame:
@@ -74,7 +74,7 @@ def _hourly_shares(probes: pl.DataFrame) -> pl.DataFrame:
     return hourly.sort(*series, "hour").with_columns(series=pl.struct(series).rle_id())
 
 
-def _levels(hourly: pl.DataFrame) -> Floats:
+def _levels(hourly: pl.DataFrame) -> Array:
     """For each row, the mean share of its series in the week around it."""
     # One axis for all the series, so far apart on it that no week spans two.
     position = (hourly["series"].cast(pl.Int64) * 2**32 + hourly["hour"]).to_numpy()
@@ -101,7 +101,7 @@ def _fit_market(hourly: pl.DataFrame) -> dict[str, Any]:
     return found
 
 
-def _mean_shares(levels: Floats, offsets: Floats) -> Floats:
+def _mean_shares(levels: Array, offsets: Array) -> Array:
     """The mean availability under each offset. It moves least in zones that are nearly always there, or never."""
     typical = np.quantile(levels, np.linspace(0.01, 0.99, 50))
     raised = np.outer(np.exp(offsets), typical)
@@ -120,10 +120,10 @@ def _holds(shares: _Shares, cycle: _Cycle) -> bool:
     return bool(agreement.mean() > least_t * agreement.std(ddof=1) / np.sqrt(count))
 
 
-def _agreement_by_period(shares: _Shares, cycle: _Cycle) -> Floats:
+def _agreement_by_period(shares: _Shares, cycle: _Cycle) -> Array:
     """For each day or week that can tell, how well it correlates with the cycle of the weeks before it."""
     hours, position = np.unique(shares.hour, return_inverse=True)
-    surprise: Floats = np.bincount(position, shares.share - shares.level).astype(float)
+    surprise: Array = np.bincount(position, shares.share - shares.level).astype(float)
     weight = np.bincount(position, shares.level * (1 - shares.level))
     terms = cycle.terms()[hours % WEEK_HOURS]
     # Counted back from the newest probe, so that the period which is cut short is the oldest.
@@ -139,7 +139,7 @@ def _agreement_by_period(shares: _Shares, cycle: _Cycle) -> Floats:
             information, terms[before].T @ surprise[before]
         )
 
-    def centred(values: Floats) -> Floats:
+    def centred(values: Array) -> Array:
         means = np.bincount(period, values) / np.maximum(np.bincount(period), 1)
         return np.asarray(values - means[period])
 
@@ -150,7 +150,7 @@ def _agreement_by_period(shares: _Shares, cycle: _Cycle) -> Floats:
     return np.asarray(np.bincount(period, surprise * predicted)[can_tell] / size[can_tell])[::-1]
 
 
-def _fit(shares: _Shares, cycles: list[_Cycle]) -> Floats:
+def _fit(shares: _Shares, cycles: list[_Cycle]) -> Array:
     """The cycles' offsets in log-odds for each hour of the week, from a binomial GLM."""
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM

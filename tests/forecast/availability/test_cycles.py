@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from forecast.history.availability_cycles import CYCLES, fit_cycles
+from forecast.availability.cycles import CYCLES, fit_cycles
 from storage.domain.evidence import PROBES, Evidence
 from storage.domain.times import HOUR, WEEK, iso
 from tests.forecast.evidence import probes_of

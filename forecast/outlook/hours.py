@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from forecast.history import capacity_hours, seasons
-from forecast.history.availability_cycles import TYPE_IN_REGION, fit_cycles
+from forecast.availability.cycles import TYPE_IN_REGION, fit_cycles
+from forecast.history import seasons
 from forecast.history.groups import Groups
 from forecast.history.series import Floats, Series, StepsOf, in_batches
+from forecast.outlook import score_hours
 from storage.domain.frames import MARKET, POOL_FIELDS
 from storage.domain.regions import PLACES
 from storage.domain.times import DAY, DAY_HOURS, HOUR, WEEK, WEEK_HOURS, WEEKDAYS
@@ -42,7 +43,7 @@ _AVAILABILITY_COLUMNS: dict[str, Any] = {
     "availability_weekly_swing_points": pl.Float64,
     "availability_weekly_reliable": pl.Boolean,
 }
-HOUR_FIELDS = [*POOL_FIELDS, *_CYCLE_FIELDS, *capacity_hours.CAPACITY_COLUMNS, *_AVAILABILITY_COLUMNS]
+HOUR_FIELDS = [*POOL_FIELDS, *_CYCLE_FIELDS, *score_hours.CAPACITY_COLUMNS, *_AVAILABILITY_COLUMNS]
 
 
 def profiles(pools: pl.DataFrame, steps_of: StepsOf, scores: pl.DataFrame, now: int) -> pl.DataFrame:
@@ -59,7 +60,7 @@ def profiles(pools: pl.DataFrame, steps_of: StepsOf, scores: pl.DataFrame, now: 
         cycles = pl.concat(threads.map(lambda some: _cycles(some, Series(steps_of(some)), last), batches))
     cycles = _with_local_hours(cycles, today=last - last % DAY)
     cycles = cycles.with_columns(availability_zone=no_zone, availability_zone_id=no_zone)
-    return cycles.join(capacity_hours.best_hours(pools, scores), MARKET, "left", maintain_order="left")
+    return cycles.join(score_hours.best_hours(pools, scores), MARKET, "left", maintain_order="left")
 
 
 def with_availability(markets: pl.DataFrame, probes: pl.DataFrame) -> pl.DataFrame:
