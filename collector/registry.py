@@ -38,7 +38,7 @@ class Checker(Protocol):
         """Tries each kind of call that a collection makes, stores nothing, and reports failures instead of raising."""
 
 
-def collector_for(provider: str, public: bool = False) -> Collector:
+def collector_for(provider: str, public: bool) -> Collector:
     """Imports a cloud's collector."""
     if provider not in PROVIDERS:
         suggestion = did_you_mean(provider, PROVIDERS)

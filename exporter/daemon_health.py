@@ -18,9 +18,9 @@ _STILL_TRIED = 2 * DAY
 class StepRecord(NamedTuple):
     """How one of the daemon's steps has been going."""
 
-    failures: int = 0
-    is_failing: bool = False
-    seconds: float | None = None  # that its last run took
+    failures: int
+    is_failing: bool
+    seconds: float | None  # that its last run took
 
 
 def step_sources(steps: Mapping[str, StepRecord]) -> Sources:

@@ -7,7 +7,6 @@ from collector.failures import CallFailed
 
 T = TypeVar("T")
 
-MOST_FAILURES = 3
 # What a region that isn't enabled says. It tells of the keys or the account only if every region says it.
 _NOT_ENABLED_CODES = ("AuthFailure", "OptInRequired")
 
@@ -15,7 +14,7 @@ _NOT_ENABLED_CODES = ("AuthFailure", "OptInRequired")
 class Failover:
     """Asks regions in turn. One that has failed goes last from then on. Threads can share it."""
 
-    def __init__(self, most_failures: int = MOST_FAILURES, final_codes: tuple[str, ...] = ()) -> None:
+    def __init__(self, most_failures: int, final_codes: tuple[str, ...]) -> None:
         """An error whose code begins with one of `final_codes` is the account's, so no other region is asked."""
         self._most_failures = most_failures
         self._final_codes = final_codes

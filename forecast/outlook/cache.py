@@ -41,7 +41,7 @@ def verified(part: bytes) -> bytes:
     return content
 
 
-def publish(outlook: Outlook, path: Path, like: Path | None = None) -> None:
+def publish(outlook: Outlook, path: Path, like: Path) -> None:
     """Writes the outlook's file, which readers see whole or not at all. It is no more open than the file `like`."""
     facts = {name: value for name, value in vars(outlook).items() if not isinstance(value, pl.DataFrame)}
     frames = {name: value for name, value in vars(outlook).items() if name not in facts}

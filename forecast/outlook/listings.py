@@ -18,7 +18,7 @@ LISTED_PROVIDERS = providers_where(lambda provider: not provider.is_polled)
 
 
 def listed_until(
-    outlook: Outlook, patterns: Sequence[str], limits: Limits, product: str, requirement: Requirement | None = None
+    outlook: Outlook, patterns: Sequence[str], limits: Limits, product: str, requirement: Requirement | None
 ) -> dict[str, int]:
     """For each region that a collection would ask, the time up to which all the types were listed: 0 for never.
 

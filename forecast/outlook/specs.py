@@ -64,8 +64,8 @@ def type_table(
     pools: pl.DataFrame,
     patterns: Sequence[str],
     limits: Limits,
-    providers: Sequence[str] = (),
-    requirement: Requirement | None = None,
+    providers: Sequence[str],
+    requirement: Requirement | None,
 ) -> tuple[pl.DataFrame, list[Notice]]:
     """TYPE_FIELDS for the types that the patterns select and that an allowed region offers."""
     offered = _of_providers(_offerings(snapshot, pools), patterns, providers)

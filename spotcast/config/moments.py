@@ -20,7 +20,7 @@ def is_iso(text: str) -> bool:
     return re.match(r"\s*\d{4}(-|\d{4}|W\d)", text) is not None
 
 
-def parse_deadline(text: str, now: int, zone: tzinfo, duration: int = 0) -> int:
+def parse_deadline(text: str, now: int, zone: tzinfo, duration: int) -> int:
     """An ISO time, a duration from now, or a day with perhaps a time and a zone. A day alone means its end.
 
     Today's own weekday means today if a job of `duration` can still end by then, and else the next one.

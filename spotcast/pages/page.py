@@ -37,8 +37,8 @@ class Banner(NamedTuple):
 
     title: str
     text: str
-    is_warning: bool = True
-    is_about_all: bool = True  # and not only about what was left out
+    is_warning: bool
+    is_about_all: bool  # and not only about what was left out
 
 
 class Grid(NamedTuple):

@@ -43,7 +43,7 @@ def save(path: Path, draw: Callable[[Figure], str], answer: Answer, tz: tzinfo) 
             raise SpotcastError(f"Can't write {path}: {error.strerror}. Choose another --plot.") from error
 
 
-def draw_prices(figure: Figure, prices: pl.DataFrame, tz: tzinfo, past_of: PastOf | None = None) -> str:
+def draw_prices(figure: Figure, prices: pl.DataFrame, tz: tzinfo, past_of: PastOf | None) -> str:
     """A chart for each type, of its cheapest pools' history, or of their forecast after their recent past."""
     types = prices.partition_by("instance_type")
     shown = types[:_MOST_TYPES]

@@ -76,7 +76,7 @@ def _fitted(block: str, width: int | None) -> str:
     return block.fitted(width) if width and isinstance(block, Fittable) else block
 
 
-def to_printout(answer: Answer, format_name: str, terminal_width: int | None = None) -> Printout:
+def to_printout(answer: Answer, format_name: str, terminal_width: int | None) -> Printout:
     """What a terminal gets for `table`, `json` or `csv`. Tables are whole if no terminal's width is given."""
     if answer.document is not None and format_name != "json":
         advice = [("Advice", answer.summary)] if answer.summary else []

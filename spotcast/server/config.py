@@ -1,7 +1,6 @@
 """What the settings ask of the daemon. A reload replaces all of it at once."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from forecast.advice.job import Job, Risk
 from forecast.placement.scope import Scope
@@ -10,7 +9,6 @@ from spotcast.server.watch import Watch
 from spotcast.service.backups import BackupSchedule
 from spotcast.service.inquiries import standing_job
 from spotcast.service.service import Service
-from storage.domain.requirements import Requirement
 
 
 @dataclass(frozen=True)
@@ -21,11 +19,10 @@ class DaemonConfig:
     scope: Scope
     job: Job
     max_series: int
-    offline: bool = False
-    watch: Watch = field(default_factory=Watch)
-    backups: BackupSchedule | None = None
-    requirements: Mapping[str, Requirement] = field(default_factory=dict)
-    settings: Settings = field(default_factory=Settings)
+    offline: bool
+    watch: Watch
+    backups: BackupSchedule | None
+    settings: Settings
 
     @classmethod
     def of(cls, settings: Settings, scope: Scope, risk: Risk) -> "DaemonConfig":
@@ -38,6 +35,5 @@ class DaemonConfig:
             settings.offline and not settings.demo,
             Watch(settings, risk),
             BackupSchedule.of(settings),
-            settings.requirements,
             settings,
         )

@@ -21,9 +21,9 @@ log = logging.getLogger("spotcast")
 class Watch:
     """Keeps the month's spend fresh for the metrics and the API, and logs each warning once."""
 
-    def __init__(self, settings: Settings | None = None, risk: Risk | None = None) -> None:
-        self.settings = settings or Settings()
-        self._risk = risk or Risk()
+    def __init__(self, settings: Settings, risk: Risk) -> None:
+        self.settings = settings
+        self._risk = risk
         self._last: MonthsSpend | None = None
         self._logged: set[Notice] = set()
 

@@ -39,7 +39,7 @@ def has_current_pools(outlook: Outlook, scope: Scope, now: int) -> bool:
     return True
 
 
-def providers_due(outlook: Outlook, scope: Scope, now: int, public: bool = False) -> tuple[str, ...]:
+def providers_due(outlook: Outlook, scope: Scope, now: int, public: bool) -> tuple[str, ...]:
     """The clouds to collect from first. Only the default one is asked without being named."""
     due = []
     for name in _providers_to_ask(scope):
@@ -53,7 +53,7 @@ def providers_due(outlook: Outlook, scope: Scope, now: int, public: bool = False
     return tuple(due)
 
 
-def explain_pause(outlook: Outlook, scope: Scope, now: int, public: bool = False) -> Notice | None:
+def explain_pause(outlook: Outlook, scope: Scope, now: int, public: bool) -> Notice | None:
     """Why a query that has no prices to answer from didn't collect any: that has just failed."""
     if public and (failed := _catalogue_paused(outlook, now)).height:
         cause = f"The public catalogue has just failed: {failed['error'][0]}."

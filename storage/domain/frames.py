@@ -222,13 +222,11 @@ class Snapshot:
     interruption_rates: pl.DataFrame  # the latest of each, as are the next two
     quotas: pl.DataFrame
     scores: pl.DataFrame
-    regions: list[str] = field(default_factory=list)  # enabled in the account
-    simulated: bool = False
-    fingerprint: str = ""
-    as_of: int | None = None
-    evidence: Evidence = field(
-        default_factory=Evidence
-    )  # every spot run, and the probes of the same span as the records
-    zones: pl.DataFrame = field(default_factory=ZONES.to_frame)  # as our own account names them
-    account: Account = field(default_factory=Account)
-    usage: AccountUsage = field(default_factory=AccountUsage)
+    regions: list[str]  # enabled in the account
+    simulated: bool
+    fingerprint: str
+    as_of: int | None
+    evidence: Evidence  # every spot run, and the probes of the same span as the records
+    zones: pl.DataFrame  # as our own account names them
+    account: Account
+    usage: AccountUsage

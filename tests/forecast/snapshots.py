@@ -4,7 +4,20 @@ import polars as pl
 
 from forecast.outlook.building import build_outlook
 from forecast.outlook.training import train
-from storage.domain.frames import INTERRUPTION_RATES, MARKET, ON_DEMAND, POOL_FIELDS, QUOTAS, SCORES, SPECS, Snapshot
+from storage.domain.evidence import Evidence
+from storage.domain.frames import (
+    INTERRUPTION_RATES,
+    MARKET,
+    ON_DEMAND,
+    POOL_FIELDS,
+    QUOTAS,
+    SCORES,
+    SPECS,
+    ZONES,
+    Account,
+    AccountUsage,
+    Snapshot,
+)
 from tests.prices import T0, together
 
 _OFFERINGS = dict.fromkeys(["provider", "region", "instance_type", "accelerator"], pl.String)
@@ -46,7 +59,14 @@ def snapshot_of(*frames):
         interruption_rates=INTERRUPTION_RATES.to_frame(),
         quotas=QUOTAS.to_frame(),
         scores=SCORES.to_frame(),
+        regions=[],
+        simulated=False,
         fingerprint="made up",
+        as_of=None,
+        evidence=Evidence(),
+        zones=ZONES.to_frame(),
+        account=Account(),
+        usage=AccountUsage(),
     )
 
 

@@ -19,7 +19,7 @@ from collector.aws import price_pages
 from collector.aws.auth.credentials import SignIn, explain_settings
 from collector.aws.auth.partitions import Partitions
 from collector.aws.error_messages import explain
-from collector.aws.failover import MOST_FAILURES, Failover
+from collector.aws.failover import Failover
 from collector.failures import CallFailed
 from collector.redaction import redact
 from collector.report import BorrowTerminal
@@ -33,7 +33,7 @@ Reply = dict[str, Any]
 _MAX_TRIES = 5
 _CONNECT_SECONDS = 5
 _TRIES_IN_A_HURRY = 2
-_NO_LIMITS = Limits()
+_REGIONS_TO_TRY = 3
 # Each collection has a new session, to pick up new credentials. They share one loader, which caches the API models:
 # reading EC2's takes half a second.
 _MODEL_LOADER = create_loader(os.environ.get("AWS_DATA_PATH"))
@@ -88,9 +88,7 @@ class Client:
 class Session:
     """One collection's credentials, and the clients that use them. Threads can share it."""
 
-    def __init__(
-        self, timeout: float, limits: Limits = _NO_LIMITS, terminal: BorrowTerminal | None = None, hurry: bool = False
-    ) -> None:
+    def __init__(self, timeout: float, limits: Limits, terminal: BorrowTerminal | None, hurry: bool = False) -> None:
         """Signs in, or raises NoCredentials. With `hurry`, a call that fails is given up sooner."""
         self.timeout = timeout
         self._limits = limits
@@ -131,7 +129,7 @@ class Session:
 
     def failover(self, final_codes: tuple[str, ...] = ()) -> Failover:
         """For one kind of call that any region can answer."""
-        return Failover(_TRIES_IN_A_HURRY if self._hurry else MOST_FAILURES, final_codes)
+        return Failover(_TRIES_IN_A_HURRY if self._hurry else _REGIONS_TO_TRY, final_codes)
 
     def type_names(self) -> list[str]:
         """The instance types that this botocore has heard of, for accounts that may not describe them."""

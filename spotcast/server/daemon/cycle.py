@@ -177,7 +177,7 @@ class Daemon:
             request = replace(request, patterns=tuple(dict.fromkeys([*request.patterns, *watched])))
         report = config.service.collect(request)
         report.check_types(request)
-        for requirement in config.requirements.values():
+        for requirement in config.settings.requirements.values():
             if request.patterns or not requirement.needs_gpu:
                 report.include(config.service.collect(replace(request, patterns=(), requirement=requirement)))
         return report
@@ -238,7 +238,7 @@ class Daemon:
                 sources = spend_sources(jobs, config.watch.settings.monthly_budget)
                 if outlook:
                     inquiry = Inquiry(outlook, config.scope, times.now(), config.service.rate_card)
-                    sources |= requirement_sources(inquiry, config.requirements, config.job)
+                    sources |= requirement_sources(inquiry, config.settings.requirements, config.job)
                     sources |= market_sources(inquiry, config.job, config.max_series)
                 self._page = metrics.render(sources)
                 self._page_made_at = time.monotonic()

@@ -68,7 +68,7 @@ class Api:
         settings: Settings,
         service: Service,
         outlook: Callable[[], Outlook | None],
-        failures: Callable[[], list[Notice]] = list,
+        failures: Callable[[], list[Notice]],
     ) -> None:
         self._outlook = outlook
         self.configure(settings, service)

@@ -106,9 +106,9 @@ def application(
     latest: Callable[[], Published],
     api: Api,
     token: str | None,
-    reads: RemoteRead | None = None,
-    report: ReportPage | None = None,
-    own_names: Collection[str] | None = None,
+    reads: RemoteRead,
+    report: ReportPage,
+    own_names: Collection[str] | None,
 ) -> Flask:
     """Every route. With a token, all but the probes need it. Without, they need one of `own_names`, if given."""
     app = Flask("spotcast", static_folder=None)
@@ -133,8 +133,7 @@ def application(
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
 
-    if report:
-        app.add_url_rule("/", "report", partial(_report, report))
+    app.add_url_rule("/", "report", partial(_report, report))
 
     @app.get("/healthz")
     def health() -> Response:
@@ -178,8 +177,7 @@ def application(
         method = "POST" if command.has_body else "GET"
         app.add_url_rule(f"/api/v1/{command.name}", command.name, partial(answer, command), methods=[method])
 
-    if reads:
-        app.add_url_rule("/api/v1/read", "read", partial(_read_remotely, reads, outbox), methods=["POST"])
+    app.add_url_rule("/api/v1/read", "read", partial(_read_remotely, reads, outbox), methods=["POST"])
 
     @app.errorhandler(HTTPStatus.NOT_FOUND)
     def list_routes(error: Exception) -> Response:

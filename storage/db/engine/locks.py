@@ -52,7 +52,7 @@ def thread_lock() -> Iterator[None]:
 
 
 @contextmanager
-def database_lock(files: StoreFiles, timeout: float, is_optional: bool = False) -> Iterator[None]:
+def database_lock(files: StoreFiles, timeout: float, is_optional: bool) -> Iterator[None]:
     """Gives the caller's thread sole use of the database file. A reader's lock `is_optional` in a read-only folder."""
     holder = threading.get_ident(), files.database
     if holder in _holders:

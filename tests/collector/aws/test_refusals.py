@@ -64,7 +64,7 @@ def test_a_closed_region_is_explained_and_then_left_out_of_queries(aws, forecast
 def test_regions_are_listed_by_the_one_region_that_is_open(aws):
     aws(*market("sa-east-1", "us-east-1")).allowed_regions = ["sa-east-1"]
 
-    assert choose_regions(Session(30), Limits(), ()).enabled == ["sa-east-1", "us-east-1"]
+    assert choose_regions(Session(30, Limits(), None), Limits(), ()).enabled == ["sa-east-1", "us-east-1"]
 
 
 @pytest.mark.parametrize(
@@ -102,9 +102,9 @@ def test_scores_come_from_another_region(fault, aws, forecast, store):
 def test_aws_region_comes_before_the_default_one(aws, monkeypatch):
     aws(*market("us-east-1"))
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
-    assert Session(30).home_region == "eu-west-1"
+    assert Session(30, Limits(), None).home_region == "eu-west-1"
     monkeypatch.setenv("AWS_REGION", "eu-west-2")
-    assert Session(30).home_region == "eu-west-2"
+    assert Session(30, Limits(), None).home_region == "eu-west-2"
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_govcloud_without_the_list_of_regions(aws, monkeypatch):
     aws(*market("us-gov-west-1")).fail("UnauthorizedOperation", action="DescribeRegions")
     monkeypatch.setenv("AWS_REGION", "us-gov-west-1")
 
-    assert choose_regions(Session(30), Limits(), ()).regions == ["us-gov-east-1", "us-gov-west-1"]
+    assert choose_regions(Session(30, Limits(), None), Limits(), ()).regions == ["us-gov-east-1", "us-gov-west-1"]
 
 
 @pytest.mark.parametrize(("currency", "prices"), [("USD", [32]), pytest.param("EUR", [], marks=pytest.mark.slow)])

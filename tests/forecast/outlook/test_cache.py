@@ -22,7 +22,7 @@ def published(load, forecast, files):
 def file_alone(tmp_path):
     """An outlook's file with no store behind it, and the fingerprint that it carries."""
     outlook = outlook_of(flat("us-east-1a", 10))
-    cache.publish(outlook, tmp_path / "outlook")
+    cache.publish(outlook, tmp_path / "outlook", tmp_path)
     return tmp_path / "outlook", outlook.fingerprint
 
 

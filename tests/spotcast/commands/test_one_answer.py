@@ -83,7 +83,7 @@ def in_metrics(text, name):
 
 def over_http(names):
     config = daemon_config(names)
-    api = Api(config.settings, config.service, config.service.refit)
+    api = Api(config.settings, config.service, config.service.refit, list)
     return json.loads(api.respond(load_command("best-window"), f"type={','.join(names)}", b"", False).body)["rows"]
 
 

@@ -157,7 +157,7 @@ def test_public_prices_and_the_simulated_market_have_no_blocks(files):
 
 def test_a_daemon_never_asks_for_its_caller(fake, files):
     service = Service(files)
-    api = Api(load_settings({}), service, service.refit)
+    api = Api(load_settings({}), service, service.refit, list)
 
     reply = json.loads(api.respond(load_command("best-window"), "type=p4d&capacity-blocks", b"", False).body)
 

@@ -2,13 +2,11 @@
 
 import pytest
 
-from forecast.advice.job import Job
+from forecast.advice.job import Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon
-from spotcast.server.watch import Watch
-from spotcast.service.service import Service
 from storage.domain.evidence import Evidence
 from storage.domain.times import DAY, iso
 from tests.exporter.samples import promtool_complaints, samples
@@ -97,17 +95,7 @@ def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, f
     assert "At least $7,320 (73% of the budget)" in forecast("jobs", "--offline").text
     assert result.codes == ["job_unpriced"]
 
-    settings = load_settings({})
-    daemon = Daemon(
-        DaemonConfig(
-            Service(files),
-            Scope(),
-            Job().never_interrupted(),
-            100,
-            True,
-            Watch(settings, Job().never_interrupted().risk),
-        )
-    )
+    daemon = Daemon(DaemonConfig.of(load_settings({"offline": True}), Scope(), Job().never_interrupted().risk))
     daemon.cycle()
     text = daemon.published.metrics.decode()
 
@@ -146,7 +134,7 @@ def test_instances_that_were_seen_need_no_config(market, forecast, files, store)
 
     assert forecast("jobs", "--offline", "--region", "eu-west-1", json=True).rows[0]["advice"] == "stay"
     (row,) = forecast("jobs", "--offline", json=True).rows
-    daemon = Daemon(DaemonConfig(Service(files), Scope(), Job(), 100, True))
+    daemon = Daemon(DaemonConfig.of(load_settings({"offline": True}), Scope(), Risk()))
     daemon.cycle()
 
     assert (row["job_name"], row["month_estimated_usd"], row["move_to_region"]) == (name, 480, "us-west-2")

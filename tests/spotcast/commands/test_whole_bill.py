@@ -7,13 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from collector.aws.usage import collection, trail
-from forecast.advice.job import Job
+from forecast.advice.job import Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon
-from spotcast.server.watch import Watch
-from spotcast.service.service import Service
 from storage.domain.times import DAY, HOUR, MINUTE, iso
 from tests.exporter.samples import promtool_complaints, samples
 from tests.fake_aws.capacity_manager import ATTRIBUTES, DATA
@@ -78,7 +76,7 @@ class Account:
         return self._forecast("jobs", "--offline", json=True)
 
     def metrics(self):
-        daemon = Daemon(DaemonConfig(Service(self._files), Scope(), Job(), 100, True, Watch(load_settings({}))))
+        daemon = Daemon(DaemonConfig.of(load_settings({"offline": True}), Scope(), Risk()))
         daemon.cycle()
         return daemon.published.metrics.decode()
 

@@ -52,7 +52,7 @@ def test_todays_weekday_is_next_weeks_for_a_job_that_cannot_end_today():
 )
 def test_a_deadline_with_no_one_reading_is_refused(text):
     with pytest.raises(ValueError, match="Write it like"):
-        parse_deadline(text, FRIDAY, BERLIN)
+        parse_deadline(text, FRIDAY, BERLIN, duration=0)
 
 
 def test_periods():

@@ -67,7 +67,7 @@ def test_no_suggestion_is_in_another_time_zone(text, meant):
     ],
 )
 def test_a_time_can_name_its_own_zone(text, expected):
-    assert iso(parse_deadline(text, T0, parse_time_zone("UTC+9"))) == expected
+    assert iso(parse_deadline(text, T0, parse_time_zone("UTC+9"), duration=0)) == expected
 
 
 def test_periods_and_other_times_take_a_zone_too():
@@ -78,7 +78,7 @@ def test_periods_and_other_times_take_a_zone_too():
 @pytest.mark.parametrize("text", ["friday 9:00-10:00", "friday 9:00 PST", "2024-03-02 18:00 UTC+25"])
 def test_an_unclear_zone_is_refused(text):
     with pytest.raises(ValueError, match="is not a time"):
-        parse_deadline(text, T0, UTC)
+        parse_deadline(text, T0, UTC, duration=0)
 
 
 def test_a_table_names_the_offset(load, forecast):

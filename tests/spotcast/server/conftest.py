@@ -45,8 +45,8 @@ def start_api(three_pools, files):
     def call(token=None, ready=True, **flags):
         outlook = Service(files).refit() if ready else None
         settings = load_settings(flags)
-        queries = api.Api(settings, Service.of(settings, is_query=False), lambda: outlook)
-        app = routes.application(lambda: routes.Published(METRICS, True), queries, token)
+        queries = api.Api(settings, Service.of(settings, is_query=False), lambda: outlook, list)
+        app = routes.application(lambda: routes.Published(METRICS, True), queries, token, None, None, None)
         servers.append(make_server("127.0.0.1", 0, app, handler_class=Quiet))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return f"http://127.0.0.1:{servers[-1].server_port}"

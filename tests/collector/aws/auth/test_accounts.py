@@ -44,7 +44,7 @@ def use(aws, monkeypatch, tmp_path):
 
 def seen(store):
     snapshot = store.snapshot(DAY)
-    return snapshot.pools["availability_zone"].to_list(), snapshot.quotas["vcpus"].to_list()
+    return snapshot.pools["availability_zone"].to_list(), snapshot.quotas.filter(series="p")["vcpus"].to_list()
 
 
 def test_each_profile_launches_by_its_own_zone_names(use, forecast, monkeypatch):
@@ -143,7 +143,7 @@ def test_an_older_stores_data_goes_to_the_first_account_that_collects(use, forec
         use("also-a").fail("AccessDenied", action=action)
     forecast("collect", "--region", REGION, status=1)
     use("a").faults.clear()
-    cache.publish(describe(store.snapshot(0), now()), files.outlook)
+    cache.publish(describe(store.snapshot(0), now()), files.outlook, files.database)
 
     held = {}
     for profile in "ba":

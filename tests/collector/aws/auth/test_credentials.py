@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from collector.aws.auth import credentials
 from collector.aws.auth.client import Session
 from storage.domain.errors import NoCredentials
+from storage.domain.limits import Limits
 from tests.conftest import COMMAND
 from tests.fake_aws.identity import ACCOUNT, MFA_CODE, ROLE_KEY, SSO_TOKEN
 from tests.fake_aws.server import SCP
@@ -62,14 +63,14 @@ def in_hours(hours):
     return (datetime.now(UTC) + timedelta(hours=hours)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def signing_key(fake, **options):
-    Session(30, **options).ec2("us-east-1").call("DescribeRegions")
+def signing_key(fake, terminal=None):
+    Session(30, Limits(), terminal).ec2("us-east-1").call("DescribeRegions")
     return fake.calls[-1].key
 
 
-def refusal(**options):
+def refusal(terminal=None):
     with pytest.raises(NoCredentials) as raised:
-        Session(30, **options)
+        Session(30, Limits(), terminal)
     message = str(raised.value)
     assert "`forecast doctor`" in message
     assert ACCOUNT not in message
@@ -110,7 +111,7 @@ def test_a_roles_arn_tells_its_partition(fake, profile):
     profile(ROLE.replace("arn:aws:", "arn:aws-us-gov:"))
     fake.identity.partition = "aws-us-gov"
 
-    assert Session(30).partition == "aws-us-gov"
+    assert Session(30, Limits(), None).partition == "aws-us-gov"
     assert sts_regions(fake) == ["us-gov-east-1"]
 
 

@@ -13,6 +13,7 @@ from collector.aws.usage.usage_fields import UNKNOWN_SHAPE
 from collector.recorder import Recorder
 from collector.report import Access
 from storage.domain.evidence import GONE, INTERRUPTED, RUNNING, STOPPED, Evidence
+from storage.domain.limits import Limits
 from storage.domain.times import DAY, HOUR
 from storage.domain.usage import REFUSED, SPOT_REQUESTS, Usage, UsageHeld, digest, runs_of
 from tests.fake_aws import usage as fake_usage
@@ -199,7 +200,12 @@ def read_usage(store, **access):
     """Without the prices. Returns the warnings."""
     recorder = Recorder(store, "aws", now())
     usage = collection.OwnUsage(
-        Session(30), [REGION], store.usage_held("aws"), store.holdings().attempts, Access(**access), recorder.now
+        Session(30, Limits(), None),
+        [REGION],
+        store.usage_held("aws"),
+        store.holdings().attempts,
+        Access(**access),
+        recorder.now,
     )
     recorder.run(usage.sources())
     return {notice.code: notice.message for notice in [*recorder.report().notices, *usage.notices()]}
@@ -294,7 +300,7 @@ def test_calls_and_retries_keep_to_the_rate_limit(aws):
         return answer(call)
 
     fake.LookupEvents = arrives_late_at_first
-    reading = trail.Trail(Session(30).trail(REGION), REGION, UsageHeld({}, {}), now())
+    reading = trail.Trail(Session(30, Limits(), None).trail(REGION), REGION, UsageHeld({}, {}), now())
 
     assert len(list(reading.read(3, 60))) == 3
     assert (len(fake.calls), fake.account.throttled) == (4, 0)

@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from forecast.advice.job import Job
+from forecast.advice.job import Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
@@ -38,9 +38,9 @@ def start(files, monkeypatch):
     monkeypatch.setattr(Refitter, "refit", lambda self: Service(files).refit(must_publish=True))
 
     def call():
-        service = Service.of(load_settings({"scores": "p4d"}), is_query=False)
-        service.store = Store(files, timeout=0.2)
-        return Daemon(DaemonConfig(service, Scope(), Job(), max_series=100))
+        config = DaemonConfig.of(load_settings({"scores": "p4d"}), Scope(), Risk())
+        config.service.store = Store(files, timeout=0.2)
+        return Daemon(config)
 
     return call
 

@@ -50,7 +50,7 @@ class Site:
         listener = connections.listen("127.0.0.1", 0)
         self.address = listener.getsockname()
         self.api = FixedReplies()
-        self.server = connections.server(routes.application(lambda: PAGE, self.api, None), listener)
+        self.server = connections.server(routes.application(lambda: PAGE, self.api, None, None, None, None), listener)
         thread = threading.Thread(target=self.server.run, daemon=True)
         thread.start()
         held.callback(thread.join, 10)

@@ -55,8 +55,10 @@ def client(load, fill_once, fitted, files, store, monkeypatch):
 
     def make(token=None, scope=None, records_of=store.records, is_ready=True):
         reads = remote_read.RemoteRead(lambda: outlook if is_ready else None, lambda: scope or Scope(), records_of)
-        queries = api.Api(load_settings({}), Service(files), lambda: outlook)
-        return routes.application(lambda: routes.Published(METRICS, True), queries, token, reads=reads).test_client()
+        queries = api.Api(load_settings({}), Service(files), lambda: outlook, list)
+        return routes.application(
+            lambda: routes.Published(METRICS, True), queries, token, reads, None, None
+        ).test_client()
 
     return make
 

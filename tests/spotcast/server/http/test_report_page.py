@@ -24,7 +24,7 @@ class Site:
         config = DaemonConfig.of(load_settings({}), Scope(), Risk())
         self.state = State(config, config.service.refit(), [])
         self.page = ReportPage(lambda: self.state)
-        self.get = routes.application(lambda: None, None, token, report=self.page).test_client().get
+        self.get = routes.application(lambda: None, None, token, None, self.page, None).test_client().get
 
 
 def test_it_is_behind_the_token_which_a_browser_gives_as_a_password(three_pools):
