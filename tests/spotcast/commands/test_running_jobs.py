@@ -2,7 +2,7 @@
 
 import pytest
 
-from forecast.advice.job import Risk
+from forecast.advice.job import Job, Risk
 from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig

@@ -98,7 +98,7 @@ def test_the_account_is_the_one_that_aws_names(use, forecast, store):
     fake = use("also-a")
     forecast("collect")
     assert seen(store) == (["us-east-1a"], [192])
-    assert "ListServiceQuotas" not in {call.action for call in fake.calls}
+    assert "DescribeAvailabilityZones" not in {call.action for call in fake.calls}
 
     fake.identity.account, fake.market.quotas[REGION, P_QUOTA] = "999999999999", 96
     forecast("collect")
