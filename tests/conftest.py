@@ -20,7 +20,7 @@ from tests.fake_aws.server import FakeAws
 from tests.fake_clouds.azure import FakeAzure
 from tests.fake_clouds.catalogue import FakeCatalogue
 from tests.fake_clouds.gcp import FakeGcp
-from tests.shortcuts import quick_training, shared_duckdb, shortcuts  # noqa: F401 (fixtures)
+from tests.shortcuts import shared_duckdb, shortcuts  # noqa: F401 (fixtures)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")

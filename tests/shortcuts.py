@@ -87,13 +87,6 @@ def shared_duckdb(tmp_path_factory):
     return SharedDuckDb(tmp_path_factory.mktemp("duckdb"))
 
 
-@pytest.fixture
-def quick_training(monkeypatch):
-    """The real models after a tenth of their training, for tests that don't judge how good a forecast is."""
-    monkeypatch.setattr("forecast.model.momentum.FEWEST_TRAINING_STEPS", 20)
-    monkeypatch.setattr("forecast.model.regression.ITERATIONS", 7)
-
-
 @pytest.fixture(autouse=True)
 def shortcuts(request, monkeypatch, shared_duckdb):
     if request.node.get_closest_marker("no_shortcuts") or request.node.get_closest_marker("slow"):
@@ -104,6 +97,3 @@ def shortcuts(request, monkeypatch, shared_duckdb):
     monkeypatch.setattr(database.Database, "_create", lambda self: shared_duckdb.create(self.files))
     monkeypatch.setattr(connection, "_USES_PER_INSTANCE", 1000)
     monkeypatch.setattr(ClientCreator, "_create_client_class", _shared_client_class)
-    # The tests of the forecast package judge the models, and those that don't ask for this themselves.
-    if not request.path.is_relative_to(request.config.rootpath / "tests" / "forecast"):
-        request.getfixturevalue("quick_training")

@@ -11,7 +11,7 @@ from forecast.advice.ranking import Ranking, rank
 from forecast.backtest.measures import HORIZONS, Trial
 from forecast.history.liveness import steps
 from forecast.history.series import Floats, Ints, Series
-from forecast.model.output import AHEAD, MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
+from forecast.model.output import MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
 from forecast.offers.market import on_spot
 from forecast.offers.offer import forecasts_of
 from forecast.outlook.paths import prices_at, whole_hours
@@ -94,7 +94,7 @@ def _of_model(pools: pl.DataFrame, model: str, times: Ints) -> tuple[Floats, Flo
         rows = pools[median].is_not_null().to_numpy()
         mixed = pools.filter(rows)
         prices[rows] = prices_at(mixed.with_columns(median=median), times).median
-        weights[rows] = mixed[weight].to_numpy()[:, np.searchsorted(AHEAD * HOUR, HORIZONS)]
+        weights[rows] = mixed[weight].to_numpy()[:, None]
     return prices, weights
 
 

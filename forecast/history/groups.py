@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from forecast.history.series import Floats
 
@@ -19,6 +18,8 @@ class Groups:
 
     def totals(self, values: Floats) -> Floats:
         """Each group's sum, in the order of their first rows. On long rows this is many times quicker than `over`."""
+        from scipy.sparse import csr_array  # slow to load, and forecasts do without it
+
         rows = np.arange(len(values))
         return np.asarray(csr_array((np.ones(len(rows)), (self._numbers, rows))) @ values)
 

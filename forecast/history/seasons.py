@@ -9,9 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from forecast.history.series import Flags, Floats, Ints
+from forecast.history.windows import centred_mean
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
 
 # A smaller swing is not worth planning around, however regular it is.
@@ -48,20 +48,20 @@ def swing(profile: Floats) -> Floats:
 
 
 def _moving_average(values: Floats, hours: int) -> Floats:
-    """Centred, so that a ramp leaves nothing behind. NaN where the window is not nearly full."""
+    """Centred, so that a ramp leaves nothing behind. NaN where the window is not full."""
     known = np.isfinite(values)
 
     def mean(series: Floats) -> Floats:
-        early = uniform_filter1d(series, hours, mode="constant")
+        early = centred_mean(series, hours)
         # The window an hour later, of which the last is never full.
         return np.asarray((early + np.roll(early, -1, axis=1)) / 2)
 
     if known.all():
         averages = mean(values)
-        averages[:, : hours // 2] = averages[:, -hours // 2 :] = np.nan
-        return averages
-    share = mean(known.astype(float))
-    return np.where(share > 0.999, mean(np.where(known, values, 0)) / np.maximum(share, 0.5), np.nan)
+    else:
+        averages = np.where(mean(known.astype(float)) > 0.999, mean(np.where(known, values, 0)), np.nan)
+    averages[:, : hours // 2] = averages[:, -hours // 2 :] = np.nan
+    return averages
 
 
 def residuals(logs: Floats) -> tuple[Floats, Floats]:
@@ -73,13 +73,19 @@ def residuals(logs: Floats) -> tuple[Floats, Floats]:
 @cache
 def _terms(cycle: Cycle) -> Floats:
     """The cycle's sines and cosines over one week."""
-    from statsmodels.tsa.deterministic import Fourier
+    angles = 2 * np.pi / cycle.hours * np.outer(np.arange(WEEK_HOURS), np.arange(1, cycle.harmonics + 1))
+    return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(WEEK_HOURS, -1)
 
-    return np.asarray(Fourier(cycle.hours, cycle.harmonics).in_sample(np.arange(WEEK_HOURS)))
+
+def _project(weeks: Floats, cycle: Cycle) -> Floats:
+    """Each week's Fourier coefficients. Over whole weeks the terms are orthogonal, so trials need no regression."""
+    terms = _terms(cycle)
+    scaled = terms / np.maximum(np.square(terms).sum(axis=0), 1)
+    return np.asarray((weeks @ scaled).reshape(*weeks.shape[:2], cycle.harmonics, 2))
 
 
-def _coefficients(weeks: Floats, cycle: Cycle) -> Floats:
-    """Each series' Fourier coefficients, fitted to each week on its own."""
+def _regress(weeks: Floats, cycle: Cycle) -> Floats:
+    """Each week's Fourier coefficients by statsmodels, which is loaded only for a cycle that has held."""
     from statsmodels.regression.linear_model import OLS
 
     fitted = OLS(weeks.reshape(-1, WEEK_HOURS).T, _terms(cycle)).fit().params
@@ -106,7 +112,7 @@ def _fit_season(residual: Floats, moves: Floats, last_hour: Ints, cycle: Cycle) 
     # Missing hours count as 0, so the others are scaled up to match.
     weeks = np.where(known & present[..., None], weeks / np.maximum(share, 0.5)[..., None], 0)
 
-    # The plain mean of each hour costs little, and shows that most series need no regression.
+    # The plain mean of each hour costs little, and shows that most series need no trial.
     means = weeks.reshape(len(weeks), -1, cycle.hours).sum(axis=1) * cycle.hours / WEEK_HOURS
     profile = np.tile(means / np.maximum(present.sum(axis=1), 1)[:, None], WEEK_HOURS // cycle.hours)
     strength, recent_strength = np.zeros((2, len(weeks)))
@@ -133,7 +139,7 @@ def _try_on_unseen_weeks(
 
     Gives the profile, the share of it that came true (0 unless the cycle holds), and the share that did lately.
     """
-    coefficients = _coefficients(weeks, cycle)
+    coefficients = _project(weeks, cycle)
     predicted = np.zeros_like(weeks)
     for week in range(1, weeks.shape[1]):
         predicted[:, week] = _profile(coefficients[:, :week], present[:, :week], cycle) * present[:, week, None]
@@ -151,6 +157,8 @@ def _try_on_unseen_weeks(
     variance = ((correlation - mean[:, None]) ** 2 * tested).sum(axis=1) / np.maximum(count - 1, 1)
     holds = (count >= FEWEST_WEEKS) & (mean > cycle.least_t * np.sqrt(variance / count))
     holds &= correlation[:, -cycle.recent :].sum(axis=1) > 0
+    if holds.any():
+        coefficients[holds] = _regress(weeks[holds], cycle)
     return _profile(coefficients, present, cycle), strength * holds, recent_strength
 
 

@@ -71,9 +71,10 @@ def hourly_panel(snapshot: Snapshot, pools: pl.DataFrame, hours: int) -> Panel:
     return Panel(pools, series.hourly_logs(pools, hours))
 
 
-def remember(panel: Panel) -> Memory:
+def remember(panel: Panel, finds_cycles: bool = True) -> Memory:
     """What to keep of a panel of LONG_HOURS."""
-    ids, profiles = panel.pools["pool_id"].to_numpy(), forecast_profiles(panel)
+    ids = panel.pools["pool_id"].to_numpy()
+    profiles = forecast_profiles(panel) if finds_cycles else np.zeros((len(ids), WEEK_HOURS))
     extremes = np.hstack(bounds.extremes_so_far(panel, np.array([LONG_HOURS])))
     is_cyclic = profiles.any(axis=1)
     return Memory(ids, extremes, ids[is_cyclic], profiles[is_cyclic])

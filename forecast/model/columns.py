@@ -9,7 +9,7 @@ from forecast.history.seasons import swing
 from forecast.history.series import Flags, Floats
 from forecast.model.output import FORECAST_COLUMNS, KNOTS, QUANTILES, RISES, SPIKE, SPIKE_HOURS
 from forecast.model.panel import Panel
-from forecast.model.protocol import HIGH, LOW, MEDIAN, Prediction
+from forecast.model.prediction import HIGH, LOW, MEDIAN, Prediction
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
 
 # A pool that was flat for weeks can still start a ramp, and a capped one can see its cap raised.

@@ -1,10 +1,10 @@
 """The daily and weekly cycles that go into a pool's forecast."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from forecast.history.seasons import LEAST_SWING, WEEKLY, fit_seasons, residuals, swing
 from forecast.history.series import Flags, Floats
+from forecast.history.windows import centred_mean
 from forecast.model.panel import Panel
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
 
@@ -35,8 +35,8 @@ def _may_have_a_cycle(filled: Floats) -> Flags:
     # A cycle that began three weeks ago shows in the mean of all weeks at under a quarter of its size.
     daily = swing(by_hour) >= LEAST_SWING / 4
 
-    by_day = uniform_filter1d(span[:, 1::_ROUGH_STEP], DAY_HOURS // _ROUGH_STEP, mode="nearest")
-    weeks = (by_day - uniform_filter1d(by_day, WEEK_HOURS // _ROUGH_STEP, mode="nearest")).reshape(len(span), count, -1)
+    by_day = centred_mean(span[:, 1::_ROUGH_STEP], DAY_HOURS // _ROUGH_STEP)
+    weeks = (by_day - centred_mean(by_day, WEEK_HOURS // _ROUGH_STEP)).reshape(len(span), count, -1)
     real, predicted = weeks[:, 1:], weeks.cumsum(axis=1)[:, :-1]
     energy = np.einsum("pwh,pwh->pw", real, real) * np.einsum("pwh,pwh->pw", predicted, predicted)
     tested = np.maximum((energy > 1e-20).sum(axis=1), 1)

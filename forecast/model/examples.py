@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
 
 from forecast.history.series import Flags, Floats, Ints
+from forecast.history.windows import trailing_extreme
 from forecast.model.bounds import Bounds
 from forecast.model.inputs import build_inputs
 from forecast.model.network import Matrix
@@ -38,6 +38,11 @@ class Examples:
             return self
         return Examples(*(getattr(self, field.name).compress(rows, axis=0) for field in fields(self)))
 
+    @classmethod
+    def joined(cls, parts: list["Examples"]) -> "Examples":
+        """The rows of them all."""
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
     def plenty(self) -> float:
         """From 0 for a thousand examples of moving pools or fewer, to 1 for a hundred thousand."""
         return float(np.clip(np.log10(max(self.moving.sum(), 1) / 1000) / 2, 0, 1))
@@ -64,10 +69,11 @@ def build_examples(panel: Panel, adjusted: Panel, at: Ints, bounds: Bounds) -> E
     later = at[:, None] + AHEAD
     changes = np.where(later <= last, adjusted.logs[:, np.minimum(later, last)] - adjusted.logs[:, at, None], np.nan)
     first = int(at[0])
-    highest = maximum_filter1d(panel.filled[:, first:], SPIKE_HOURS + 1, origin=-SPIKE_HOURS // 2, mode="nearest")
-    peak_is_known = (at + SPIKE_HOURS <= last) & panel.known[:, np.minimum(at + SPIKE_HOURS, last)]
+    peak_by = np.minimum(at + SPIKE_HOURS, last)
+    highest = trailing_extreme(np.maximum, panel.filled[:, first:], SPIKE_HOURS)[:, peak_by - first]
+    peak_is_known = (at + SPIKE_HOURS <= last) & panel.known[:, peak_by]
     # A stale pool's rows end earlier than the others'.
     hours_ago = panel.last_hour.max() - panel.hours(at)
-    peak = np.where(peak_is_known, highest[:, at - first] - panel.logs[:, at], np.nan)
+    peak = np.where(peak_is_known, highest - panel.logs[:, at], np.nan)
     columns: list[NDArray[Any]] = [*seen, hours_ago, prices - bounds.floor, bounds.cap - prices, changes, peak]
     return Examples(*(column.reshape(-1, *column.shape[2:]) for column in columns))

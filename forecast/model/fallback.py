@@ -1,20 +1,17 @@
-"""For pools and stores with too little history: the last price, and what is known of ramps in general."""
+"""For pools with too little history: the last price, and what is known of ramps in general."""
 
 import numpy as np
-from scipy.special import expit
 
 from forecast.history.series import Floats
 from forecast.model.examples import Examples
 from forecast.model.output import AHEAD, QUANTILES, RISES, SPIKE
-from forecast.model.protocol import Prediction, rise_rates
+from forecast.model.prediction import Prediction, logistic, rise_rates
 from storage.domain.times import DAY_HOURS
 
 _FEWEST_EXAMPLES = 4
 _FEWEST_FOR_A_RATE = 10
 # Changes grow with time a little slower than a ramp, and faster than a random walk.
 _GROWTH = 0.75
-# With this many weeks of moving pools, the store's own evidence weighs as much as the general allowance.
-_EVEN_WEEKS = 8
 # A day's rise that goes on to be a spike about half of the time.
 _EVEN_RISE = 0.06
 
@@ -49,13 +46,8 @@ def extend(changes: Floats) -> Floats:
     return changes
 
 
-def doubt(moving_weeks: float) -> float:
-    """From 1 for a store that has never seen a price move, toward 0 for one that has seen many ramps end."""
-    return 1 / (1 + (moving_weeks / _EVEN_WEEKS) ** 2)
-
-
-def allow_for_ramps(prediction: Prediction, last_day: Floats, doubts: Floats) -> Prediction:
-    """Widens bands and raises spike chances, by `doubts`, for pools that moved in the last day.
+def allow_for_ramps(prediction: Prediction, last_day: Floats) -> Prediction:
+    """Widens bands and raises spike chances for pools that moved in the last day.
 
     Such a move may stop or go on, even if no price in this store ever did either.
     """
@@ -63,10 +55,9 @@ def allow_for_ramps(prediction: Prediction, last_day: Floats, doubts: Floats) ->
     going_on = np.nan_to_num(last_day)[:, None] * (AHEAD / DAY_HOURS) ** _GROWTH
     # The band should reach as far as the move stopping, going on, or turning back a little.
     ends = np.stack([median, going_on, -going_on / 4])
-    low = low - doubts[:, None] * np.maximum(low - ends.min(axis=0), 0)
-    high = high + doubts[:, None] * np.maximum(ends.max(axis=0) - high, 0)
+    low, high = np.minimum(low, ends.min(axis=0)), np.maximum(high, ends.max(axis=0))
 
     rise = np.maximum(np.nan_to_num(last_day), 0)[:, None]
-    chance = np.minimum(expit(4 * np.sqrt(rise / _EVEN_RISE) - 4), 0.7) * np.minimum(RISES[SPIKE] / RISES, 1)
-    chances = np.fmax(prediction.chances, np.where(rise > 0.005, doubts[:, None] * chance, np.nan))
+    chance = np.minimum(logistic(4 * np.sqrt(rise / _EVEN_RISE) - 4), 0.7) * np.minimum(RISES[SPIKE] / RISES, 1)
+    chances = np.fmax(prediction.chances, np.where(rise > 0.005, chance, np.nan))
     return Prediction(np.stack([low, median, high], axis=-1), chances)

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from forecast.history.liveness import steps
-from forecast.history.series import Flags, Floats, Series, of_pools
+from forecast.history.series import Floats, Series, of_pools
 from forecast.model import batch, fallback, jumps, long_range, repricing
 from forecast.model.batch import LONG_HOURS, Memory, Present
 from forecast.model.columns import Setting, forecast_columns
-from forecast.model.mix import MODELS, Mix, can_learn
-from forecast.model.output import AHEAD, BEYOND, QUANTILES, RISES, SMALLEST_JUMP, model_columns
+from forecast.model.mix import Mix
+from forecast.model.output import AHEAD, BEYOND, MODEL_NAMES, QUANTILES, RISES, SMALLEST_JUMP, model_columns
 from forecast.model.panel import Panel
-from forecast.model.protocol import HIGH, MEDIAN, Prediction
+from forecast.model.prediction import HIGH, MEDIAN, Prediction
+from forecast.model.shipped import Edition
 from storage.domain.frames import Snapshot
 from storage.domain.times import DAY_HOURS, HOUR, WEEK_HOURS
 
@@ -27,63 +28,57 @@ _EXAMPLES_AT = np.arange(LONG_HOURS, LONG_HOURS - _TRAINING_HOURS, -_HOURS_BETWE
 class Fit:
     """What was learnt about the pools of one provider and product as a whole."""
 
-    mix: Mix | None  # None where there was too little to learn from
+    mix: Mix
     usual: Prediction  # for pools that the models can't forecast
-    doubt: float  # how much to allow for ramps that the store has not seen
     floor_share: float  # the log of the floor's share of on-demand, or NaN
     smallest_jump: float
 
+    @classmethod
+    def untrained(cls, shipped: Edition) -> "Fit":
+        """For pools whose prices all came after the last training."""
+        unknown = Prediction(np.full((1, len(AHEAD), len(QUANTILES)), np.nan), np.full((1, len(RISES)), np.nan))
+        return cls(Mix.of(shipped), unknown, np.nan, SMALLEST_JUMP)
 
-_UNKNOWN = Prediction(np.full((1, len(AHEAD), len(QUANTILES)), np.nan), np.full((1, len(RISES)), np.nan))
-NO_FIT = Fit(None, _UNKNOWN, 1.0, np.nan, SMALLEST_JUMP)
 
-
-def fit(panel: Panel, memory: Memory) -> Fit:
-    """Learns from a panel of LONG_HOURS."""
+def fit(panel: Panel, memory: Memory, shipped: Edition) -> Fit:
+    """Adapts the shipped models to a panel of LONG_HOURS."""
     smallest_jump = jumps.smallest_jump(panel)
     examples, floor_share = batch.past_examples(panel, memory, _EXAMPLES_AT, smallest_jump)
     examples = examples[examples.hours_ago <= _TRAINING_HOURS]
-    usual = fallback.usual_outcome(examples)
-    examples = examples[examples.usable]
-    doubt = fallback.doubt(moving_weeks=int(examples.moving.sum()) * _HOURS_BETWEEN_EXAMPLES / WEEK_HOURS)
-    return Fit(Mix.fit(examples) if can_learn(examples) else None, usual, doubt, floor_share, smallest_jump)
+    mix = Mix.fit(examples[examples.usable], shipped)
+    return Fit(mix, fallback.usual_outcome(examples), floor_share, smallest_jump)
 
 
 def forecast_ramps(fit: Fit, memory: Memory, panel: Panel, shows_models: bool = False) -> pl.DataFrame:
     """`pool_id` and FORECAST_COLUMNS for a panel of RECENT_HOURS. `shows_models` adds each model's own columns."""
     present = batch.present(panel, memory, fit.floor_share, fit.smallest_jump)
     now = present.now
-    prediction, thin = _predict_ramps(fit, present)
-    changes, chances = jumps.allow_for(prediction, present.jump)
+    changes, chances = jumps.allow_for(_predict_ramps(fit, present), present.jump)
     # The floor holds only for the days that are forecast: over months, AWS has lowered its floors.
     changes = np.clip(changes, -now.room_down[:, None, None], now.room_up[:, None, None])
     prediction = Prediction(long_range.extend(changes, present.span), chances)
-    setting = Setting(now.room_down, now.room_up, present.profiles, present.jump, thin)
+    setting = Setting(now.room_down, now.room_up, present.profiles, present.jump, thin=~now.usable)
     forecasts = forecast_columns(panel, prediction, setting)
-    return forecasts.with_columns(_of_each_model(fit.mix, present)) if shows_models and fit.mix else forecasts
+    return forecasts.with_columns(_of_each_model(fit.mix, present)) if shows_models else forecasts
 
 
-def _predict_ramps(fit: Fit, present: Present) -> tuple[Prediction, Flags]:
-    """By the mix where it can, and else by the usual outcome. Also says whose history is thin."""
+def _predict_ramps(fit: Fit, present: Present) -> Prediction:
+    """By the mix, or by the store's usual outcome for a pool with too little history."""
     now = present.now
-    changes, chances = (np.repeat(values, len(now), axis=0) for values in fit.usual)
-    if fit.mix:
-        changes[now.usable], chances[now.usable] = fit.mix.predict(now[now.usable])
-        thin = ~now.usable
-    else:
-        thin = ~now.usable | now.moving
-    prediction = Prediction(fallback.extend(changes), chances)
-    return fallback.allow_for_ramps(prediction, present.last_day, np.where(thin, 1, fit.doubt)), thin
+    usual = (np.repeat(values, len(now), axis=0) for values in (fallback.extend(fit.usual.changes), fit.usual.chances))
+    changes, chances = fallback.allow_for_ramps(Prediction(*usual), present.last_day)
+    changes[now.usable], chances[now.usable] = fit.mix.predict(now[now.usable])
+    return Prediction(changes, chances)
 
 
 def _of_each_model(mix: Mix, present: Present) -> list[pl.Series]:
     """Each model's own median, and its weight. Like the mix, a model leaves a thin pool's price as it is."""
     now, columns = present.now, []
-    for name, prediction, weights in zip(MODELS, mix.predict_each(now), mix.weights.of_medians.T, strict=True):
-        median = np.where(now.usable[:, None], fallback.extend(prediction.changes)[..., MEDIAN], 0)
+    for name, prediction, weight in zip(MODEL_NAMES, mix.predict_each(now), mix.weights.of_medians, strict=True):
+        median = np.where(now.usable[:, None], prediction.changes[..., MEDIAN], 0)
         median = np.pad(np.pad(median, ((0, 0), (1, 0))), ((0, 0), (0, len(BEYOND))), mode="edge")
         median_column, weight_column = model_columns(name)
-        columns += [pl.Series(median_column, median), pl.Series(weight_column, np.tile(weights, (len(now), 1)))]
+        columns += [pl.Series(median_column, median), pl.Series(weight_column, np.full(len(now), weight))]
     return columns
 
 

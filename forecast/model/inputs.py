@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from forecast.history.groups import Groups
 from forecast.history.series import Flags, Floats, Ints
+from forecast.history.windows import trailing_extreme
 from forecast.model.bounds import Bounds
 from forecast.model.panel import Panel
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
@@ -76,11 +76,10 @@ class _Past:
 
     def extreme(self, pick: np.ufunc, values: Floats, hours: int) -> Floats:
         """The highest or lowest of `values` over that many hours."""
-        window = maximum_filter1d if pick is np.maximum else minimum_filter1d
         first = max(0, int(self.at[0]) - hours)
         if len(self.at) == 1:
             return np.asarray(pick.reduce(values[:, first : self.at[0] + 1], axis=1, keepdims=True))
-        return np.asarray(window(values[:, first:], hours + 1, origin=hours // 2, mode="nearest")[:, self.at - first])
+        return trailing_extreme(pick, values[:, first:], hours)[:, self.at - first]
 
 
 def _mean_of_others(values: Floats, present: Flags, groups: Groups) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from forecast.history.series import Floats, Ints
 from forecast.model.output import SMALLEST_JUMP
 from forecast.model.panel import Panel
-from forecast.model.protocol import HIGH, LOW, MEDIAN, Prediction
+from forecast.model.prediction import HIGH, LOW, MEDIAN, Prediction
 from storage.domain.times import DAY_HOURS
 
 # A price that has held for this long after a jump is taken to be real.

@@ -8,7 +8,7 @@ import numpy as np
 
 from forecast.history.series import Floats
 from forecast.model.output import AHEAD, BEYOND, QUANTILES
-from forecast.model.protocol import HIGH, LOW, MEDIAN
+from forecast.model.prediction import HIGH, LOW, MEDIAN
 
 # In each further 14 days, each side of the band grows by this log change, which even a pool at rest can make,
 _ANY_POOL = 0.03

@@ -4,22 +4,19 @@ For a pool with pace s, the q-quantile of its log change in h hours is s * size[
 pinball loss. The chance of each rise in RISES is the logistic of a further output, trained by log loss.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
 
-from forecast.history.series import Flags, Floats, Ints
+from forecast.history.series import Floats, Ints
 from forecast.model.examples import Examples
-from forecast.model.network import Gradient, Matrix, Network, train
+from forecast.model.network import Gradient, Matrix, Network, Schedule, train, untrained
 from forecast.model.output import AHEAD, QUANTILES, RISES
-from forecast.model.protocol import FEWEST_EXAMPLES, Prediction, recency, rise_rates
+from forecast.model.prediction import Prediction, log_odds, logistic, recency, rise_rates
 
-# A small store trains each network for this many steps, and a large one for up to seven times as many.
-FEWEST_TRAINING_STEPS = 200
-
-_NETWORKS = 3
+# Each network makes a step for this many of a store's examples of moving pools, which is about one pass over them.
+_EXAMPLES_PER_STEP = 200
+_FEWEST_STEPS, _FEWEST_STEPS_IF_FOREIGN, _MOST_STEPS = 40, 300, 700
 _RESTING_SHARE = 0.3  # pools at rest teach little, so they are drawn less often
 _RISE_WEIGHT = 3.0
 _OUTPUTS = len(AHEAD) * len(QUANTILES)
@@ -33,12 +30,43 @@ class Momentum:
     centre: Matrix  # this and `spread` standardise the inputs
     spread: Matrix
     size: Floats  # for each of AHEAD, the typical change in units of pace
-    learnt: Flags  # for each of AHEAD, whether history was long enough
 
     @classmethod
-    def fit(cls, examples: Examples, is_trial: bool = False) -> "Momentum":
-        """Trains a few networks, whose mean is steadier than any one of them. A trial has one."""
-        return _train(examples, seeds=[_NETWORKS] if is_trial else range(_NETWORKS))
+    def fit(cls, examples: Examples, schedule: Schedule, count: int) -> "Momentum":
+        """Trains that many networks from nothing. Their mean is steadier than any one of them."""
+        moving, size = examples[examples.moving], examples.typical_changes()
+        usual_quantiles = np.nanquantile(moving.changes / moving.pace[:, None] / size, QUANTILES, axis=0).T
+        usual_outputs = np.append(usual_quantiles, log_odds(rise_rates(examples.peak)))
+        centre, spread = moving.inputs.mean(axis=0, dtype=float), moving.inputs.std(axis=0, dtype=float) + 0.05
+        random = np.random.default_rng(1)
+        networks = [untrained(len(centre), usual_outputs, random) for _ in range(count)]
+        return cls(networks, centre.astype(np.float32), spread.astype(np.float32), size).trained(examples, schedule)
+
+    def adapted(self, examples: Examples, is_foreign: bool, is_trial: bool = False) -> "Momentum":
+        """A copy that has also learnt from a store's examples. A trial is only scored, so it keeps one network.
+
+        In a foreign market, whose rules are not those that the networks know, they must also forget.
+        """
+        steps, plenty = min(int(examples.moving.sum()) // _EXAMPLES_PER_STEP, _MOST_STEPS), examples.plenty()
+        # Few examples are soon learnt by heart, so they get more noise.
+        noise = 0.7 - 0.5 * plenty
+        if is_foreign:
+            schedule = Schedule(max(steps, _FEWEST_STEPS_IF_FOREIGN), noise, learning_rate=0.012, weight_decay=1.5)
+        else:
+            schedule = Schedule(max(steps, _FEWEST_STEPS), noise, 0.004 + 0.002 * plenty, weight_decay=0.2)
+        return replace(self, networks=self.networks[: 1 if is_trial else None]).trained(examples, schedule)
+
+    def trained(self, examples: Examples, schedule: Schedule) -> "Momentum":
+        """A copy whose networks have gone on to learn from the examples."""
+        unit = examples.pace[:, None] * self.size
+        targets = (np.nan_to_num(examples.changes) / unit).astype(np.float32)
+        # Errors count in log price, so a row matters as much as its pace. Drawing rows that way wastes no steps.
+        share_drawn = np.where(examples.moving, 1, _RESTING_SHARE)
+        row_weights = examples.pace * share_drawn * recency(examples)
+        gradient = _loss_gradient(examples, targets, unit, share_drawn, row_weights)
+        inputs, random = _standardise(examples.inputs, self.centre, self.spread), np.random.default_rng(0)
+        networks = [train(start, inputs, row_weights, gradient, schedule, random) for start in self.networks]
+        return replace(self, networks=networks)
 
     def predict(self, examples: Examples) -> Prediction:
         """The mean of the networks' outputs, with quantiles in order and larger rises never the likelier."""
@@ -48,49 +76,13 @@ class Momentum:
         changes = np.sort(changes, axis=-1) * (examples.pace[:, None] * self.size)[..., None]
         # A pool at rest keeps its price as the median.
         changes[~examples.moving, :, 1] = 0
-        changes[:, ~self.learnt] = np.nan
-        return Prediction(changes, np.minimum.accumulate(expit(outputs[:, _OUTPUTS:]), axis=1))
-
-
-def _centre_and_spread(inputs: Matrix) -> tuple[Matrix, Matrix]:
-    """Overwrites `inputs`, of which NumPy's own `std` would make two copies."""
-    centre = inputs.mean(axis=0)
-    inputs -= centre
-    return centre, np.sqrt(np.square(inputs, out=inputs).mean(axis=0)) + 0.05
+        return Prediction(changes, np.minimum.accumulate(logistic(outputs[:, _OUTPUTS:]), axis=1))
 
 
 def _standardise(inputs: Matrix, centre: Matrix, spread: Matrix) -> Matrix:
     scaled = inputs - centre
     scaled /= spread
     return np.asarray(np.clip(scaled, -5, 5, out=scaled))
-
-
-def _train(examples: Examples, seeds: Sequence[int]) -> Momentum:
-    moving = examples.moving
-    centre, spread = _centre_and_spread(examples.inputs[moving])
-    known = np.isfinite(examples.changes)
-    learnt = known[moving].sum(axis=0) >= FEWEST_EXAMPLES
-    size = examples.typical_changes()
-    unit = examples.pace[:, None] * size
-    targets = (np.nan_to_num(examples.changes) / unit).astype(np.float32)
-
-    # Errors count in log price, so a row matters as much as its pace. Drawing rows that way wastes no steps.
-    share_drawn = np.where(moving, 1, _RESTING_SHARE)
-    row_weights = examples.pace * share_drawn * recency(examples)
-    gradient = _loss_gradient(examples, targets, unit, share_drawn, row_weights)
-
-    usual_quantiles = [
-        np.quantile(targets[moving & known[:, n], n], QUANTILES) if learnt[n] else np.zeros_like(QUANTILES)
-        for n in range(len(AHEAD))
-    ]
-    initial_outputs = np.concatenate([*usual_quantiles, logit(rise_rates(examples.peak))], dtype=float)
-    # Few examples are soon learnt by heart, so they get fewer steps and more noise.
-    plenty = examples.plenty()
-    steps = int(FEWEST_TRAINING_STEPS * 7**plenty)
-    noise = max(0.7 * (1 - plenty), 0.2)
-    inputs = _standardise(examples.inputs, centre, spread)
-    networks = [train(inputs, row_weights, gradient, initial_outputs, steps, noise, seed) for seed in seeds]
-    return Momentum(networks, centre, spread, size, learnt)
 
 
 def _loss_gradient(
@@ -117,7 +109,7 @@ def _loss_gradient(
         of_rows = table.take(rows, axis=0).repeat(len(QUANTILES), axis=1).reshape(len(rows), 4, _OUTPUTS)
         target, weight, floor, cap = np.ascontiguousarray(of_rows.transpose(1, 0, 2))
         quantiles = outputs[:, :_OUTPUTS].copy()
-        chances = expit(outputs[:, _OUTPUTS:])
+        chances = logistic(outputs[:, _OUTPUTS:])
         result = np.empty_like(outputs)
         result[:, :_OUTPUTS] = ((quantiles > target) - levels) * weight * ((quantiles >= floor) & (quantiles <= cap))
         result[:, _OUTPUTS:] = (chances - rose.take(rows, axis=0)) * rise_weights.take(rows, axis=0)

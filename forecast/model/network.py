@@ -7,6 +7,7 @@ networks can't take, and a deep learning library would be the largest dependency
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +20,7 @@ Gradient = Callable[[Matrix, Ints], Matrix]
 
 _HIDDEN = (80, 48)
 _BATCH = 256
-_LEARNING_RATE = 0.008
 _WARM_UP_STEPS = 30
-_WEIGHT_DECAY = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,21 +55,34 @@ class Network:
         return of_weights + of_biases
 
 
+class Schedule(NamedTuple):
+    """How long and how hard to train."""
+
+    steps: int
+    noise: float  # added to the standardised inputs
+    learning_rate: float
+    weight_decay: float
+
+
+def untrained(input_count: int, outputs: Floats, random: np.random.Generator) -> Network:
+    """A network with random weights, which gives about those outputs for any input."""
+    sizes = [input_count, *_HIDDEN, len(outputs)]
+    weights = [(random.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32) for shape in pairwise(sizes)]
+    weights[-1] *= 0.1
+    return Network(weights, [*(np.zeros(size, np.float32) for size in _HIDDEN), outputs.astype(np.float32)])
+
+
 def train(
+    start: Network,
     inputs: Matrix,
     row_weights: Floats,
     loss_gradient: Gradient,
-    initial_outputs: Floats,
-    steps: int,
-    noise: float,
-    seed: int,
+    schedule: Schedule,
+    random: np.random.Generator,
 ) -> Network:
-    """Trains a network from near `initial_outputs`, on rows drawn by `row_weights` with `noise` added."""
-    random = np.random.default_rng(seed)
-    sizes = [inputs.shape[1], *_HIDDEN, len(initial_outputs)]
-    weights = [(random.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32) for shape in pairwise(sizes)]
-    weights[-1] *= 0.1
-    parts = [*weights, *(np.zeros(size, np.float32) for size in _HIDDEN), initial_outputs.astype(np.float32)]
+    """Trains a copy of `start`, on rows drawn by `row_weights`."""
+    steps, noise, learning_rate, weight_decay = schedule
+    weights, parts = start.weights, start.weights + start.biases
     # The weights and biases are views of one array, so that each step updates them all at once.
     values = np.concatenate(parts, axis=None)
     ends = np.cumsum([part.size for part in parts])
@@ -91,9 +103,9 @@ def train(
         layers = network.layers(batch)
         at_outputs = loss_gradient(layers[-1], rows) / np.float32(_BATCH)
         gradient = np.concatenate(network.gradients(layers, at_outputs), axis=None)
-        rate = _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1) * (1.01 - step / steps)
+        rate = learning_rate * min(step / _WARM_UP_STEPS, 1) * (1.01 - step / steps)
         mean += 0.1 * (gradient - mean)
         square += 0.01 * (gradient * gradient - square)
         values -= rate / (1 - 0.9**step) * mean / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
-        all_weights *= 1 - rate * _WEIGHT_DECAY
+        all_weights *= 1 - rate * weight_decay
     return network

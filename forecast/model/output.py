@@ -24,7 +24,7 @@ SPIKE = 2  # its place in RISES
 # A log change in one hour that is no part of a ramp. AWS's steps are under half of it.
 SMALLEST_JUMP = 0.2
 # The models that are mixed, from the simplest on.
-MODEL_NAMES = ("last_price", "regression", "network")
+MODEL_NAMES = ("last_price", "regression", "shipped_network", "network")
 
 _AT_KNOTS = pl.Array(pl.Float64, len(KNOTS))
 FORECAST_COLUMNS = pl.Schema(
@@ -46,5 +46,5 @@ FORECAST_COLUMNS = pl.Schema(
 
 
 def model_columns(model: str) -> tuple[str, str]:
-    """The columns in which a backtest's outlook has one model's median at KNOTS, and its weight at AHEAD."""
+    """The columns in which a backtest's outlook has one model's median at KNOTS, and its weight."""
     return f"median_of_{model}", f"weight_of_{model}"

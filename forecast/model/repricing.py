@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
 from forecast.history.series import Floats, Ints, Series
 from forecast.model.output import AHEAD, KNOTS, QUANTILES, RISES, SPIKE_HOURS
-from forecast.model.protocol import FEWEST_EXAMPLES, MEDIAN, Prediction
+from forecast.model.prediction import FEWEST_EXAMPLES, MEDIAN, Prediction
 from storage.domain.times import DAY, DAY_HOURS, HOUR
 
 HISTORY_NEEDED = 366 * DAY
@@ -106,6 +105,8 @@ def _by_recency(count: int) -> Floats:
 
 def _coming_repricings(times: Ints, now: int, random: np.random.Generator) -> Floats:
     """The hours from now to each repricing, a row per future, far enough to pass the last knot in most."""
+    from scipy.special import ndtr  # slow to load, and AWS's forecasts do without it
+
     gaps = np.append(np.diff(times) / HOUR, _USUAL_GAP_HOURS)
     spreads = np.append(np.full(len(times) - 1, _GAP_SPREAD), _USUAL_GAP_SPREAD)
     share_within = ndtr(np.log(_GAP_HOURS[:, None] / gaps) / spreads) @ np.append(_by_recency(len(times) - 1), 1)

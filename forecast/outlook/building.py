@@ -10,7 +10,7 @@ from forecast.model import batch, forecaster, repricing
 from forecast.model.output import FORECAST_COLUMNS, SMALLEST_JUMP
 from forecast.outlook.batches import forecast_origin, in_families, offered_pools
 from forecast.outlook.state import Outlook, describe
-from forecast.outlook.training import UNTRAINED, Models, Trained
+from forecast.outlook.training import Models, Trained, untrained
 from storage.domain.clouds import traits
 from storage.domain.frames import Snapshot
 from storage.domain.times import DAY, HOUR
@@ -35,7 +35,7 @@ def build_outlook(snapshot: Snapshot, now: int, models: Models, shows_models: bo
         if traits(provider).is_stepwise:
             forecasts.append(forecaster.forecast_steps(snapshot, pools))
         else:
-            trained = models.get(provider, {}).get(product, UNTRAINED)
+            trained = models.get(provider, {}).get(product) or untrained(pools["price_checked_at"].to_numpy().max())
             forecasts += _forecast_ramps(snapshot, pools, trained, shows_models)
     pools = outlook.pools.with_columns(forecast_from=forecast_origin(snapshot.as_of))
     forecast = pl.concat(forecasts, how="diagonal")

@@ -15,7 +15,7 @@ from storage.domain.frames import MARKET, METERED_DAYS, ON_DEMAND_LIFETIME, OWN_
 
 @dataclass(frozen=True)
 class Outlook:
-    """The state of every pool at one time, and the catalogue. Fields are as in `Snapshot`, but for two."""
+    """The state of every pool at one time, and the catalogue. Fields are as in `Snapshot`, but for a few."""
 
     # Snapshot's pool columns, `current_state`'s, `on_demand_usd_per_hour`, specs and capacity evidence.
     # Once fitted, the model's FORECAST_COLUMNS too.
@@ -34,6 +34,7 @@ class Outlook:
     quotas: pl.DataFrame
     account: str | None = OWN_ACCOUNT  # the name and the sign-ins of Snapshot's
     sign_ins: list[str] = field(default_factory=list)
+    awaits_training: bool = False  # a query built it, from a quick training or that of an earlier day
     usage_read: pl.DataFrame = field(default_factory=USAGE_READ.to_frame)  # these two are as in AccountUsage
     metered_days: pl.DataFrame = field(default_factory=METERED_DAYS.to_frame)
     # The parts of `seen`, once fitted.

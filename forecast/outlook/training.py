@@ -1,4 +1,4 @@
-"""The daily training: what each provider's long history teaches, up to a fixed hour.
+"""The daily training: adapts the shipped models to each provider's long history, up to a fixed hour.
 
 Cutting the records at that hour makes the models follow from the records alone, whenever they were trained.
 """
@@ -11,15 +11,16 @@ import polars as pl
 from forecast.model import batch, forecaster
 from forecast.model.batch import Memory
 from forecast.model.forecaster import Fit
+from forecast.model.shipped import Edition, edition_at
 from forecast.outlook.batches import in_families, offered_pools
 from forecast.outlook.state import describe
-from storage.domain.clouds import traits
 from storage.domain.frames import Snapshot
 from storage.domain.times import DAY, HOUR
 
 # How far back the records that are learnt from should go.
 HISTORY_NEEDED = batch.LONG_HOURS * HOUR
-_TRAINING_POOLS = 1500
+# The networks learn from about this many pools. A query can afford only the fewer.
+_TRAINING_POOLS, QUICK_POOLS = 1500, 150
 # Regions are collected one after another, and the slowest must have got past the cutoff too.
 _SETTLING = 2 * HOUR
 
@@ -32,41 +33,47 @@ class Trained:
     memory: Memory
 
 
-# For a product whose prices all came after the cutoff.
-UNTRAINED = Trained(forecaster.NO_FIT, batch.NO_MEMORY)
 # By provider, and then by product.
 Models = dict[str, dict[str, Trained]]
 
 
-def cutoffs(snapshot: Snapshot) -> dict[str, int]:
-    """For each provider whose prices move in ramps, the last midnight UTC that its records have left behind."""
-    newest = snapshot.records.group_by("pool_id").agg(pl.max("time")).join(snapshot.pools, "pool_id")
-    return {
-        provider: (time - _SETTLING) // DAY * DAY
-        for provider, time in newest.group_by("provider").agg(pl.max("time")).iter_rows()
-        if not traits(provider).is_stepwise
-    }
+def cutoff(newest_record: int) -> int:
+    """The last midnight UTC that a provider's records have left behind."""
+    return (newest_record - _SETTLING) // DAY * DAY
 
 
-def train(history: Snapshot, provider: str) -> dict[str, Trained]:
-    """Learns from the store as it stood at the provider's cutoff. A product that had no prices then is left out."""
+def untrained(time: int) -> Trained:
+    """For a product whose prices all came after the cutoff."""
+    return Trained(Fit.untrained(edition_at(time)), batch.NO_MEMORY)
+
+
+def train(history: Snapshot, provider: str, until: int, thorough: bool = True) -> dict[str, Trained]:
+    """Learns from the store as it stood at the cutoff `until`. A product that had no prices then is left out.
+
+    Unless it is `thorough`, only QUICK_POOLS of a product teach the networks and are searched for cycles.
+    """
     pools = offered_pools(describe(history, 0).pools.filter(provider=provider), history.as_of)
     by_product = pools.partition_by("product", as_dict=True)
-    return {str(product): _train(history, some) for (product,), some in by_product.items()}
+    return {str(product): _train(history, some, edition_at(until), thorough) for (product,), some in by_product.items()}
 
 
-def _train(history: Snapshot, pools: pl.DataFrame) -> Trained:
+def is_small(products: dict[str, Trained]) -> bool:
+    """Whether they had so few pools to learn from that the quick training and the thorough one are the same."""
+    return all(len(trained.memory.pool_ids) <= QUICK_POOLS for trained in products.values())
+
+
+def _train(history: Snapshot, pools: pl.DataFrame, shipped: Edition, thorough: bool) -> Trained:
     """The models learn from the first batch, which is a fair draw. Every pool is remembered."""
-    first, *later = in_families(pools, _TRAINING_POOLS)
+    first, *later = in_families(pools, _TRAINING_POOLS if thorough else QUICK_POOLS)
 
     def learn() -> Trained:
         panel = batch.hourly_panel(history, first, batch.LONG_HOURS)
         memory = batch.remember(panel)
-        return Trained(forecaster.fit(panel, memory), memory)
+        return Trained(forecaster.fit(panel, memory, shipped), memory)
 
     # NumPy lets go of the interpreter, so the other batches are read while a second thread trains.
     with ThreadPoolExecutor(1) as thread:
         learning = thread.submit(learn)
-        others = [batch.remember(batch.hourly_panel(history, some, batch.LONG_HOURS)) for some in later]
+        others = [batch.remember(batch.hourly_panel(history, some, batch.LONG_HOURS), thorough) for some in later]
         learnt = learning.result()
     return Trained(learnt.fit, Memory.joined([learnt.memory, *others]))

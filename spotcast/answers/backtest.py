@@ -1,8 +1,10 @@
 """Answers `forecast backtest`."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -27,6 +29,15 @@ from storage.domain.errors import BadInput, Notice, plural
 from storage.domain.times import DAY, spell_duration
 
 
+class _Results(NamedTuple):
+    """What one origin gave."""
+
+    trial: measures.Trial | None
+    all_in: pl.DataFrame
+    moved: list[pl.DataFrame]  # empty unless moves are tested
+    notices: list[Notice]
+
+
 def run(request: Request, service: Service) -> Answer:
     """Answers again from each origin, and compares with what came next."""
     scope = request.scope
@@ -43,22 +54,33 @@ def run(request: Request, service: Service) -> Answer:
         pool_ids = selection.pools["pool_id"].to_list()
         span = service.store.time_span(pool_ids, view.now - request.period_until(view.now, request.since), view.now)
         chosen = origins.choose_origins(span, longest, request.origins)
-        trials, move_trials, all_in_trials = [], [], []
-        with service.bar("Backtesting") as progress:
-            for done, origin in enumerate(chosen):
-                progress(done, len(chosen))
-                first, last = origins.stretch_needed(origin, longest)
-                records = service.store.records(pool_ids, first, min(last, view.now))
-                truth = origins.true_series(selection.pools, records, view.outlook.coverage)
-                # The origin's model forecasts from each later day's prices, which is far quicker than a fit a day.
-                outlook_at = lru_cache(maxsize=1)(Past(service.store, shows_models=True).outlook_at)
-                trials.append(origins.try_origin(outlook_at(origin), scope, job, origin, truth))
-                later = service.store.evidence(last - first, min(last, view.now))
-                all_in_trials.append(try_all_in(outlook_at(origin), scope, job, origin, truth, later, position))
-                if request.tests_moves:
-                    move_trials.append(try_moving(outlook_at, scope, job, move, origin, truth))
 
-        rows, notices = measures.measures(trials, job, move_trials, all_in_trials), selection.notices
+        def try_at(origin: int) -> _Results:
+            first, last = origins.stretch_needed(origin, longest)
+            records = service.store.records(pool_ids, first, min(last, view.now))
+            truth = origins.true_series(selection.pools, records, view.outlook.coverage)
+            later = service.store.evidence(last - first, min(last, view.now))
+            # The origin's models forecast from each later day's prices, which is far quicker than a training a day.
+            past = Past(service.store, shows_models=True)
+            outlook_at = lru_cache(maxsize=1)(past.outlook_at)
+            return _Results(
+                origins.try_origin(outlook_at(origin), scope, job, origin, truth),
+                try_all_in(outlook_at(origin), scope, job, origin, truth, later, position),
+                [try_moving(outlook_at, scope, job, move, origin, truth)] if request.tests_moves else [],
+                past.notices(),
+            )
+
+        results: list[_Results] = []
+        # One origin's prices are read while another's models train.
+        with service.bar("Backtesting") as progress, ThreadPoolExecutor(2) as threads:
+            progress(0, len(chosen))
+            for result in threads.map(try_at, chosen):
+                results.append(result)
+                progress(len(results), len(chosen))
+
+        trials, moved = [result.trial for result in results], [one for result in results for one in result.moved]
+        rows = measures.measures(trials, job, moved, [result.all_in for result in results])
+        notices = [*selection.notices, *results[0].notices]
         used = [origin for origin, trial in zip(chosen, trials, strict=True) if trial]
         if len(used) < request.origins:
             message = (

@@ -21,6 +21,10 @@ def run(request: Request, service: Service) -> Answer:
     wanted = replace(collection_request(request.scope), since=request.period_until(times.now(), request.since))
     report = service.collect(wanted)
     report.check_types(wanted)
+    if not report.failed_wholly:
+        trained = service.train()
+        if service.published():  # nothing new came, or a query was quicker
+            service.refit(trained=trained)
     schema = {
         "provider": pl.String,
         "region": pl.String,

@@ -9,7 +9,7 @@ from spotcast.request.options import option, setting
 class Request(shared.Interruptions, shared.PriceQuery):
     """How well the forecasts and the advice would have done on your stored prices.
 
-    It trains the models at each origin, which takes a few seconds.
+    It trains the models at each origin, which takes a second or two in a large store.
     """
 
     examples = ("backtest p4d --origins 20 --duration 1d", "backtest p4d --duration 2w --move-time 30m")

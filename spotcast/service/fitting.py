@@ -1,8 +1,11 @@
-"""From the store to an outlook with forecasts. It trains only where the saved models won't do."""
+"""From the store to an outlook with forecasts: which models it uses, and when they are trained."""
 
 from contextlib import suppress
 from dataclasses import replace
 
+import polars as pl
+
+from forecast.model.shipped import edition_at
 from forecast.outlook import model_file, training
 from forecast.outlook.building import build_outlook, history_needed
 from forecast.outlook.model_file import Saved
@@ -11,18 +14,38 @@ from forecast.outlook.training import Models
 from storage.db.store import Store
 from storage.db.tables import digest
 from storage.domain import times
+from storage.domain.clouds import traits
+from storage.domain.errors import Notice
 from storage.domain.frames import Snapshot
 
+# A thorough training that is this old is still better than a quick one.
+_OLDEST_TRAINING = times.WEEK
+_LATER_MODELS = Notice(
+    "later_models",
+    "No shipped models are as old as these prices, so the forecast starts from ones that learnt from later years.",
+)
 
-def update(store: Store, may_save: bool = True) -> Outlook:
-    """The outlook for the store as it is. Saves what it had to train, so the caller must hold the refit lock."""
+
+def train(store: Store, may_save: bool, thorough: bool) -> dict[str, Saved]:
+    """The models for the store as it is, trained only where the saved ones won't do.
+
+    A query is not `thorough`. It takes a recent thorough training, or else makes a quick one.
+    """
     files = store.database.files
-    snapshot, saved = _recent(store, None), model_file.load(files.models)
-    current = _bring_up_to_date(store, snapshot, saved)
+    saved = model_file.load(files.models)
+    current = _bring_up_to_date(store, saved, None, thorough)
     if may_save and any(models is not saved.get(provider) for provider, models in current.items()):
         with suppress(OSError):  # a full disk costs only another training
             model_file.save(current, files.models, like=files.database)
-    return build_outlook(snapshot, times.now(), _models(current))
+    return current
+
+
+def update(store: Store, models: dict[str, Saved]) -> Outlook:
+    """The outlook for the store as it is."""
+    outlook = build_outlook(_recent(store, None), times.now(), _by_product(models))
+    newest = dict(outlook.pools.group_by("provider").agg(pl.max("last_record_at")).iter_rows())
+    are_best = (one.is_thorough and one.cutoff == training.cutoff(newest.get(name, 0)) for name, one in models.items())
+    return replace(outlook, awaits_training=not all(are_best))
 
 
 class Past:
@@ -30,40 +53,61 @@ class Past:
 
     def __init__(self, store: Store, shows_models: bool = False) -> None:
         self._store, self._shows_models = store, shows_models
-        self._models: Models | None = None
+        self._models: dict[str, Saved] | None = None
 
     def outlook_at(self, as_of: int) -> Outlook:
-        """From the records up to then. It writes nothing."""
-        snapshot = _recent(self._store, as_of)
+        """From the records up to then, after a thorough training. It writes nothing."""
         if self._models is None:
             saved = model_file.load(self._store.database.files.models)
-            self._models = _models(_bring_up_to_date(self._store, snapshot, saved))
-        return build_outlook(snapshot, as_of, self._models, self._shows_models)
+            self._models = _bring_up_to_date(self._store, saved, as_of, thorough=True)
+        return build_outlook(_recent(self._store, as_of), as_of, _by_product(self._models), self._shows_models)
+
+    def notices(self) -> list[Notice]:
+        """A warning if the models began as ones that had learnt from later prices."""
+        cutoffs = [saved.cutoff for saved in (self._models or {}).values()]
+        return [_LATER_MODELS] if any(edition_at(cutoff).learnt_until > cutoff for cutoff in cutoffs) else []
 
 
 def _recent(store: Store, as_of: int | None) -> Snapshot:
     return store.snapshot(training.HISTORY_NEEDED, as_of, record_span=history_needed)
 
 
-def _models(by_provider: dict[str, Saved]) -> Models:
+def _by_product(by_provider: dict[str, Saved]) -> Models:
     return {provider: saved.products for provider, saved in by_provider.items()}
 
 
-def _bring_up_to_date(store: Store, recent: Snapshot, saved: dict[str, Saved]) -> dict[str, Saved]:
-    """Each provider's saved models if they were learnt from what it would learn from now, and else new ones."""
+def _bring_up_to_date(store: Store, saved: dict[str, Saved], as_of: int | None, thorough: bool) -> dict[str, Saved]:
+    """The models of each provider whose prices move in ramps."""
+    newest_records, on_demand = store.newest_records_and_on_demand(as_of)
     current = {}
-    for provider, cutoff in training.cutoffs(recent).items():
-        # A first collection brings months of spot prices, but on-demand prices only from that day on.
-        on_demand = recent.on_demand.filter(provider=provider)
-        caps = digest.of_frames(on_demand.select("region", "instance_type", "product", "usd_per_hour"))
-        learnt_from = f"{cutoff}:{store.digest(provider, cutoff)}:{caps}"
-        if provider in saved and saved[provider].learnt_from == learnt_from:
-            current[provider] = saved[provider]
-        else:
-            history = replace(_history(store, provider, cutoff), on_demand=on_demand)
-            current[provider] = Saved(learnt_from, training.train(history, provider))
+    for provider, newest in newest_records.items():
+        if not traits(provider).is_stepwise:
+            own_on_demand, cutoff = on_demand.filter(provider=provider), training.cutoff(newest)
+            current[provider] = _models_of(store, provider, cutoff, own_on_demand, saved.get(provider), thorough)
     return current
 
 
-def _history(store: Store, provider: str, cutoff: int) -> Snapshot:
-    return store.snapshot(0, cutoff, record_span=lambda name: training.HISTORY_NEEDED if name == provider else 0)
+def _models_of(
+    store: Store, provider: str, cutoff: int, on_demand: pl.DataFrame, saved: Saved | None, thorough: bool
+) -> Saved:
+    """The saved models if they will do, and else new ones."""
+    caps = digest.of_frames(on_demand.select("region", "instance_type", "product", "usd_per_hour"))
+
+    def digest_until(time: int) -> str:
+        return f"{store.digest(provider, time)}:{caps}"
+
+    if saved and _may_serve(saved, cutoff, thorough) and saved.learnt_from == digest_until(saved.cutoff):
+        return saved
+    learnt_from = digest_until(cutoff)
+    history = store.snapshot(0, cutoff, record_span=lambda name: training.HISTORY_NEEDED if name == provider else 0)
+    # A first collection brings months of spot prices, but on-demand prices only from that day on.
+    products = training.train(replace(history, on_demand=on_demand), provider, cutoff, thorough)
+    return Saved(cutoff, learnt_from, thorough or training.is_small(products), products)
+
+
+def _may_serve(saved: Saved, cutoff: int, thorough: bool) -> bool:
+    """Whether saved models are new enough and good enough, provided that the prices they learnt from still stand."""
+    if saved.cutoff == cutoff:
+        return saved.is_thorough or not thorough
+    beats_a_quick_training = saved.is_thorough and not training.is_small(saved.products)
+    return not thorough and beats_a_quick_training and 0 < cutoff - saved.cutoff <= _OLDEST_TRAINING

@@ -38,6 +38,7 @@ from storage.domain.instance_types import normalise_patterns, sagemaker_patterns
 
 if TYPE_CHECKING:
     from collector.findings import Finding
+    from forecast.outlook.model_file import Saved
     from storage.db.store import Store
     from storage.domain.blocks import FindBlocks
     from storage.domain.limits import Limits
@@ -204,16 +205,26 @@ class Service:
         """The cached outlook, if it was built from the store as it is now."""
         return cache.find(self.files, self.sign_in, self.files.fingerprint(), patterns)
 
-    def refit(self, must_publish: bool = False) -> Outlook:
-        """The outlook for the store as it is now. Where another process is fitting it, this waits for that one."""
+    def train(self) -> dict[str, Saved]:
+        """Trains the models thoroughly, if that is due. It holds no lock, so queries are answered meanwhile."""
+        from spotcast.service import fitting
+
+        with self.bar("Training"):
+            return fitting.train(self.store, may_save=not self._is_older_releases(), thorough=True)
+
+    def refit(self, must_publish: bool = False, trained: dict[str, Saved] | None = None) -> Outlook:
+        """The outlook for the store as it is now. Where another process is fitting it, this waits for that one.
+
+        `trained` is the result of `train`. Without it, the models are those that can be had at once.
+        """
         from spotcast.service import fitting
 
         with self.store.database.exclusive("refit", _LONGEST_REFIT):
-            if outlook := self.published():
+            if (outlook := self.published()) and not (trained and outlook.awaits_training):
                 return outlook
             may_publish = not self._is_older_releases()
             with self.bar("Fitting"):
-                outlook = fitting.update(self.store, may_publish)
+                outlook = fitting.update(self.store, trained or fitting.train(self.store, may_publish, thorough=False))
             try:
                 if may_publish:
                     cache.publish(outlook, self.files.outlook_of(outlook.account), like=self.files.database)
@@ -249,16 +260,18 @@ class Service:
     def view_as_of(self, as_of: int, fitted: bool) -> View:
         """The past, from the records up to then."""
         self.keep_demo_current()
+        notices: list[Notice] = []
         if fitted and self.files.exists():
             from spotcast.service.fitting import Past
 
+            past = Past(self.store)
             with self.bar("Fitting"):
-                outlook = Past(self.store).outlook_at(as_of)
+                outlook, notices = past.outlook_at(as_of), past.notices()
         else:
             outlook = self._describe(as_of)
         # How collecting goes today says nothing about then.
         outlook = replace(outlook, attempts=outlook.attempts.clear(), regions=[])
-        return View(with_on_demand(outlook, self.rate_card, as_of), as_of, self._about_account(outlook))
+        return View(with_on_demand(outlook, self.rate_card, as_of), as_of, notices + self._about_account(outlook))
 
     def past_steps_reader(self, view: View, pools: pl.DataFrame, period: int) -> StepsOf:
         """Reads the store once, and then gives steps for a few pools at a time. All at once can take gigabytes."""

@@ -302,6 +302,12 @@ class Store:
         with self.database.read() as connection:
             return prices.time_span(connection, pool_ids, since, until)
 
+    def newest_records_and_on_demand(self, as_of: int | None) -> tuple[dict[str, int], pl.DataFrame]:
+        """The time of each provider's newest record up to `as_of`, and the on-demand prices in force then."""
+        until = END_OF_TIME if as_of is None else as_of
+        with self.database.read() as connection:
+            return prices.newest_times(connection, until), on_demand.in_force(connection, until)
+
     def digest(self, provider: str, until: int) -> str:
         """Changes whenever the provider's prices up to `until` do, and not with later ones."""
         with self.database.read() as connection:

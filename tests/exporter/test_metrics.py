@@ -45,7 +45,7 @@ def test_exact_samples(market):
     assert samples(text, "simulated") == [({}, 0)]
 
 
-def test_the_placement_is_for_now_and_the_window_may_wait(quick_training):
+def test_the_placement_is_for_now_and_the_window_may_wait():
     market = outlook_of(*busy_market(), falling("us-east-1a", 30), flat("us-east-2b", 29.7), flat("us-east-2c", 29.8))
 
     text = scrape(market, max_series=4, job=Job().never_interrupted())

@@ -77,4 +77,4 @@ def outlook_of(*frames):
 
 def fitted_on(snapshot, now):
     """With models that learnt from all its records."""
-    return build_outlook(snapshot, now, {"aws": train(snapshot, "aws")})
+    return build_outlook(snapshot, now, {"aws": train(snapshot, "aws", now)})

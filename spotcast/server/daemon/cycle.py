@@ -209,11 +209,12 @@ class Daemon:
             if not service.files.exists():
                 return
             is_ours = self.outlook and service.sign_in in (self.outlook.sign_ins or [service.sign_in])
-            if self.outlook and is_ours and self.outlook.fingerprint == service.files.fingerprint():
+            is_current = self.outlook and self.outlook.fingerprint == service.files.fingerprint()
+            if self.outlook and is_ours and is_current and not self.outlook.awaits_training:
                 self._steps.forget_failure(Step.REFIT)
                 return
         with self._steps.attempt(Step.REFIT):
-            if service.published() is None:
+            if (published := service.published()) is None or published.awaits_training:
                 self.refitter.sign_in = service.sign_in
                 self.refitter.refit()
             if outlook := self._load():

@@ -88,7 +88,7 @@ def _main(database: str, sign_in: str = "", *options: str) -> None:
     try:
         service = Service(StoreFiles(Path(database)))
         service.sign_in = sign_in or service.sign_in
-        service.refit(must_publish=True)
+        service.refit(must_publish=True, trained=service.train())
     except SpotcastError as error:
         sys.exit(explain(error))
     gc.freeze()  # spares Python a last search for garbage

@@ -35,7 +35,7 @@ def test_by_hand(load, forecast):
     assert found["spike_precision", "3d"] == (None, None, 0)
 
 
-def test_it_scores_the_very_forecast_that_users_get(load, forecast, quick_training):
+def test_it_scores_the_very_forecast_that_users_get(load, forecast):
     load(*busy_market(pools=8))
 
     found = figures(forecast("backtest", *ONE_ORIGIN, json=True))
@@ -51,7 +51,7 @@ def test_it_scores_the_very_forecast_that_users_get(load, forecast, quick_traini
     assert found["error_of_last_price", "1d"] == pytest.approx((baseline, value, 8))
     assert found["error_of_regression", "1d"][0] != found["error_of_network", "1d"][0]
     assert sum(found[f"weight_of_{model}", "3d"][0] for model in MODEL_NAMES) == pytest.approx(1)
-    assert re.search(r"regression( [\d.]+% \(\d+%\)){3} network", forecast("backtest", *ONE_ORIGIN).text)
+    assert re.search(r"regression( [\d.]+% \(\d+%\)){3} shipped_network", forecast("backtest", *ONE_ORIGIN).text)
 
 
 def test_the_table(load, forecast):

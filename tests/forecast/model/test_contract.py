@@ -6,21 +6,23 @@ import numpy as np
 import pytest
 
 from forecast.model import batch
-from forecast.model.mix import MODELS, Mix, can_learn, weigh
-from forecast.model.output import AHEAD, QUANTILES, RISES
-from forecast.model.protocol import MEDIAN, Prediction
+from forecast.model.mix import Mix, expected_weights, weigh
+from forecast.model.output import AHEAD, MODEL_NAMES, QUANTILES, RISES, SPIKE
+from forecast.model.prediction import MEDIAN, Prediction
+from forecast.model.shipped import edition_at
 from forecast.outlook.batches import offered_pools
 from forecast.outlook.state import describe
+from storage.domain.times import HOUR
 from tests.forecast.snapshots import snapshot_of
-from tests.prices import T0, busy_market, flat
+from tests.prices import T0, busy_market, flat, pool
 
-EVERY_MODEL = pytest.mark.parametrize("model", [*MODELS.values(), Mix])
+SHIPPED = edition_at(T0)
 
 
 def examples_of(*frames):
     snapshot = snapshot_of(*frames)
     panel = batch.hourly_panel(snapshot, offered_pools(describe(snapshot, T0).pools, None), batch.LONG_HOURS)
-    examples, _ = batch.past_examples(panel, batch.NO_MEMORY, np.arange(1000, batch.LONG_HOURS, 19), 0.2)
+    examples, _ = batch.past_examples(panel, batch.NO_MEMORY, np.arange(1000, batch.LONG_HOURS, 11), 0.2)
     return examples[examples.usable]
 
 
@@ -29,18 +31,26 @@ def examples():
     return examples_of(*busy_market(pools=12), flat("us-east-1b", 10, days=80))
 
 
-@EVERY_MODEL
-def test_the_contract(model, examples, monkeypatch):
-    monkeypatch.setattr("forecast.model.momentum.FEWEST_TRAINING_STEPS", 20)
-    later = examples[examples.hours_ago < 400]
-    no_outcomes = replace(later, changes=later.changes * np.nan, peak=later.peak * np.nan)
-    fitted = model.fit(examples.as_known(400))
+@pytest.fixture(scope="module")
+def mixes(examples):
+    """Two that learnt from the same examples."""
+    return [Mix.fit(examples.as_known(400), SHIPPED) for _ in range(2)]
 
-    changes, chances = fitted.predict(later)
+
+def predict(mix, name, examples):
+    return mix.predict(examples) if name == "mix" else mix.predict_each(examples)[MODEL_NAMES.index(name)]
+
+
+@pytest.mark.parametrize("name", [*MODEL_NAMES, "mix"])
+def test_the_contract(name, examples, mixes):
+    later, (mix, twin) = examples[examples.hours_ago < 400], mixes
+    no_outcomes = replace(later, changes=later.changes * np.nan, peak=later.peak * np.nan)
+
+    changes, chances = predict(mix, name, later)
 
     assert changes.shape == (len(later), len(AHEAD), len(QUANTILES))
     assert chances.shape == (len(later), len(RISES))
-    assert (np.diff(changes, axis=2) >= 0).all()
+    assert (np.diff(changes[later.moving], axis=2) >= 0).all()
     assert ((chances > 0) & (chances < 1)).all()
     assert (np.diff(chances, axis=1) <= 1e-12).all()
     assert (changes[~later.moving, :, MEDIAN] == 0).all()
@@ -48,50 +58,75 @@ def test_the_contract(model, examples, monkeypatch):
     inside = (changes[:, 3, 0] <= day) & (day <= changes[:, 3, 2])
     assert 0.6 < inside[np.isfinite(day) & later.moving].mean() < 0.97
     # The same examples give the same model, and it reads neither outcomes nor other rows.
-    np.testing.assert_array_equal(model.fit(examples.as_known(400)).predict(no_outcomes).changes, changes)
-    np.testing.assert_allclose(fitted.predict(later[later.moving]).changes, changes[later.moving], atol=1e-5)
-    assert fitted.predict(later[np.zeros(len(later), bool)]).changes.shape[0] == 0
+    np.testing.assert_array_equal(predict(twin, name, no_outcomes).changes, changes)
+    np.testing.assert_allclose(predict(mix, name, later[later.moving]).changes, changes[later.moving], atol=1e-5)
+    assert predict(mix, name, later[np.zeros(len(later), bool)]).changes.shape[0] == 0
 
 
-@EVERY_MODEL
-def test_a_horizon_that_history_does_not_reach_is_unknown(model, quick_training):
-    examples = examples_of(*busy_market(pools=30, days=12))
-    assert can_learn(examples)
+@pytest.mark.parametrize("days", [8, 12])
+def test_the_shipped_models_reach_the_horizons_that_a_short_history_does_not(days):
+    examples = examples_of(*busy_market(pools=30, days=days))
 
-    changes = model.fit(examples).predict(examples).changes
+    low, _, high = Mix.fit(examples, SHIPPED).predict(examples).changes.transpose(2, 0, 1)
 
-    assert np.isfinite(changes[:, AHEAD <= 24]).all()
-    assert np.isnan(changes[:, AHEAD >= 168]).all()
+    assert (np.diff((high - low).mean(axis=0)) > 0).all()
 
 
-@pytest.mark.parametrize("name", ["regression", "network"])
-def test_a_learning_model_follows_ramps(name, examples):
+@pytest.mark.parametrize("name", MODEL_NAMES[1:])
+def test_a_learning_model_follows_ramps(name, examples, mixes):
     later = examples[examples.moving & (examples.hours_ago < 400) & np.isfinite(examples.changes[:, 3])]
 
-    median = MODELS[name].fit(examples.as_known(400), is_trial=True).predict(later).changes[:, 3, MEDIAN]
+    median = predict(mixes[0], name, later).changes[:, 3, MEDIAN]
 
     assert np.abs(median - later.changes[:, 3]).mean() < 0.7 * np.abs(later.changes[:, 3]).mean()
 
 
-@pytest.mark.parametrize("best", range(len(MODELS)))
+@pytest.mark.parametrize("best", range(len(MODEL_NAMES)))
 def test_the_model_that_foresaw_the_unseen_weeks_gets_the_weight(best, examples):
     unseen = examples[examples.moving & (examples.hours_ago < 336)]
     unseen = replace(unseen, room_down=unseen.room_down + np.inf, room_up=unseen.room_up + np.inf)
     truth = np.nan_to_num(unseen.changes)[..., None] + 0.001 * (QUANTILES - 0.5)
     chances = np.full((len(unseen), len(RISES)), 0.1)
+    trials = [Prediction(truth if n == best else -truth, chances) for n in range(len(MODEL_NAMES))]
 
-    weights = weigh([Prediction(truth if n == best else -truth, chances) for n in range(3)], unseen, 336, plenty=0.5)
+    weights = weigh(trials, unseen, 336, expected_weights(0.5))
 
-    assert (weights.of_medians[:, best] >= 0.9).all()
-    np.testing.assert_allclose(weights.of_medians.sum(axis=1), 1)
+    assert weights.of_medians[best] >= 0.9
+    assert weights.of_medians.sum() == pytest.approx(1)
 
 
-def test_a_small_store_or_one_without_ramps_leans_on_the_simple_models(examples):
+def test_a_small_store_leans_on_the_shipped_models_and_one_without_ramps_on_the_last_price(examples, mixes):
     unseen = examples[examples.moving & (examples.hours_ago < 336)]
-    stays, follows = (MODELS[name].fit(examples).predict(unseen) for name in ("last_price", "regression"))
+    stays, follows, *_ = mixes[0].predict_each(unseen)
 
-    small, large = (weigh([stays, follows, follows], unseen, 336, plenty).of_medians[:, -1] for plenty in (0, 1))
-    without_ramps = weigh([stays] * 3, unseen, 336, plenty=1).of_medians[:, 0]
+    small, large = (weigh([stays, *[follows] * 3], unseen, 336, expected_weights(n)).of_medians[-1] for n in (0, 1))
+    without_ramps = weigh([stays] * 4, unseen, 336, expected_weights(1)).of_medians[0]
 
-    assert small[1:].max() <= 0.5 < large[1:].min()
-    assert without_ramps.min() > 0.5
+    assert small < 0.5 < large
+    assert without_ramps > 0.5
+
+
+def test_in_a_noisy_market_the_shipped_models_lose_their_weight():
+    random, times = np.random.default_rng(0), T0 - 6 * HOUR * np.arange(320)
+    noise = 10 * np.exp(random.normal(0, 0.02, (12, 320)))
+    examples = examples_of(*(pool("us-east-1a", zip(times, p, strict=True), f"g5.{n}x") for n, p in enumerate(noise)))
+    later = examples[(examples.hours_ago < 300) & np.isfinite(examples.changes[:, 3])]
+
+    mix = Mix.fit(examples.as_known(300), SHIPPED)
+
+    low, median, high = mix.predict(later).changes[:, 3].T
+    real = later.changes[:, 3]
+    assert mix.weights.of_medians[1:3].sum() < 0.15
+    assert np.abs(median - real).mean() < np.abs(real).mean()
+    assert 0.7 < ((low <= real) & (real <= high)).mean() < 0.9
+
+
+def test_a_rough_models_false_alarm_does_not_outrank_a_pool_that_all_find_risky(mixes):
+    def says(*chances):
+        return Prediction(np.zeros((2, len(AHEAD), len(QUANTILES))), np.tile(np.array(chances)[:, None], len(RISES)))
+
+    weights = replace(mixes[0].weights, of_chances=np.array([0, 0.15, 0, 0.85]))
+
+    alarm, risky = weights.apply([says(0.01, 0.01), says(0.9, 0.1), *[says(0.005, 0.1)] * 2]).chances[:, SPIKE]
+
+    assert alarm < risky

@@ -42,7 +42,7 @@ def test_ramps_go_on_until_a_floor_or_the_cap():
     assert band_of(pools, "eu-central-1a")[2].max() == 40
 
 
-def test_flat_new_and_gappy_pools_get_orderly_forecasts(quick_training):
+def test_flat_new_and_gappy_pools_get_orderly_forecasts():
     gappy = ramping("us-east-1c", 10, 5)
     pools = fitted(
         *busy_market(),
@@ -122,7 +122,7 @@ def test_the_networks_gradients_match_finite_differences():
             assert (net(inputs).sum() - before) / 1e-7 == pytest.approx(gradient[index], abs=1e-4)
 
 
-def test_a_large_store_is_forecast_in_batches_and_trained_on_fresh_pools(quick_training, monkeypatch):
+def test_a_large_store_is_forecast_in_batches_and_trained_on_fresh_pools(monkeypatch):
     monkeypatch.setattr("forecast.outlook.training._TRAINING_POOLS", 10)
     old = [flat("eu-west-1a", 1, T0 - 400 * DAY, days=1, instance_type=f"old{n}.large") for n in range(15)]
 

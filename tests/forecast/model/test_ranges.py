@@ -39,7 +39,7 @@ def market():
         rising("eu-central-1a", 10),
         *(after_a_gap(zone, price) for zone, price in (("eu-north-1a", 13), ("eu-north-1b", 1))),
     )
-    return build_outlook(snapshot, T0, {"aws": train(snapshot, "aws")}).pools
+    return build_outlook(snapshot, T0, {"aws": train(snapshot, "aws", T0)}).pools
 
 
 def forecast_for(pools, zone, *days):

@@ -66,7 +66,7 @@ def test_a_cheap_weekday():
 
 
 @pytest.mark.parametrize("as_of", [T0 - 5 * HOUR, T0 - 5 * HOUR + 2400])
-def test_best_window_waits_for_the_cheap_hours(as_of, load, forecast, quick_training):
+def test_best_window_waits_for_the_cheap_hours(as_of, load, forecast):
     load(hourly("us-east-1a", lambda times: np.where(np.isin(times // HOUR % 24, [3, 4, 5, 6]), 8, 10)))
 
     (row,) = forecast("best-window", "p4d", "--duration", "4h", "--as-of", iso(as_of), json=True).rows
@@ -100,7 +100,7 @@ def test_in_2022_the_hour_hardly_mattered(forecast):
     assert forecast("hours", "*", "--as-of", "latest").text.startswith("The hour hardly matters")
 
 
-def test_a_cycle_that_has_ended_is_not_waited_for(load, forecast, quick_training):
+def test_a_cycle_that_has_ended_is_not_waited_for(load, forecast):
     load(hourly("us-east-1a", lambda times: np.where(times > T0 - 21 * DAY, 10, daily(0.2)(times)), weeks=12, noise=0))
 
     assert not forecast("hours", "p4d", *LATEST, json=True).rows[0]["reliable"]

@@ -90,7 +90,7 @@ def full_disk():
 
 @pytest.mark.no_shortcuts
 @pytest.mark.slow
-def test_faults(aws, start, files, caplog, quick_training):
+def test_faults(aws, start, files, caplog):
     history = flat("us-east-1a", 10, now() - 600)
     fake, daemon = aws(history), start()
     daemon.cycle()

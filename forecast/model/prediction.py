@@ -1,8 +1,9 @@
-"""What every price model takes and gives, so that they can be mixed and compared."""
+"""What every price model gives, so that they can be mixed and compared, and the arithmetic that they share."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forecast.history.series import Floats
 from forecast.model.examples import Examples
@@ -18,22 +19,18 @@ _HALF_LIFE_HOURS = 30 * DAY_HOURS
 class Prediction(NamedTuple):
     """Quantiles of the log change in price, and the chances of rises."""
 
-    changes: Floats  # pool, AHEAD, QUANTILES; in order, and NaN where history was too short for a horizon
+    changes: Floats  # pool, AHEAD, QUANTILES; in order, and NaN where unknown
     chances: Floats  # pool, RISES; a larger rise is never the likelier
 
 
-class Model(Protocol):
-    """Learns from what came after past moments, and says what will follow others.
+def logistic(log_odds: NDArray[np.floating]) -> Floats:
+    """The chance that has those log odds. It spares a forecast the import of SciPy."""
+    return np.asarray(1 / (1 + np.exp(-np.clip(log_odds, -30, 30))))
 
-    The same examples must give the same model. It is a dataclass of arrays and numbers, so that it can be saved.
-    """
 
-    @classmethod
-    def fit(cls, examples: Examples, is_trial: bool = False) -> Self:
-        """Learns from examples that pass `can_learn`. A trial is only scored, so it may be rougher."""
-
-    def predict(self, examples: Examples) -> Prediction:
-        """A row for each example, whose outcomes it does not read."""
+def log_odds(chances: Floats) -> Floats:
+    """Undoes `logistic`."""
+    return np.asarray(np.log(chances / (1 - chances)))
 
 
 def recency(examples: Examples) -> Floats:
