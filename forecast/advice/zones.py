@@ -6,7 +6,7 @@ from forecast.advice.job import Job
 from forecast.availability import prior as priors
 from forecast.availability.evidence import site_zone
 from forecast.availability.futures import Zone
-from forecast.availability.model import Beliefs, expected
+from forecast.availability.model import Beliefs, OfType, expected
 from forecast.offers.offer import Offer
 from storage.domain.frames import IMPORT_ACCOUNT
 
@@ -28,6 +28,7 @@ class Expectations:
 
     def __init__(self, job: Job) -> None:
         self._nodes, self._assumed = job.nodes, job.risk.assumed
+        self._seen: dict[tuple[str, str], OfType] = {}
         self._beliefs: dict[tuple[str, str, int], Beliefs] = {}
 
     def zones(self, offer: Offer, start: int, zones_in_region: int = 1) -> tuple[Zone, ...]:
@@ -61,8 +62,10 @@ class Expectations:
         forecasts, key = offer.pool.forecasts, (offer.place.provider, offer.place.instance_type, start)
         if key[:2] not in forecasts.types_seen:
             return None
+        if key[:2] not in self._seen:
+            self._seen[key[:2]] = OfType.of(forecasts.seen, *key[:2])
         if key not in self._beliefs:
-            self._beliefs[key] = Beliefs(forecasts.seen, *key[:2], self._nodes, start)
+            self._beliefs[key] = Beliefs(self._seen[key[:2]], self._nodes, start)
         return self._beliefs[key]
 
 

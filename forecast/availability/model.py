@@ -67,21 +67,40 @@ class _Sighting(NamedTuple):
     recent_weight: float
 
 
+class OfType(NamedTuple):
+    """One type's rows of `Seen`, out of their frames, since they are few and are read again for each start."""
+
+    provider: str
+    sightings: list[tuple[str, str, int, int | None, bool, int, float, float]]  # SIGHTINGS, from `region` on
+    losses: list[tuple[str, str, int, int, float, float]]  # LOSSES likewise, with the fewest nodes first
+    cycles: dict[str, tuple[float, ...]]  # by region, in levels
+
+    @classmethod
+    def of(cls, seen: Seen, provider: str, instance_type: str) -> "OfType":
+        """From the evidence of all types."""
+        sightings, losses, cycles = (frame.filter(provider=provider, instance_type=instance_type) for frame in seen)
+        in_levels = cycles.select("region", pl.col("cycle") / _LOG_ODDS_PER_LEVEL)
+        return cls(
+            provider,
+            sightings.select(SIGHTINGS.names()[2:]).rows(),
+            losses.sort("nodes").select(LOSSES.names()[2:]).rows(),
+            {region: tuple(cycle) for region, cycle in in_levels.iter_rows()},
+        )
+
+
 class Beliefs:
     """What one type's evidence says about a job of one size, at one time."""
 
-    def __init__(self, seen: Seen, provider: str, instance_type: str, nodes: int, now: int) -> None:
+    def __init__(self, seen: OfType, nodes: int, now: int) -> None:
         self._nodes = nodes
         self.seen_at: dict[str, int] = {}  # by region
         sightings = []
-        kind = {"provider": provider, "instance_type": instance_type}
-        for row in seen.sightings.filter(**kind).select(SIGHTINGS.names()[2:]).iter_rows():
-            region, zone, requested, available, is_probe, seen_at, weight, recent_weight = row
+        for region, zone, requested, available, is_probe, seen_at, weight, recent_weight in seen.sightings:
             self.seen_at[region] = max(seen_at, self.seen_at.get(region, 0))
             age = max(now - seen_at, 0)
             weights = weight * exp(-age / MEMORY), recent_weight * exp(-age / SHORT_MEMORY)
             sightings.append(_Sighting((region, zone), requested, available, is_probe, *weights))
-        self._doubling = _doubling(sightings, priors.odds_of_doubling(provider))
+        self._doubling = _doubling(sightings, priors.odds_of_doubling(seen.provider))
 
         self._usual: dict[Site, Tally] = defaultdict(Tally)
         self._recent: dict[Site, Tally] = defaultdict(Tally)
@@ -100,17 +119,12 @@ class Beliefs:
         self._doublings = (beyond + _PERIODS_FOR_DOUBLING * log2(nodes)) / (weight + _PERIODS_FOR_DOUBLING)
 
         self._losses: dict[Site, tuple[float, float]] = {}
-        sized = seen.losses.filter(pl.col("nodes") <= nodes, **kind).sort("nodes")
-        for region, zone, _, seen_at, hours, losses in sized.select(LOSSES.names()[2:]).iter_rows():
-            fading = exp(-max(now - seen_at, 0) / MEMORY)
-            self._losses[region, zone] = hours * fading, losses * fading
-
+        for region, zone, size, seen_at, hours, losses in seen.losses:
+            if size <= nodes:
+                fading = exp(-max(now - seen_at, 0) / MEMORY)
+                self._losses[region, zone] = hours * fading, losses * fading
         first = now // HOUR % WEEK_HOURS
-        cycles = seen.cycles.filter(**kind).select("region", "cycle").iter_rows()
-        self._cycles = {
-            region: tuple(log_odds / _LOG_ODDS_PER_LEVEL for log_odds in cycle[first:] + cycle[:first])
-            for region, cycle in cycles
-        }
+        self._cycles = {region: cycle[first:] + cycle[:first] for region, cycle in seen.cycles.items()}
 
     def zones_seen(self, region: str) -> list[str]:
         """The zones of a region that have evidence of their own."""

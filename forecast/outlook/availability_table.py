@@ -4,7 +4,7 @@ import polars as pl
 
 from forecast.availability import prior
 from forecast.availability.evidence import SITE_KEY, for_nodes, observations, recent, spells, sum_up
-from forecast.availability.model import Beliefs
+from forecast.availability.model import Beliefs, OfType
 from storage.domain.evidence import Evidence
 from storage.domain.hardware import decide_spec
 from storage.domain.times import HOUR
@@ -62,7 +62,7 @@ def availability_table(evidence: Evidence, nodes: int, now: int) -> pl.DataFrame
 def _expected(evidence: Evidence, nodes: int, now: int) -> pl.DataFrame:
     seen, rows = sum_up(evidence), []
     for (provider, name), sites in seen.sightings.select(SITE_KEY).unique().rows_by_key(SITE_KEY[:2]).items():
-        beliefs = Beliefs(seen, provider, name, nodes, now)
+        beliefs = Beliefs(OfType.of(seen, provider, name), nodes, now)
         typical = prior.typical(bool(decide_spec(name).accelerator), None)
         for site in sites:
             zone = beliefs.zone(site, typical, None)

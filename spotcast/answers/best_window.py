@@ -20,7 +20,6 @@ from forecast.offers.running import homes
 from spotcast.commands.best_window import Request
 from spotcast.launchers.choosing import choose
 from spotcast.launchers.order import Rules
-from spotcast.launchers.writing import write
 from spotcast.render import caveats, hardware, windows
 from spotcast.render.advice import about_following, advise_on_moving, advise_on_starting, near_miss
 from spotcast.render.answer import Answer
@@ -208,6 +207,8 @@ def _warnings(sections: Sequence[_Section], shown: Sequence[Choice], now: int) -
 
 def _for_launcher(request: Request, found: _Found, rules: Rules) -> _Found:
     """The rows, the words and every figure become those of the document. A running job keeps its advice."""
+    from spotcast.launchers.writing import write  # and so YAML, which other answers don't wait for
+
     most_entries = request.top if "top" in request.given else None
     quoted, notices = choose(found.overall, rules, Fallback(request.fallback), most_entries)
     rankings = {choice.ranking.instance_type: choice.ranking for choice in found.overall}

@@ -13,7 +13,6 @@ from forecast.offers.offer import Offer
 from forecast.offers.running import Home, homes, on_demand_in
 from spotcast.commands.next import Request
 from spotcast.launchers.order import Rules, why_not_launchable
-from spotcast.launchers.writing import write
 from spotcast.render import caveats
 from spotcast.render import next as wording
 from spotcast.render.answer import Answer
@@ -89,6 +88,8 @@ def _where_it_runs(request: Request, inquiry: Inquiry, market: Market) -> tuple[
 
 def _document(advice: Next, rules: Rules, request: Request) -> tuple[str, list[Notice]]:
     """The steps as a launcher takes them. Only SkyPilot spans regions, so the others get the first step's."""
+    from spotcast.launchers.writing import write  # and so YAML, which other answers don't wait for
+
     places = [step.estimate for step in advice.steps if step.estimate]
     if rules.launcher != "skypilot":
         places = [each for each in places if each.offer.site == places[0].offer.site]

@@ -16,9 +16,9 @@ from spotcast.commands.plan import Request
 from spotcast.config.plan_file import read_plan
 from spotcast.config.toml_file import parse_toml, read_toml
 from spotcast.render.answer import Answer
-from spotcast.render.blocks import about_a_plans_blocks, block_warnings
+from spotcast.render.blocks import block_warnings
 from spotcast.render.plan_tables import tables
-from spotcast.render.plans import verdict, warnings
+from spotcast.render.plans import about_a_plans_blocks, verdict, warnings
 from spotcast.render.records.fields import to_frame
 from spotcast.render.records.plans import PLAN_FIELDS, Planned
 from spotcast.render.text import sentences

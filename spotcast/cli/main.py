@@ -100,7 +100,7 @@ def main() -> None:
     # The models multiply small matrices, where more threads burn CPU and gain nothing.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, and looking through them takes a tenth of a quick answer's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminate)

@@ -7,9 +7,7 @@ from datetime import tzinfo
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
 from forecast.offers.blocks import BlockSearch, Obstacle, Status
-from forecast.plan.blocks import Stretch
 from spotcast.render.numbers import clock, dollars, moment, rate, run_time
-from spotcast.render.text import sentences
 from storage.domain import blocks
 from storage.domain.blocks import Block
 from storage.domain.clouds import traits
@@ -63,20 +61,6 @@ def about_blocks(ranking: Ranking, search: BlockSearch, tz: tzinfo) -> str:
             f"costs {_cost(closest)}, at ${rate(closest.offer.usd_per_hour)}/hour."
         )
     return why_no_block(search, tz)
-
-
-def about_a_plans_blocks(stretches: Sequence[Stretch], total_usd: float | None, tz: tzinfo) -> str:
-    """`total_usd` is None where blocks are no way to buy the whole plan."""
-    found = [each.estimate.offer.block for each in stretches if each.estimate and each.estimate.offer.block]
-    reasons = list(dict.fromkeys(why_no_block(each.search, tz) for each in stretches if not each.estimate))
-    if total_usd is None:
-        return sentences(*reasons, "So no total with Capacity Blocks is shown." if found else "")
-    which = what_and_when(found[0], tz)
-    if len(found) > 1:
-        which += f", and {len(found) - 1} more until {moment(found[-1].end - blocks.LOST_AT_END, tz)}"
-    if reasons:
-        reasons.append("Those phases are costed on demand.")
-    return sentences(f"With Capacity Blocks it costs {dollars(total_usd)}: {which}.", PAID_UP_FRONT, *reasons)
 
 
 def why_no_block(search: BlockSearch, tz: tzinfo) -> str:

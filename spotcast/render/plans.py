@@ -1,16 +1,20 @@
 """The sentences of `plan`: the way to buy, when another would break even, and what is unsure about spot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 
 from forecast.advice.order import cost_of_waiting, obstacles
 from forecast.availability.rule import LEAST_SPOT_SAVING
+from forecast.plan.blocks import Stretch
 from forecast.plan.costing import Costing, Terms, as_one_job
 from forecast.plan.items import Total
 from forecast.plan.options import ON_DEMAND, SPOT
 from spotcast.render import caveats
+from spotcast.render.blocks import PAID_UP_FRONT, what_and_when, why_no_block
 from spotcast.render.costs import in_brackets
-from spotcast.render.numbers import cents, dollars, percent
+from spotcast.render.numbers import cents, dollars, moment, percent
 from spotcast.render.text import sentences
+from storage.domain import blocks
 from storage.domain.errors import Hint, Notice, Remedy, some_of
 
 _ROUNDING = 1e-12
@@ -72,6 +76,20 @@ def _spot_wins(costing: Costing, is_undercut: bool) -> str:
     if not is_undercut:
         return f"Spot is the cheapest: {cost}."
     return f"Spot is the {'cheapest for this job alone' if costing.lowest.option.years else 'best buy'}: {cost}."
+
+
+def about_a_plans_blocks(stretches: Sequence[Stretch], total_usd: float | None, tz: tzinfo) -> str:
+    """`total_usd` is None where blocks are no way to buy the whole plan."""
+    found = [each.estimate.offer.block for each in stretches if each.estimate and each.estimate.offer.block]
+    reasons = list(dict.fromkeys(why_no_block(each.search, tz) for each in stretches if not each.estimate))
+    if total_usd is None:
+        return sentences(*reasons, "So no total with Capacity Blocks is shown." if found else "")
+    which = what_and_when(found[0], tz)
+    if len(found) > 1:
+        which += f", and {len(found) - 1} more until {moment(found[-1].end - blocks.LOST_AT_END, tz)}"
+    if reasons:
+        reasons.append("Those phases are costed on demand.")
+    return sentences(f"With Capacity Blocks it costs {dollars(total_usd)}: {which}.", PAID_UP_FRONT, *reasons)
 
 
 def warnings(costing: Costing) -> Iterator[Notice]:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from forecast.availability.evidence import recent, sum_up
-from forecast.availability.model import Beliefs
+from forecast.availability.model import Beliefs, OfType
 from forecast.availability.prior import TYPICAL_GPU
 from storage.domain.evidence import INTERRUPTED, PROBES, RUNNING, RUNS, STOPPED, Evidence
 from storage.domain.times import DAY, HOUR, MINUTE
@@ -34,7 +34,7 @@ def ran(zone, *spells, nodes=1):
 
 def zone(name, *probes, runs=None, nodes=1):
     evidence = Evidence(pl.concat([PROBES.to_frame(), *probes]), RUNS.to_frame() if runs is None else runs)
-    beliefs = Beliefs(sum_up(recent(evidence)), "aws", P4D, nodes, T0)
+    beliefs = Beliefs(OfType.of(sum_up(recent(evidence)), "aws", P4D), nodes, T0)
     return beliefs.zone((name.partition("/")[0], name), TYPICAL_GPU, None)
 
 
