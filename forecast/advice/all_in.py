@@ -113,8 +113,8 @@ class _Pricer:
         self._transfers = np.array([job.transfer_usd(*offer.site) for offer in offers])
         self._usd: dict[int, list[float]] = {}
         self._expectations = Expectations(job)
-        # By the launch, and by that of a job which only waits.
-        self._attempts: dict[tuple[Launch, Launch], list[_Attempt]] = defaultdict(list)
+        # By the launch, and with a deadline by that of a job which only waits.
+        self._attempts: dict[tuple[Launch, Launch | None], list[_Attempt]] = defaultdict(list)
         self._found: dict[Window, AllIn] = {}
 
     def add(self, rows: list[int], start: int) -> None:
@@ -136,19 +136,22 @@ class _Pricer:
         on_demand = next(filter(None, (fallback_price(offers[row], job) for row in rows)), None)
         costs = [usd[row] for row in rows] + ([on_demand * job.node_hours] if on_demand else [])
         steps = tuple(round(log(cost / costs[0], _PRICE_STEP)) if cost > 0 < costs[0] else 0 for cost in costs)
-        held = next((n for n, row in enumerate(rows) if offers[row].pool_id == job.running_in), None)
+        held = None
+        if job.running_in is not None:
+            held = next((n for n, row in enumerate(rows) if offers[row].pool_id == job.running_in), None)
         due = job.hours_to_deadline(time)
-        launches = _launch(in_order, steps, self._work, held, due), _launch(in_order, steps, self._work, held, inf)
-        self._attempts[launches].append(_Attempt(start, zones, rows, on_demand or 0))
+        launch = _launch(in_order, steps, self._work, held, due)
+        waiting = None if due == inf else _launch(in_order, steps, self._work, held, inf)
+        self._attempts[launch, waiting].append(_Attempt(start, zones, rows, on_demand or 0))
 
     def price(self) -> dict[Window, AllIn]:
         """For all that was added."""
         job = self._job
-        outcomes = outcomes_of([launch for pair in self._attempts for launch in pair], job)
+        outcomes = outcomes_of([launch for pair in self._attempts for launch in pair if launch], job)
         for (launch, waiting), attempts in self._attempts.items():
             due = launch.player.due
             course = course_of(outcomes[launch], job, due, len(launch.player.regions) > launch.player.zones)
-            if due < inf:
+            if waiting:
                 course = course._replace(
                     spot_finish_probability=course_of(outcomes[waiting], job, due).finish_probability
                 )

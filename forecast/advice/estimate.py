@@ -134,6 +134,15 @@ class Starts(NamedTuple):
     later: Estimate | None = None  # if a wait is worth its delay there, or the job's limits call for one
     cheapest: Estimate | None = None  # the later start that would be best if delay cost nothing
 
+    @property
+    def cheapest_all_in(self) -> Estimate | None:
+        """The same. If it was not played, interruptions are taken to add the same share as to a start now."""
+        later, now = self.cheapest, self.earliest
+        if later is None or later.all_in or now.all_in is None:
+            return later
+        cost = now.total.scaled(later.usd_per_hour / now.usd_per_hour, now.transfer_usd)
+        return later._replace(all_in=now.all_in._replace(cost=cost))
+
 
 def estimate(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
     """The job on each offer. Pools are estimated together, since a job can restart in its region's other zones."""
@@ -161,8 +170,11 @@ def _on_spot(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
     later, cheapest = starts.worth_considering(windows, job)
     # By row and column: each pool's start now, and then the few later ones.
     wanted = [(row, 0) for row in range(len(offers))]
-    wanted += dict.fromkeys((row, start) for some in (later, cheapest) for row, start in enumerate(some) if start)
-    all_in = all_in_costs(offers, windows, job, wanted)
+    wanted += [(row, start) for row, start in enumerate(later) if start]
+    mentioned = [(row, start) for row, start in enumerate(cheapest) if start and start != later[row]]
+    # A start that is only mentioned needs no playing, unless it would use up time before a deadline.
+    all_in = all_in_costs(offers, windows, job, wanted if job.deadline is None else wanted + mentioned)
+    wanted += mentioned
 
     cells = tuple(np.array(wanted).T)
     figures = (each[cells].tolist() for each in (windows.cost, windows.low, windows.high, windows.peak))
