@@ -7,6 +7,7 @@ import polars as pl
 from collector.recorder import Recorder
 from collector.report import CollectRequest, NoRegion, Report
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, did_you_mean
 from storage.domain.frames import POLL, SPOT_PRICES, Attempt
 from storage.domain.instance_types import Accelerators, matching_types, unknown_type
@@ -30,7 +31,7 @@ def unknown_types(provider: str, patterns: Sequence[str], known: Accelerators) -
         if not matching_types(pattern, known):
             cause = f"{traits(provider).title} has no instance type {pattern!r}."
             if suggestion := did_you_mean(pattern, map(str.lower, known)):
-                yield Notice("unknown_type", cause + suggestion)
+                yield Notice(Code.UNKNOWN_TYPE, cause + suggestion, subject=pattern)
             else:
                 yield unknown_type(cause, pattern, known)
 
@@ -53,7 +54,7 @@ def finish_poll(recorder: Recorder, request: CollectRequest) -> Report:
     answered = {result.region for result in report.regions if result.listed or result.error}
     for name in sorted(request.limits.named_regions - {*known, *answered}):
         message = f"{traits(provider).title} has no prices in a region {name!r}.{did_you_mean(name, known)}"
-        report.notices.append(Notice("unknown_region", message))
+        report.notices.append(Notice(Code.UNKNOWN_REGION, message))
     error = report.failed[0].error if report.failed else None
     recorder.record([Attempt(provider, "", POLL, recorder.now, error, request.subject)])
     return report

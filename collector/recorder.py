@@ -7,6 +7,7 @@ from collector.events import Advance, Event
 from collector.report import Progress, RegionResult, Report, no_progress
 from collector.threads import interleave
 from storage.db.store import Store
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, source_unavailable
 from storage.domain.frames import POLL, SPOT_PRICES, Attempt, Catalogue, Origin, PriceBatch
 from storage.domain.usage import Usage
@@ -71,7 +72,7 @@ class Recorder:
 
         for cause in sorted(set(errors.values())):
             where = ", ".join(region for region in errors if errors[region] == cause)
-            notices.append(Notice("region_failed", f"{where or self.provider}: {cause}."))
+            notices.append(Notice(Code.REGION_FAILED, f"{where or self.provider}: {cause}."))
         return Report([self.results[region] for region in sorted(self.results)], notices)
 
     def _tally(self, event: Event) -> None:

@@ -13,6 +13,7 @@ from collector.report import Access, CollectRequest, NoRegion, Progress, RegionR
 from collector.threads import in_background
 from storage.db.store import Store
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS, traits
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, SpotcastError, did_you_mean
 from storage.domain.limits import Limit, is_glob
 from storage.domain.regions import PLACES
@@ -81,11 +82,11 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
             raise
         except SpotcastError as error:
             cause = str(error).rstrip(".")
-            notice = Notice("region_failed", f"{provider}: {cause}.", error.hint)
+            notice = Notice(Code.REGION_FAILED, f"{provider}: {cause}.", error.hint)
             reports.append(Report([RegionResult(provider, "", error=cause)], [notice]))
     if not reports:
         raise NoRegion
-    return _combine(reports, request)
+    return _combine(reports)
 
 
 def check(request: CollectRequest, access: Access) -> list[Finding]:
@@ -145,7 +146,7 @@ def _provider_of(region: str) -> str:
     return PLACES[closest[0]].provider
 
 
-def _combine(reports: list[Report], request: CollectRequest) -> Report:
+def _combine(reports: list[Report]) -> Report:
     """One report for all providers. A type is unknown only if every one of them says so."""
     combined = Report([], [])
     first_notice: dict[str, Notice] = {}
@@ -153,10 +154,9 @@ def _combine(reports: list[Report], request: CollectRequest) -> Report:
     for report in reports:
         combined.regions += report.regions
         for notice in dict.fromkeys(report.notices):
-            if notice.code == "unknown_type":
-                pattern = next(pattern for pattern in request.patterns if repr(pattern) in notice.message)
-                first_notice.setdefault(pattern, notice)
-                providers_lacking[pattern] += 1
+            if notice.code == Code.UNKNOWN_TYPE:
+                first_notice.setdefault(notice.subject, notice)
+                providers_lacking[notice.subject] += 1
             else:
                 combined.notices.append(notice)
     for pattern, notice in first_notice.items():

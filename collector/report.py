@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from storage.domain.clouds import DEFAULT_PROVIDER, traits
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice
 from storage.domain.limits import Limits
 from storage.domain.products import LINUX
@@ -133,6 +134,6 @@ class Report:
 
     def check_types(self, request: CollectRequest) -> None:
         """Raises BadInput if none of the types that were asked for exists."""
-        unknown = [notice for notice in self.notices if notice.code == "unknown_type"]
+        unknown = [notice for notice in self.notices if notice.code == Code.UNKNOWN_TYPE]
         if unknown and len(unknown) == len(request.patterns):
             raise BadInput(" ".join(notice.message for notice in unknown), unknown[-1].hint)

@@ -8,7 +8,7 @@ from exporter.advice import advice_sources
 from exporter.table import Source, Sources
 from forecast.advice.job import Job
 from forecast.offers.inquiry import Inquiry
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from storage.domain.frames import MARKET, SPOT_PRICES
 
 Ids = Sequence[int]

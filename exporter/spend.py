@@ -7,7 +7,7 @@ import polars as pl
 from exporter.table import Source, Sources
 from forecast.offers.offer import Place
 from forecast.spend.costs import JobCost, MonthsSpend, Origin
-from forecast.spend.gaps import Gap
+from forecast.spend.gaps import GAPS
 from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, POOL_FIELDS, SPOT
 
 _MOST_OBSERVED = 100
@@ -33,7 +33,7 @@ def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
         Source.JOBS: pl.DataFrame(list(map(_figures, jobs)), columns, orient="row"),
         Source.PLACED_JOBS: _places([(each.job.name, each.place) for each in running]),
         Source.MOVES: _places([(each.job.name, each.move_to) for each in running]),
-        Source.GAPS: pl.DataFrame({"cause": list(map(str, Gap)), "applies": [int(gap in spend.gaps) for gap in Gap]}),
+        Source.GAPS: pl.DataFrame({"cause": list(map(str, GAPS)), "applies": [int(gap in spend.gaps) for gap in GAPS]}),
     }
     if spend.is_known:
         purchases = [SPOT, ON_DEMAND_PURCHASE, CAPACITY_BLOCK]

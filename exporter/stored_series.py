@@ -15,10 +15,10 @@ from exporter.table import PREFIX
 from forecast.history.liveness import steps
 from forecast.history.series import Floats, Ints, Series
 from forecast.model.output import REACH
+from forecast.offers.scope import Scope
+from forecast.offers.selection import allowed_pools
 from forecast.outlook.paths import Band, prices_at
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools
 from storage.domain.clouds import EVERY_PROVIDER, max_age_of
 from storage.domain.clouds.provider import SILENCE_LIMIT
 from storage.domain.errors import NoAnswer

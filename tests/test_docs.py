@@ -9,6 +9,7 @@ import pytest
 from exporter.table import METRICS
 from spotcast.cli.main import forecast as commands
 from spotcast.config.settings import DEFINITIONS, load_settings
+from storage.domain import codes
 from tests.conftest import ROOT
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -27,6 +28,10 @@ def test_settings(tmp_path):
 
     assert load_settings({"config": tmp_path / "example.toml"}).types
     assert [key for key in DEFINITIONS if f"`{key}`" not in PAGES["settings.md"]] == []
+
+
+def test_warning_codes():
+    assert codes.reference() in PAGES["warnings.md"], "paste the output of `python -m storage.domain.codes`"
 
 
 def test_metrics():

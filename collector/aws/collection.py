@@ -22,6 +22,7 @@ from collector.report import RETENTION, Access, CollectRequest, Progress, Report
 from storage.db.store import Holdings, Store
 from storage.domain import times
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, did_you_mean, some_of
 from storage.domain.frames import Attempt
 from storage.domain.instance_types import (
@@ -48,7 +49,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     if request.since > RETENTION:
         request = replace(request, since=RETENTION)
         message = "AWS keeps 90 days of history, so no more was asked for. `forecast import` loads older files."
-        recorder.notices.append(Notice("since_cut", message))
+        recorder.notices.append(Notice(Code.SINCE_CUT, message))
     type_names = session.type_names()
     stored_names = held.offerings.filter(provider=AWS, region="")["instance_type"]
     if set(type_names) != set(stored_names) and not store.database.is_outdated():  # not worth a migration
@@ -145,7 +146,7 @@ def _collect_extras(
         for pattern in (each for each in unmatched if each not in at_sagemaker):
             notice = _explain_unmatched(pattern, every_type, held)
             # If the type exists, a region that failed may well have it.
-            if notice.code == "unknown_type" or not any_failed:
+            if notice.code == Code.UNKNOWN_TYPE or not any_failed:
                 recorder.notices.append(notice)
 
 
@@ -171,4 +172,4 @@ def _explain_unmatched(pattern: str, every_type: Accelerators, held: Holdings) -
     elsewhere = held.sold_in.filter(pl.col("instance_type").is_in(types), provider=AWS)["region"]
     if not elsewhere.is_empty():
         message += f" It is offered in {some_of(elsewhere, 12)}."
-    return Notice("type_not_offered", message)
+    return Notice(Code.TYPE_NOT_OFFERED, message)

@@ -10,6 +10,7 @@ from collector.aws.auth.partitions import COMMERCIAL, title_of
 from collector.failures import SEE_DOCTOR, CallFailed
 from collector.report import NoRegion
 from storage.domain.clouds.aws import REGION_SHAPE, REGIONS
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, SpotcastError, did_you_mean
 from storage.domain.limits import Limits
 
@@ -98,4 +99,4 @@ def _explain_unlisted(failure: CallFailed, stored: Sequence[str]) -> Notice:
     """The warning that the regions are a guess."""
     used = "those listed earlier" if stored else "those that every account has"
     message = f"Can't list the enabled regions: {failure}. Using {used}; name others with --region."
-    return Notice("regions_unavailable", message)
+    return Notice(Code.REGIONS_UNAVAILABLE, message)

@@ -15,6 +15,7 @@ from collector.report import Access, CollectRequest, Progress, RegionResult, Rep
 from storage.db.store import Store
 from storage.domain import times
 from storage.domain.clouds.azure import AZURE, AZURE_SIZES
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.frames import ON_DEMAND, SPOT_PRICES, Attempt, Catalogue
 from storage.domain.instance_types import Accelerators, by_family, select_types, without_retired
@@ -32,7 +33,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     """Stores Azure's current spot and on-demand prices. See `registry.Collector`."""
     check_regions(AZURE, request)
     if request.product not in retail.PRODUCTS:
-        return Report([], [Notice("type_not_offered", f"Azure's {request.product} prices are not collected.")])
+        return Report([], [Notice(Code.TYPE_NOT_OFFERED, f"Azure's {request.product} prices are not collected.")])
     last_prices = store.last_prices().filter(provider=AZURE, product=request.product)
     recorder = Recorder(store, AZURE, times.now())
     fetcher = _Fetcher(request, access, last_prices, recorder.now)
@@ -45,7 +46,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
         recorder.notices += unknown_types(AZURE, request.patterns, by_family([*AZURE_SIZES, *stored_sizes]))
         if not recorder.results and not recorder.notices:
             message = "Azure listed no spot prices for those sizes and regions."
-            recorder.notices.append(Notice("type_not_offered", message))
+            recorder.notices.append(Notice(Code.TYPE_NOT_OFFERED, message))
     progress(1, 1)
     return finish_poll(recorder, request)
 

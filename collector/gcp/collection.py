@@ -17,6 +17,7 @@ from collector.report import Access, CollectRequest, Progress, RegionResult, Rep
 from storage.db.store import Holdings, Store
 from storage.domain import times
 from storage.domain.clouds.gcp import GCP, GCP_TYPES
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.frames import INSTANCE_SPECS, POLL, PREEMPTIONS, SPECS, SPOT_PRICES, Attempt, Catalogue
 from storage.domain.instance_types import Accelerators, by_family, select_types, sellers
@@ -36,7 +37,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     """Stores Google's price history, preemption rates and machine types. See `registry.Collector`."""
     check_regions(GCP, request)
     if request.product != LINUX:
-        return Report([], [Notice("type_not_offered", f"Google's prices are for Linux, and not {request.product}.")])
+        return Report([], [Notice(Code.TYPE_NOT_OFFERED, f"Google's prices are for Linux, and not {request.product}.")])
     held, now = store.holdings(), times.now()
     # Prices change at most daily, and a collection takes hundreds of calls.
     if request.is_routine and _was_polled_within_the_hour(held, request, now):
@@ -62,7 +63,7 @@ def collect(store: Store, request: CollectRequest, access: Access, progress: Pro
     any_answered = any(result.listed or result.error for result in recorder.results.values())
     if regions and not any_answered and stored_types.is_empty():
         asked_for = some_of(name for names in types_by_region.values() for name in names)
-        recorder.notices.append(Notice("type_not_offered", f"Google gave no price history for {asked_for}."))
+        recorder.notices.append(Notice(Code.TYPE_NOT_OFFERED, f"Google gave no price history for {asked_for}."))
     progress(1, 1)
     return finish_poll(recorder, request)
 

@@ -18,6 +18,7 @@ from collector.report import RETENTION, Access, CollectRequest, NoRegion, Progre
 from storage.db.store import Holdings, Store
 from storage.domain import times
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, SpotcastError, plural, some_of
 from storage.domain.frames import POLL, PUBLIC, PUBLIC_CATALOGUE, PUBLIC_DATE, SPOT_PRICES, Attempt
 from storage.domain.instance_types import Accelerators, matching_types, select_types, unknown_type
@@ -167,20 +168,20 @@ def _notices(
     rows: pl.DataFrame, request: CollectRequest, access: Access, regions: list[str], known: Accelerators
 ) -> Iterator[Notice]:
     if HISTORY < request.since != RETENTION:
-        yield Notice("since_cut", "The public catalogue is read 21 days back. `forecast import` loads older files.")
+        yield Notice(Code.SINCE_CUT, "The public catalogue is read 21 days back. `forecast import` loads older files.")
     if not access.is_query and (access.own_usage or access.scoring.patterns):
-        yield Notice("source_unavailable", "Placement scores and your own usage need an account, so none were read.")
+        yield Notice(Code.SOURCE_UNAVAILABLE, "Placement scores and your own usage need an account, so none were read.")
     if odd := rows["odd_rows"][0]:
-        yield Notice("unusable_records", f"Left out {plural(odd, 'unreadable row')} of the public catalogue.")
+        yield Notice(Code.UNUSABLE_RECORDS, f"Left out {plural(odd, 'unreadable row')} of the public catalogue.")
     if absent := request.limits.named_regions.difference(regions):
-        yield Notice("regions_missing", f"The public catalogue has no prices for {some_of(absent)}.")
+        yield Notice(Code.REGIONS_MISSING, f"The public catalogue has no prices for {some_of(absent)}.")
     for pattern in request.patterns:
         types = matching_types(pattern, known)
         priced_in = rows.filter(pl.col("instance_type").is_in(types)).drop_nulls("usd_per_hour")["region"]
         if not types:
             yield unknown_type(f"The public catalogue has no instance type {pattern!r}.", pattern, known)
         elif priced_in.is_empty():
-            yield Notice("type_not_offered", f"The public catalogue has no spot prices for {pattern}.")
+            yield Notice(Code.TYPE_NOT_OFFERED, f"The public catalogue has no spot prices for {pattern}.")
         elif not set(priced_in).intersection(regions):
             message = f"The regions collected have no spot prices for {pattern}."
-            yield Notice("type_not_offered", f"{message} It is offered in {some_of(priced_in, 12)}.")
+            yield Notice(Code.TYPE_NOT_OFFERED, f"{message} It is offered in {some_of(priced_in, 12)}.")

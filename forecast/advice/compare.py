@@ -11,6 +11,7 @@ from forecast.advice.workload import Workload, largest_first, speeds_by_type
 from forecast.offers.market import Market, TypeOffers
 from forecast.offers.offer import Purchase
 from storage.domain.clouds.provider import MIB_PER_GIB
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, some_of
 from storage.domain.hardware import is_named_like_accelerator_type
 from storage.domain.instance_types import EVERY_TYPE
@@ -171,13 +172,13 @@ def _about_speeds(entries: Sequence[Entry], workload: Workload) -> Iterator[Noti
         message = f"No throughput is given for {some_of(untimed)}, so there is a break-even but no run time or total."
         if workload.job.deadline or workload.job.budget:
             message += " Without those, a deadline or budget can't be checked."
-        yield Notice("throughput_unknown", message, Hint(Remedy.GIVE_THROUGHPUT))
+        yield Notice(Code.THROUGHPUT_UNKNOWN, message, Hint(Remedy.GIVE_THROUGHPUT))
     if any(entry.speed and entry.nodes > 1 for entry in entries):
         message = (
             "Throughput is per node, and is assumed to grow in step with the nodes. "
             "If your job scales worse, give the whole cluster's throughput divided by its nodes."
         )
-        yield Notice("linear_scaling", message)
+        yield Notice(Code.LINEAR_SCALING, message)
 
 
 def unsized_warnings(
@@ -193,4 +194,4 @@ def unsized_warnings(
     ]
     if names:
         message = f"Left out {some_of(names)}: the cluster can't be sized, because its accelerators are unknown."
-        yield Notice("accelerators_unknown", message, Hint(Remedy.GIVE_NODES))
+        yield Notice(Code.ACCELERATORS_UNKNOWN, message, Hint(Remedy.GIVE_NODES))

@@ -8,6 +8,7 @@ from forecast.offers.market import TypeOffers
 from forecast.offers.offer import Place
 from forecast.offers.rate_card import is_selected
 from storage.domain.clouds import DEFAULT_PROVIDER
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Hint, Notice, Remedy, did_you_mean, some_of
 from storage.domain.hardware import hardware_of, is_same_hardware
 from storage.domain.instance_types import ec2_pattern, family, matching_types
@@ -57,7 +58,7 @@ def speeds_by_type(workload: Workload, types: Sequence[TypeOffers]) -> tuple[dic
         if not names:
             suggestion = did_you_mean(pattern, (family(each.instance_type) for each in types))
             message = f"A throughput is given for {pattern!r}, which is not compared.{suggestion}"
-            notices.append(Notice("throughput_unused", message, Hint(Remedy.CHECK_THROUGHPUT)))
+            notices.append(Notice(Code.THROUGHPUT_UNUSED, message, Hint(Remedy.CHECK_THROUGHPUT)))
             continue
         if len(set(map(family, names))) > 1:
             message = f"The throughput for {pattern} matches {some_of(names)}. Name the type that you measured."
@@ -71,7 +72,7 @@ def speeds_by_type(workload: Workload, types: Sequence[TypeOffers]) -> tuple[dic
             message = (
                 f"The throughput for {pattern} is taken to be {measured}'s. If you measured another size, name it."
             )
-            notices.append(Notice("throughput_assigned", message))
+            notices.append(Notice(Code.THROUGHPUT_ASSIGNED, message))
     return speeds, notices
 
 

@@ -18,9 +18,9 @@ from forecast.availability.play import play, player
 from forecast.history.series import Flags, Ints, Series
 from forecast.offers.market import on_spot
 from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools
 from storage.domain.errors import NoAnswer
 from storage.domain.evidence import Evidence
 from storage.domain.times import HOUR, MINUTE

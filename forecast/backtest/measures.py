@@ -7,7 +7,8 @@ import polars as pl
 
 from forecast.advice.job import Job
 from forecast.model.output import COVERAGE, MODEL_NAMES, SPIKE_HOURS, model_columns
-from forecast.placement.spikes import AT_RISK
+from forecast.outlook.spikes import AT_RISK
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Remedy
 from storage.domain.times import DAY, HOUR, WEEK, spell_duration
 
@@ -38,7 +39,7 @@ def measures(
     answered = [trial for trial in trials if trial]
     if not answered:
         message = "No origin had current prices: the history has long gaps."
-        raise NoAnswer("stale_prices", message, hint=Hint(Remedy.SHORTEN_HISTORY))
+        raise NoAnswer(Code.STALE_PRICES, message, hint=Hint(Remedy.SHORTEN_HISTORY))
     prices, spikes, windows = (pl.concat(parts) for parts in zip(*answered, strict=True))
     rows = [*_price_measures(prices), *_spike_measures(spikes), *_window_measures(windows, job)]
     if moved:

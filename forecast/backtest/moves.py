@@ -16,9 +16,9 @@ from forecast.history.series import Series
 from forecast.offers.market import TypeOffers, on_spot
 from forecast.offers.offer import Offer
 from forecast.offers.running import Home
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools
 from storage.domain.errors import NoAnswer
 from storage.domain.times import DAY
 

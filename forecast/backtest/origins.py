@@ -14,10 +14,11 @@ from forecast.history.series import Floats, Ints, Series
 from forecast.model.output import MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
 from forecast.offers.market import on_spot
 from forecast.offers.offer import forecasts_of
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools
 from forecast.outlook.paths import prices_at, whole_hours
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Remedy
 from storage.domain.frames import ZONE_FIELDS
 from storage.domain.times import DAY, HOUR, WEEK, Interval, spell_duration
@@ -42,7 +43,7 @@ def choose_origins(span: Interval | None, job: Job, count: int) -> list[int]:
     if span is None or span[1] - span[0] < _WARM_UP + ahead + HOUR:
         stored = "none" if span is None else spell_duration(span[1] - span[0])
         message = f"A backtest needs {spell_duration(_WARM_UP + ahead)} of prices, and the period tested has {stored}."
-        raise NoAnswer("short_history", message, hint=Hint(Remedy.GET_MORE_HISTORY))
+        raise NoAnswer(Code.SHORT_HISTORY, message, hint=Hint(Remedy.GET_MORE_HISTORY))
     first, last = span[0] + _WARM_UP, span[1] - ahead - 1
     count = min(count, (last - first) // DAY + 1)
     return sorted(int(time) // HOUR * HOUR for time in np.linspace(last, first, count))

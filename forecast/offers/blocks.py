@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer, Place, Purchase
+from forecast.offers.scope import types_among
 from forecast.outlook.specs import specs_of
-from forecast.placement.scope import types_among
 from storage.domain import blocks
 from storage.domain.blocks import SELLER, Block, FindBlocks, Need, Search
 from storage.domain.clouds.provider import Spec
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.products import LINUX
 from storage.domain.requirements import specs_by_type
@@ -100,7 +101,7 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer | BlockSe
         yield from result.offers(spec)
     if left_out:
         message = f"Capacity Blocks of {some_of(left_out, 3)} were not asked for: one answer asks about {asked} types."
-        yield Notice("blocks_not_asked", message)
+        yield Notice(Code.BLOCKS_NOT_ASKED, message)
 
 
 def _types_to_ask_about(inquiry: Inquiry, found: Sequence[Offer]) -> dict[str, Spec]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from forecast.offers.scope import Scope
+from forecast.offers.selection import Selection, current_pools
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import Selection, current_pools
 from storage.domain.blocks import FindBlocks, Need
 from storage.domain.clouds.aws import region_of_zone
 from storage.domain.clouds.provider import Spec

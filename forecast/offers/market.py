@@ -9,9 +9,10 @@ from forecast.offers import blocks, on_demand, rate_card, reserved, sagemaker, s
 from forecast.offers.blocks import BlockSearch
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer
+from forecast.offers.scope import Scope
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from storage.domain.clouds.provider import Spec
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.hardware import SAGEMAKER_PREFIX
 from storage.domain.instance_types import ec2_pattern, matching_types, sagemaker_notices
@@ -55,7 +56,9 @@ class Market:
     def no_answer(self, notices: Sequence[Notice] = ()) -> NoAnswer:
         """The error for a question that nothing here answers. The last of `notices`, if any, is the reason."""
         reasons = [*self.notices, *filter(None, [self.why_no_spot]), *notices]
-        return NoAnswer.from_notices(reasons or [Notice("no_prices", "The rate card has no such offer dated by then.")])
+        return NoAnswer.from_notices(
+            reasons or [Notice(Code.NO_PRICES, "The rate card has no such offer dated by then.")]
+        )
 
     @property
     def warnings(self) -> list[Notice]:
@@ -121,6 +124,6 @@ def _by_type(offers: Sequence[Offer]) -> list[TypeOffers]:
 
 def _is_outdated(notice: Notice, types: Sequence[TypeOffers]) -> bool:
     """Whether a notice says that there is nothing of some kind, though another way to buy than spot has it."""
-    if notice.code == "unknown_type":
+    if notice.code == Code.UNKNOWN_TYPE:
         return bool(matching_types(notice.subject, {each.instance_type: each.spec.accelerator for each in types}))
-    return notice.code in ("requirement_unmet", "no_prices") and not notice.subject and bool(types)
+    return notice.code in (Code.REQUIREMENT_UNMET, Code.NO_PRICES) and not notice.subject and bool(types)

@@ -7,8 +7,8 @@ import polars as pl
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer, Place, Purchase
 from forecast.offers.quotas import on_demand_quotas
+from forecast.offers.scope import types_among
 from forecast.outlook.specs import specs_of
-from forecast.placement.scope import types_among
 from storage.domain.clouds import max_age_of
 from storage.domain.frames import MARKET, ON_DEMAND_LIFETIME
 from storage.domain.hardware import SAGEMAKER_PREFIX

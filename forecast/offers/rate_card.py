@@ -11,6 +11,7 @@ from forecast.offers.offer import Offer, Place, Purchase
 from forecast.outlook.state import Outlook
 from storage.domain.clouds import PROVIDERS, providers_where
 from storage.domain.clouds.provider import MIB_PER_GIB, Hardware, Spec
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, some_of
 from storage.domain.frames import MARKET
 from storage.domain.hardware import decide_spec, hardware_of, is_same_hardware, usual_hardware
@@ -44,7 +45,9 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer | Notice]
         yield from _unjudged(wanted, scope.requirement)
         wanted = [offer for offer in wanted if scope.requirement.is_met_by(offer.spec)]
         if not wanted and not scope.asks_for_pools:
-            raise NoAnswer("requirement_unmet", f"No such offer on the rate card has {scope.requirement} in one node.")
+            raise NoAnswer(
+                Code.REQUIREMENT_UNMET, f"No such offer on the rate card has {scope.requirement} in one node."
+            )
     yield from _usable(wanted, inquiry, found)
 
 
@@ -56,7 +59,7 @@ def any_offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer | Not
 def age_warnings(used: Sequence[Offer]) -> Iterator[Notice]:
     """A warning for the providers whose prices are old."""
     if old := [offer.place.provider for offer in used if offer.is_old]:
-        yield Notice("old_prices", f"The rate card's prices for {some_of(old)} are over {OLD_DAYS} days old.")
+        yield Notice(Code.OLD_PRICES, f"The rate card's prices for {some_of(old)} are over {OLD_DAYS} days old.")
 
 
 def _offers_of(card: pl.DataFrame, inquiry: Inquiry) -> list[Offer]:
@@ -108,7 +111,7 @@ def _unjudged(wanted: Sequence[Offer], requirement: Requirement) -> Iterator[Not
     if unknown:
         names = some_of(f"{place.provider}'s {place.instance_type}" for place in unknown)
         yield Notice(
-            "hardware_unknown", f"Left out {names}: the rate card doesn't tell whether a node has {requirement}."
+            Code.HARDWARE_UNKNOWN, f"Left out {names}: the rate card doesn't tell whether a node has {requirement}."
         )
 
 
@@ -118,7 +121,7 @@ def _usable(wanted: Sequence[Offer], inquiry: Inquiry, found: Sequence[Offer]) -
     # A date alone means midnight in UTC, and a user's today can be tomorrow there.
     if later := [offer.place.instance_type for offer in wanted if (offer.priced_at or 0) > now + DAY]:
         message = f"Left out rate card rows of {some_of(later)} that are dated after {iso_date(now)}."
-        yield Notice("card_dated_later", message)
+        yield Notice(Code.CARD_DATED_LATER, message)
     newest = {(offer.place, offer.stands_in_for): offer for offer in wanted if (offer.priced_at or 0) <= now + DAY}
 
     applied = {
@@ -133,7 +136,7 @@ def _usable(wanted: Sequence[Offer], inquiry: Inquiry, found: Sequence[Offer]) -
     kept = {*(offer.place[:2] for offer in allowed), *(kind for kind, _ in applied)}
     if lost := [offer.place.provider for offer in current if offer.place[:2] not in kept]:
         message = f"Left out rate card offers of {some_of(lost)}, which name no region that {limits} allow."
-        yield Notice("no_allowed_pool", message)
+        yield Notice(Code.NO_ALLOWED_POOL, message)
 
 
 def _is_allowed(place: str | None, limits: Limits) -> bool:

@@ -9,9 +9,10 @@ import polars as pl
 from forecast.offers import spot
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Offer, Place, Purchase
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, did_you_mean, some_of
 from storage.domain.frames import MARKET, ZONE_FIELDS
 from storage.domain.limits import Limit, Limits
@@ -73,7 +74,7 @@ def on_demand_in(inquiry: Inquiry, of_type: Offer, region: str) -> Offer:
     if region not in prices["region"]:
         known = did_you_mean(region, prices["region"])
         raise NoAnswer(
-            "pool_unpriced",
+            Code.POOL_UNPRICED,
             f"No on-demand price of {place.instance_type} is stored for {region!r}.{known}",
             hint=None if known else Hint(Remedy.COLLECT),
         )
@@ -86,7 +87,7 @@ def _not_in(zone: str, elsewhere: pl.DataFrame) -> Notice:
     places = zones or set(elsewhere["region"])
     suggestion = did_you_mean(zone, places) or f" There are prices for {some_of(places)}."
     types = some_of(elsewhere["instance_type"], 3)
-    return Notice("unknown_zone", f"No current price of {types} is stored for the zone {zone!r}.{suggestion}")
+    return Notice(Code.UNKNOWN_ZONE, f"No current price of {types} is stored for the zone {zone!r}.{suggestion}")
 
 
 def _no_longer_priced(former: pl.DataFrame, zone: str) -> Notice:
@@ -98,4 +99,4 @@ def _no_longer_priced(former: pl.DataFrame, zone: str) -> Notice:
     message = (
         f"{name} in {zone} {state}, and its last price is from {iso(last_record_at)}. So staying has no known cost."
     )
-    return Notice("pool_unpriced", message, Hint(remedy))
+    return Notice(Code.POOL_UNPRICED, message, Hint(remedy))

@@ -7,9 +7,9 @@ import polars as pl
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.offer import Capacity, Forecasts, Grade, Offer, Place, Pool, Purchase, Quota
 from forecast.offers.quotas import on_demand_quotas
+from forecast.offers.selection import usable_pools
 from forecast.outlook.capacity import BANDED_PROVIDERS
 from forecast.outlook.state import Outlook
-from forecast.placement.selection import usable_pools
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.requirements import specs_by_type
 

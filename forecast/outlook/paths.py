@@ -7,6 +7,7 @@ import polars as pl
 
 from forecast.history.series import Floats, Ints
 from forecast.model.output import KNOTS, REACH
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.frames import POOL_FIELDS
 from storage.domain.times import HOUR, WEEK, WEEK_HOURS
@@ -92,11 +93,11 @@ def caveats(pools: pl.DataFrame, now: int, until: int) -> list[Notice]:
         )
         if np.isnan(thin["high"].to_numpy()).any():
             message += " Some have too little for a range."
-        notices.append(Notice("thin_history", message))
+        notices.append(Notice(Code.THIN_HISTORY, message))
     notices += jump_warnings(pools)
     if until - now > REACH:
         message = "Forecasts reach 14 days. Beyond that the price is held flat, and only its range goes on widening."
-        notices.append(Notice("beyond_horizon", message))
+        notices.append(Notice(Code.BEYOND_HORIZON, message))
     return notices
 
 
@@ -116,7 +117,7 @@ def jump_warnings(pools: pl.DataFrame) -> list[Notice]:
         message += " A fall that only one record shows is costed at the old price, until a later record bears it out."
     elif not np.isnan(jumped["high"].to_numpy()).any():
         message += " The range reaches back to the old one."
-    return [Notice("implausible_price", message)]
+    return [Notice(Code.IMPLAUSIBLE_PRICE, message)]
 
 
 def _describe_jump(pool: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import polars as pl
 
 from storage.domain.clouds import DEFAULT_PROVIDER
 from storage.domain.clouds.provider import MIB_PER_GIB, Spec
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, plural, some_of
 from storage.domain.frames import SPECS, Snapshot
 from storage.domain.hardware import decide_spec, is_named_like_accelerator_type
@@ -51,11 +52,11 @@ def meeting(requirement: Requirement, rows: pl.DataFrame) -> tuple[pl.DataFrame,
     notices = []
     if unknown:
         message = f"Left out {some_of(unknown)}, whose hardware is not known well enough."
-        notices.append(Notice("hardware_unknown", message, Hint(Remedy.COLLECT_SPECS)))
+        notices.append(Notice(Code.HARDWARE_UNKNOWN, message, Hint(Remedy.COLLECT_SPECS)))
     kept = rows.filter(pl.col("instance_type").is_in([name for name, verdict in verdicts.items() if verdict]))
     if kept.is_empty():
         message = f"None of {plural(len(verdicts), 'known type')} has {requirement} in one node."
-        notices.append(Notice("requirement_unmet", message, Hint(Remedy.EASE_REQUIREMENT)))
+        notices.append(Notice(Code.REQUIREMENT_UNMET, message, Hint(Remedy.EASE_REQUIREMENT)))
     return kept, notices
 
 
@@ -70,7 +71,7 @@ def type_table(
     """TYPE_FIELDS for the types that the patterns select and that an allowed region offers."""
     offered = _of_providers(_offerings(snapshot, pools), patterns, providers)
     if offered.is_empty():
-        raise NoAnswer("no_prices", "No instance types are stored yet.")
+        raise NoAnswer(Code.NO_PRICES, "No instance types are stored yet.")
     specs = specs_of(offered, snapshot.specs)
     known = dict(specs.select("instance_type", "accelerator").iter_rows())
     notices = [
@@ -92,9 +93,9 @@ def type_table(
     elsewhere = selected.join(allowed, _KIND, "anti")
     if elsewhere.height and (patterns or allowed.is_empty()):
         message = f"No region allowed by {limits} offers {some_of(elsewhere['instance_type'])}."
-        notices.append(Notice("no_allowed_pool", f"{message} Try {some_of(elsewhere['region'], 12)}."))
+        notices.append(Notice(Code.NO_ALLOWED_POOL, f"{message} Try {some_of(elsewhere['region'], 12)}."))
     if allowed.is_empty():
-        nothing = Notice("unknown_type", "No accelerator type is known. Ask for '*' to see every type.")
+        nothing = Notice(Code.UNKNOWN_TYPE, "No accelerator type is known. Ask for '*' to see every type.")
         raise NoAnswer.from_notices(notices or [nothing])
 
     regions = allowed.group_by(_KIND).agg(regions=pl.col("region").sort())
@@ -116,7 +117,7 @@ def _gaps(rows: pl.DataFrame, stored: pl.DataFrame) -> Iterator[Notice]:
             f"No specs of {some_of(not_collected, 3)} were collected. Any shown are from "
             "spotcast's own table, and regions are those with stored prices."
         )
-        yield Notice("specs_unknown", message)
+        yield Notice(Code.SPECS_UNKNOWN, message)
     yield from unknown_accelerators(rows)
 
 
@@ -126,7 +127,7 @@ def unknown_accelerators(rows: pl.DataFrame) -> Iterator[Notice]:
     names = list(filter(is_named_like_accelerator_type, rows.filter(lacks_some)["instance_type"]))
     if names:
         message = f"The number or the memory of the accelerators of {some_of(names)} is unknown."
-        yield Notice("accelerators_unknown", message)
+        yield Notice(Code.ACCELERATORS_UNKNOWN, message)
 
 
 def _offerings(snapshot: Snapshot, pools: pl.DataFrame) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from forecast.plan.phases import phase_markets
 from forecast.plan.plan import Plan
 from forecast.plan.rate_card import card_options
 from storage.domain.blocks import FindBlocks
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, some_of
 from storage.domain.times import HOUR, YEAR
 
@@ -132,4 +133,4 @@ def _several_regions(priced: dict[str, Option]) -> Iterator[Notice]:
                 f"Under {name}, the phases run in {some_of(regions)}. Add the transfer between them to the plan, or "
                 "set its `region`."
             )
-            yield Notice("several_regions", message)
+            yield Notice(Code.SEVERAL_REGIONS, message)

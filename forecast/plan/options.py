@@ -9,6 +9,7 @@ from forecast.offers.offer import Offer, Place, Purchase
 from forecast.plan.phases import PhaseMarket, in_one_region
 from forecast.plan.plan import Commitment, Phase, Plan, RateSource
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, some_of
 
 SPOT, ON_DEMAND = "spot", "on-demand"
@@ -62,7 +63,7 @@ def options(plan: Plan, markets: Sequence[PhaseMarket]) -> Iterator[Option | Not
     clouds = [traits(quote.estimate.offer.place.provider) for quote in listed if quote]
     if not reserved and not plan.commitments and (sellers := [each for each in clouds if each.has_reserved_rates]):
         message = "No Reserved rates are known for this job. You can give your own under [[commitment]]."
-        yield Notice("reserved_unknown", message, Hint(Remedy.COLLECT_RESERVED_RATES, sellers[0].title))
+        yield Notice(Code.RESERVED_UNKNOWN, message, Hint(Remedy.COLLECT_RESERVED_RATES, sellers[0].title))
 
 
 def _own_quote(market: PhaseMarket, purchase: Purchase, usd: float) -> Quote:
@@ -118,7 +119,7 @@ def _stalled(market: PhaseMarket) -> Notice | None:
         return None
     name = market.ranking.instance_type
     return Notice(
-        "spot_stalled", f"The work is unlikely to finish on spot: {name} is seldom available, or lost too often."
+        Code.SPOT_STALLED, f"The work is unlikely to finish on spot: {name} is seldom available, or lost too often."
     )
 
 
@@ -127,7 +128,7 @@ def _about_phases_on_demand(markets: Sequence[PhaseMarket], on_spot: _Quotes, on
     for market, quote, instead in zip(markets, on_spot, on_demand, strict=True):
         if quote is None and instead:
             why = _stalled(market) or Notice(
-                "rate_unknown", f"No spot price of {market.ranking.instance_type} is known."
+                Code.RATE_UNKNOWN, f"No spot price of {market.ranking.instance_type} is known."
             )
             phases_by_cause.setdefault(why, []).append(market.phase.name)
     for why, names in phases_by_cause.items():
@@ -147,5 +148,5 @@ def _if_complete(option: Option, markets: Sequence[PhaseMarket], quotes: _Quotes
     types = some_of(market.ranking.instance_type for market in unpriced)
     message = f"No {option.name} cost is shown, because no price of {types} is known. A phase can give its own {key}."
     if lacks_spot_price and (why := first.market.why_no_spot):
-        return Notice("rate_unknown", f"{message} {why.message}", why.hint)
-    return Notice("rate_unknown", message)
+        return Notice(Code.RATE_UNKNOWN, f"{message} {why.message}", why.hint)
+    return Notice(Code.RATE_UNKNOWN, message)

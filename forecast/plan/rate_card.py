@@ -10,6 +10,7 @@ from forecast.plan.options import Option, Quote
 from forecast.plan.phases import PhaseMarket
 from forecast.plan.plan import RateSource
 from storage.domain.clouds.provider import Hardware
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.hardware import hardware_of, is_same_memory
 
@@ -35,7 +36,7 @@ def card_options(markets: Sequence[PhaseMarket], inquiry: Inquiry) -> Iterator[O
                 f"{provider}'s {some_of(others)} has the same accelerators, and is taken to be as fast. "
                 "Its network may be slower."
             )
-            yield Notice("same_speed_assumed", message)
+            yield Notice(Code.SAME_SPEED_ASSUMED, message)
         yield from rate_card.age_warnings([quote.estimate.offer for quote in quotes])
         counts = [quote.estimate.offer.spec.accelerator_count for quote in quotes]
         is_other_shape = any(

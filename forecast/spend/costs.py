@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from forecast.advice.choice import Choice
 from forecast.offers.offer import Offer, Place
-from forecast.spend.gaps import Gap
 from forecast.spend.watched import WatchedJob
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 
 
@@ -64,7 +64,7 @@ class MonthsSpend(NamedTuple):
 
     jobs: Sequence[JobCost]
     notices: Sequence[Notice]
-    gaps: Sequence[Gap]  # with any, the sums are lower bounds
+    gaps: Sequence[Code]  # with any, the sums are lower bounds
     now: int
 
     @property

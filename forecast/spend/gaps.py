@@ -1,12 +1,12 @@
 """What is missing from the account's record of a month, so that its spend is only a lower bound."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 
 import polars as pl
 
 from forecast.outlook.runs import SIGHTING_LIFETIME, is_running
 from forecast.outlook.state import Outlook
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.evidence import GONE, RUNNING
 from storage.domain.times import DAY, MINUTE, Interval, gaps, iso, spell_duration
@@ -14,15 +14,8 @@ from storage.domain.usage import EVENT_NAMES, METERS, MISSED, RETENTION, TRAIL
 
 # The two counts of a month's hours are reported to differ if they do by this share, and by this many hours.
 _LARGE_SHARE, _LARGE_HOURS = 0.1, 10
-
-
-class Gap(StrEnum):
-    """Why some spend is left out. Each is the code of a warning."""
-
-    UNREAD = "usage_incomplete"
-    MISSED_LAUNCH = "launch_missed"
-    END_NOT_SEEN = "end_not_seen"
-    UNPRICED = "job_unpriced"
+# The reasons for which some spend is left out.
+GAPS = (Code.USAGE_INCOMPLETE, Code.LAUNCH_MISSED, Code.END_NOT_SEEN, Code.JOB_UNPRICED)
 
 
 def missing(outlook: Outlook, month: Interval, now: int) -> list[Notice]:
@@ -68,7 +61,7 @@ def _unread(outlook: Outlook, month: Interval, metered: int, now: int) -> Iterat
             f"Up to {spell_duration(max(unread.values()))} of CloudTrail's events have not been read in "
             f"{some_of(unread)}, so what ran then may be left out."
         )
-        yield Notice(Gap.UNREAD, message)
+        yield Notice(Code.USAGE_INCOMPLETE, message)
 
 
 def _missed_launches(outlook: Outlook, period: Interval) -> Iterator[Notice]:
@@ -89,7 +82,7 @@ def _missed_launches(outlook: Outlook, period: Interval) -> Iterator[Notice]:
             f"CloudTrail doesn't say what was launched by {plural(len(regions), 'call')} in {some_of(regions)}, as "
             "when a reply is too large to record. Those instances are left out."
         )
-        yield Notice(Gap.MISSED_LAUNCH, message)
+        yield Notice(Code.LAUNCH_MISSED, message)
 
 
 def _ends_not_seen(runs: pl.DataFrame, month: Interval, now: int) -> Iterator[Notice]:
@@ -101,7 +94,7 @@ def _ends_not_seen(runs: pl.DataFrame, month: Interval, now: int) -> Iterator[No
             f"The end of {plural(nodes, 'instance')} was not seen. Each counts only until it was last seen running, "
             f"at the latest {iso(last_seen)}."
         )
-        yield Notice(Gap.END_NOT_SEEN, message)
+        yield Notice(Code.END_NOT_SEEN, message)
 
 
 def disagreement(outlook: Outlook, month: Interval) -> Iterator[Notice]:
@@ -116,4 +109,4 @@ def disagreement(outlook: Outlook, month: Interval) -> Iterator[Notice]:
             f"instance-hours, and CloudTrail and the listings {apart['seen_hours'].sum():,.0f}. For each pool and "
             "hour, the larger counts."
         )
-        yield Notice("sources_disagree", message)
+        yield Notice(Code.SOURCES_DISAGREE, message)

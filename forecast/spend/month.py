@@ -12,16 +12,17 @@ from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import find_market
 from forecast.offers.offer import Offer, forecasts_of
 from forecast.offers.running import Home, homes, in_zone
+from forecast.offers.scope import Scope, accelerators_of
 from forecast.outlook.paths import jump_warnings
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope, accelerators_of
 from forecast.spend.costs import JobCost, MonthsSpend, Origin, OtherWays
-from forecast.spend.gaps import Gap, disagreement, is_read, missing
+from forecast.spend.gaps import disagreement, is_read, missing
 from forecast.spend.job_moves import Claims, RunningJob, advise, claim
 from forecast.spend.paid_hours import ENOUGH_HISTORY, node_seconds, runs_within
 from forecast.spend.past_prices import Bought, PastPrices, StoredPool, stored_pools
 from forecast.spend.seen_jobs import placed_runs, seen_jobs, share_out
 from forecast.spend.watched import WatchedJob
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, some_of
 from storage.domain.evidence import RUNNING, STOPPED
 from storage.domain.frames import CAPACITY_BLOCK, SPOT
@@ -69,7 +70,7 @@ def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> MonthsSpend:
         ledger.add(job, Origin.OBSERVED, runs, is_advised=rank < MOST_ADVISED)
     ledger.finish()
     gaps = missing(outlook, period, now)
-    causes = [Gap(notice.code) for notice in gaps] + [Gap.UNPRICED] * any(each.lacks_price for each in ledger.costs)
+    causes = [notice.code for notice in gaps] + [Code.JOB_UNPRICED] * any(each.lacks_price for each in ledger.costs)
     return MonthsSpend(ledger.costs, [*gaps, *ledger.notices, *disagreement(outlook, period)], causes, now)
 
 
@@ -96,7 +97,7 @@ class _Ledger:
             if pools:
                 names = some_of(pool.place.instance_type for pool in pools)
                 why = f"its type matches {names}, so its cost is left out. Name one of them."
-            self._warn(Gap.UNPRICED, job, why)
+            self._warn(Code.JOB_UNPRICED, job, why)
             self.costs.append(JobCost(job, Origin.CONFIG, SPOT, job.is_running(self._now), lacks_price=True))
             return
         is_taken_on_trust = runs.is_empty() and not is_read(self._outlook, pools[0].place.region, self._month.period)
@@ -104,14 +105,14 @@ class _Ledger:
             runs = self._as_described(job, pools[0], runs, is_taken_on_trust)
             if not is_taken_on_trust and job.overlaps(self._so_far):
                 why = "none of its instances was seen in your account, so nothing is counted as spent on it."
-                self._warn("job_not_seen", job, why)
+                self._warn(Code.JOB_NOT_SEEN, job, why)
         first = len(self.costs)
         self.add(job, Origin.CONFIG, runs, is_advised=True)
         if is_taken_on_trust and first in self._running:
             self._claims += claim(self._running[first].home.offer, job.nodes)
         region = runs.sort("until")["region"][-1]
         if job.areas and not set(job.areas).intersection(areas_of(region)):
-            self._warn("job_outside_area", job, f"{region} is outside its area, {' or '.join(job.areas)}.")
+            self._warn(Code.JOB_OUTSIDE_AREA, job, f"{region} is outside its area, {' or '.join(job.areas)}.")
 
     def _as_described(self, job: WatchedJob, pool: StoredPool, like: pl.DataFrame, has_run: bool) -> pl.DataFrame:
         """The job as one run in its pool. One that has not run has no length."""
@@ -160,7 +161,9 @@ class _Ledger:
         for each, _ in (pair for pair in paid if pair[1].usd is None):
             if cost.origin is Origin.CONFIG:
                 self._warn(
-                    Gap.UNPRICED, job, f"no price is stored for its hours in {each.place.label}, so they are left out."
+                    Code.JOB_UNPRICED,
+                    job,
+                    f"no price is stored for its hours in {each.place.label}, so they are left out.",
                 )
             else:
                 self._unpriced.add(f"{each.place.instance_type} ({each.place.product}) in {each.place.label}")
@@ -173,7 +176,7 @@ class _Ledger:
         priced_ratio = sum(ratio * node_seconds(each.runs) for each, _, ratio in known) / seconds if seconds else 1
         if priced_ratio < ENOUGH_HISTORY and scope:
             why = "some of its hours in the month have no price, and count at the others' mean."
-            self._warn("short_history", job, why)
+            self._warn(Code.SHORT_HISTORY, job, why)
         if cost.purchase == CAPACITY_BLOCK:
             self._guessed_blocks.update(
                 each.place.instance_type for each, _, _ in known if not each.metered_usd_per_hour
@@ -207,7 +210,7 @@ class _Ledger:
             rest = job_cost(going[0][0] or 0, node_hours(job.nodes, seconds))
         if has_pool and scope and not home:
             cost = cost._replace(is_priced=False, usd_per_hour=None)
-            self._warn(Gap.UNPRICED, job, "its pool has no current price, so its last one is used.")
+            self._warn(Code.JOB_UNPRICED, job, "its pool has no current price, so its last one is used.")
         if home and scope and cost.is_running:
             allowed = find_market(replace(self._month.inquiry, scope=scope)).offers_of(home.offer)
             self._running[len(self.costs)] = RunningJob(job, home, allowed, self._month.risk)
@@ -239,15 +242,15 @@ class _Ledger:
             message = (
                 f"Instances of {some_of(self._unpriced, 3)} were seen. No price is stored, so their cost is left out."
             )
-            self.notices.append(Notice(Gap.UNPRICED, message))
+            self.notices.append(Notice(Code.JOB_UNPRICED, message))
         if self._guessed_blocks:
             message = (
                 f"What was paid for Capacity Blocks of {some_of(self._guessed_blocks)} is not known, so the "
                 "hours that ran in them count at the on-demand price."
             )
-            self.notices.append(Notice("block_price_unknown", message))
+            self.notices.append(Notice(Code.BLOCK_PRICE_UNKNOWN, message))
         if pools := [offer.pool for offer in self._relied_on if offer.pool]:
             self.notices += jump_warnings(forecasts_of(pools))
 
-    def _warn(self, code: str, job: WatchedJob, why: str) -> None:
+    def _warn(self, code: Code, job: WatchedJob, why: str) -> None:
         self.notices.append(Notice(code, f"Job {job.name}: {why}"))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.offers.offer import Place
+from forecast.offers.scope import Scope
+from forecast.offers.selection import Selection, allowed_pools, usable_pools
 from forecast.outlook.capacity import without_old_scores
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import Selection, allowed_pools, usable_pools
 from forecast.spend.paid_hours import ENOUGH_HISTORY, Paid, cost_of_runs
 from storage.domain.errors import NoAnswer
 from storage.domain.frames import CAPACITY_BLOCK, MARKET, ON_DEMAND_LIFETIME, SPOT

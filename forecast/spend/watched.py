@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from forecast.advice.move import Move
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from storage.domain.limits import Limit
 from storage.domain.times import Interval, to_datetime
 

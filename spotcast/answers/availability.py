@@ -6,8 +6,8 @@ from datetime import tzinfo
 import polars as pl
 
 from forecast.availability.evidence import HISTORY_NEEDED
+from forecast.offers.scope import Scope
 from forecast.outlook.availability_table import AVAILABILITY_FIELDS, availability_table
-from forecast.placement.scope import Scope
 from spotcast.commands.availability import Request
 from spotcast.render.answer import Answer
 from spotcast.render.numbers import UNKNOWN, clock, count, percent, run_time
@@ -15,6 +15,7 @@ from spotcast.render.tables import TYPE, ZONE, Column, Use, grid, number_column
 from spotcast.render.text import Prose, Row, place
 from spotcast.service.service import Service
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, plural, some_of
 from storage.domain.evidence import Evidence
 from storage.domain.instance_types import by_family, matching_types
@@ -47,13 +48,13 @@ def run(request: Request, service: Service) -> Answer:
             message = (
                 f"There is no evidence from where {request.scope.limits} allow, only from {some_of(rows['region'])}."
             )
-            notices.append(Notice("no_allowed_pool", message))
+            notices.append(Notice(Code.NO_ALLOWED_POOL, message))
         rows = allowed
     if rows.is_empty():
         reason = (
             notices.pop()
             if notices
-            else Notice("no_evidence", f"No evidence of availability is stored. {_HOW_TO_GET_SOME}")
+            else Notice(Code.NO_EVIDENCE, f"No evidence of availability is stored. {_HOW_TO_GET_SOME}")
         )
         return Answer(
             now, simulated, rows, [*request.notices, *notices], exit_status=NoAnswer.exit_status, error=reason
@@ -72,7 +73,7 @@ def _chosen_types(stored: set[str], scope: Scope) -> tuple[list[str], list[Notic
         types += matches
         if stored and not matches:
             message = f"No evidence of {pattern!r} is stored, only of {some_of(stored)}. {_HOW_TO_GET_SOME}"
-            notices.append(Notice("no_evidence", message))
+            notices.append(Notice(Code.NO_EVIDENCE, message))
     return types, notices
 
 

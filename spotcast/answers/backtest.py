@@ -15,7 +15,7 @@ from forecast.backtest import measures, origins
 from forecast.backtest.all_in import try_all_in
 from forecast.backtest.moves import try_moving
 from forecast.model.output import MODEL_NAMES
-from forecast.placement.selection import allowed_pools
+from forecast.offers.selection import allowed_pools
 from spotcast.commands.backtest import Request
 from spotcast.render.answer import Answer
 from spotcast.render.numbers import UNKNOWN, clock, count, dollars
@@ -25,6 +25,7 @@ from spotcast.service.answering import answer_query
 from spotcast.service.fitting import Past
 from spotcast.service.service import Service
 from spotcast.service.view import View
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, plural
 from storage.domain.times import DAY, spell_duration
 
@@ -87,7 +88,7 @@ def run(request: Request, service: Service) -> Answer:
                 f"Only {len(used)} of {request.origins} origins could be used. They must be a day apart, "
                 "and have prices that were checked within --max-age."
             )
-            notices.append(Notice("few_origins", message))
+            notices.append(Notice(Code.FEW_ORIGINS, message))
         return view.answer(rows, notices, _table(request, rows, used))
 
     return answer_query(request, service, work, measures.MEASURE_FIELDS, fitted=False)

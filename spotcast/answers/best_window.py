@@ -35,6 +35,7 @@ from spotcast.service.public_prices import opt_in_regions
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain import blocks, times
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Hint, NoAnswer, Notice, Remedy, plural
 from storage.domain.times import spell_duration
 
@@ -68,7 +69,7 @@ def run(request: Request, service: Service) -> Answer:
         job.latest_start(times.now())  # an impossible deadline is refused before anything is collected
     scope = scope_to_collect(request.scope, service.rate_card)
     answer = answer_query(request, service, partial(_answer, request, service), WINDOW_FIELDS, fitted=True, scope=scope)
-    if answer.error and answer.error.code == "type_not_offered":
+    if answer.error and answer.error.code == Code.TYPE_NOT_OFFERED:
         return replace(answer, error=_suggest_blocks(answer.error, request, scope.patterns))
     return answer
 
@@ -152,7 +153,7 @@ def _no_answer(request: Request, market: Market, notices: list[Notice]) -> NoAns
     searches, reason = list(market.block_searches.values()), nothing.reason
     if len(searches) == 1 and not searches[0].fitting:
         reason = replace(reason, message=sentences(reason.message, why_no_block(searches[0], request.tz)))
-    if reason.code in ("over_limit", "unknown_type"):
+    if reason.code in (Code.OVER_LIMIT, Code.UNKNOWN_TYPE):
         names = [each.instance_type for each in market.types] or request.scope.patterns
         reason = _suggest_blocks(reason, request, names)
     return NoAnswer.from_notices([*nothing.notices, reason])

@@ -13,6 +13,7 @@ from spotcast.render.text import Prose
 from spotcast.service.public_prices import source_note
 from spotcast.service.service import Service, collection_request
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural
 
 
@@ -44,9 +45,9 @@ def run(request: Request, service: Service) -> Answer:
         return answer
     failed = f"Collecting failed in {len(report.failed)} of {len(report.regions)} regions."
     if report.failed_wholly:
-        return replace(answer, exit_status=1, error=Notice("collection_failed", failed))
+        return replace(answer, exit_status=1, error=Notice(Code.COLLECTION_FAILED, failed))
     return replace(
-        answer, exit_status=IN_PART, error=Notice("collection_failed", f"{failed} Everything else was stored.")
+        answer, exit_status=IN_PART, error=Notice(Code.COLLECTION_FAILED, f"{failed} Everything else was stored.")
     )
 
 

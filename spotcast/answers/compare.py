@@ -7,7 +7,7 @@ from functools import partial
 from forecast.advice.compare import compare
 from forecast.advice.workload import Workload
 from forecast.offers.market import find_market, scope_to_collect
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.commands.compare import Request
 from spotcast.render.answer import Answer
 from spotcast.render.comparison import Wording
@@ -23,6 +23,7 @@ from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.clouds import EVERY_PROVIDER
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, NoAnswer, Notice
 from storage.domain.instance_types import EVERY_TYPE
 from storage.domain.times import iso
@@ -61,8 +62,8 @@ def _answer(request: Request, scope: Scope, service: Service, view: View) -> Ans
     notices = [*how_read, *market.warnings, *comparison.notices]
     if missed := sentences(*wording.misses()):
         if not comparison.ordered[0].fits:
-            raise NoAnswer("over_limit", f"No type meets the limits. {missed}", notices)
-        notices.append(Notice("over_limit", missed))
+            raise NoAnswer(Code.OVER_LIMIT, f"No type meets the limits. {missed}", notices)
+        notices.append(Notice(Code.OVER_LIMIT, missed))
     ranks = {entry: rank for rank, entry in enumerate(comparison.ordered, 1)}
     listed = comparison.ordered if scope.requirement else comparison.as_asked
     rows = to_frame((Compared(entry, ranks[entry], comparison, workload) for entry in listed), COMPARISON_FIELDS)

@@ -20,6 +20,7 @@ from spotcast.service.service import Service, collection_request
 from storage.db.engine.files import StoreFiles
 from storage.db.maintenance.health import State, examine
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural
 
 _DATABASE_SECONDS = 3
@@ -44,7 +45,7 @@ def run(request: Request, service: Service) -> Answer:
     answer = Answer(times.now(), False, rows, summary=summary, table=_table(summary, findings))
     if failed:
         return replace(
-            answer, exit_status=1, error=Notice("check_failed", f"{plural(len(failed), 'required check')} failed.")
+            answer, exit_status=1, error=Notice(Code.CHECK_FAILED, f"{plural(len(failed), 'required check')} failed.")
         )
     return answer
 

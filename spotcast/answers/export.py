@@ -16,6 +16,7 @@ from spotcast.service.service import Service
 from storage.db.export import availability
 from storage.db.export.records import COLUMNS, Export
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, plural
 from storage.domain.instance_types import by_family, matching_types, normalise_patterns, select_types, unknown_type
 from storage.domain.provenance import companion_path
@@ -37,7 +38,7 @@ def run(request: Request, service: Service) -> Answer:
     has_evidence = export.evidence.expected_rows > 0
     if not export.records and not has_evidence:
         why = explain(notices[-1]) if notices else "Run `forecast collect` or `forecast import FILE`."
-        reason = Notice("no_prices", f"There is nothing to export. {why}")
+        reason = Notice(Code.NO_PRICES, f"There is nothing to export. {why}")
         no_rows = pl.DataFrame(schema=_FIELDS)
         return Answer(times.now(), export.simulated, no_rows, exit_status=NoAnswer.exit_status, error=reason)
 
@@ -56,12 +57,12 @@ def run(request: Request, service: Service) -> Answer:
             f"The probes and runs of {plural(others, 'other AWS account')} are left out. "
             "Export with each one's credentials, or keep them all with `forecast backup`."
         )
-        notices.append(Notice("other_accounts", message))
+        notices.append(Notice(Code.OTHER_ACCOUNTS, message))
     if not export.records:
-        notices.append(Notice("no_prices", f"There are no prices to export, so {prices.path} was not written."))
+        notices.append(Notice(Code.NO_PRICES, f"There are no prices to export, so {prices.path} was not written."))
     if not has_evidence and remove_earlier(companion):
         message = f"Deleted {companion.path}, which was part of the export that this one replaces."
-        notices.append(Notice("availability_removed", message))
+        notices.append(Notice(Code.AVAILABILITY_REMOVED, message))
     written = list(_written(export, prices.path, companion.path, sizes))
     rows = pl.DataFrame([row for row, _ in written], _FIELDS, orient="row")
     sentences = [sentence for _, sentence in written]

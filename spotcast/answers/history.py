@@ -7,7 +7,7 @@ from datetime import tzinfo
 import polars as pl
 
 from forecast.history.summary import HISTORY_FIELDS, price_history
-from forecast.placement.selection import allowed_pools
+from forecast.offers.selection import allowed_pools
 from spotcast.commands.history import Request
 from spotcast.render import charts
 from spotcast.render.answer import Answer
@@ -21,6 +21,7 @@ from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.clouds import max_age_of
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice
 from storage.domain.times import iso
 
@@ -50,7 +51,7 @@ def run(request: Request, service: Service) -> Answer:
         if steps.is_empty() or view.now - max(pools["price_checked_at"]) > max_age:
             last = iso(max(pools["last_record_at"]))
             message = f"The stored history ends at {last}. Add `--as-of {last}` to count --since back from there."
-            notices = selection.narrowed(steps, [Notice("stale_prices", message)]).notices
+            notices = selection.narrowed(steps, [Notice(Code.STALE_PRICES, message)]).notices
         answer = view.answer(steps.select(HISTORY_FIELDS), notices, _table(steps, view.now, request.tz))
         later_rows = (rows.select(HISTORY_FIELDS) for rows in histories)
         return replace(answer, later_rows=later_rows, draw=price_picture(request.plot, steps, answer, request.tz))

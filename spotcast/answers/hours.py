@@ -6,8 +6,8 @@ from datetime import tzinfo
 
 import polars as pl
 
+from forecast.offers.selection import current_pools
 from forecast.outlook.hours import HOUR_FIELDS
-from forecast.placement.selection import current_pools
 from spotcast.commands.hours import Request
 from spotcast.render import charts, hours
 from spotcast.render.answer import Answer

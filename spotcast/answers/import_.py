@@ -17,6 +17,7 @@ from spotcast.render.tables import PROVIDER_AND_REGION, TYPE, Column, grid, text
 from spotcast.render.text import Prose, Row
 from spotcast.service.service import Service
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, plural, some_of
 from storage.domain.instance_types import normalise_patterns
 
@@ -57,12 +58,12 @@ def run(request: Request, service: Service) -> Answer:
     notices = _condensed([notice for outcome in listed for notice in outcome.notices] + missing)
     if others := [outcome.file for outcome in outcomes if outcome.passed_over]:
         message = f"Passed over {plural(len(others), 'file')} with no data: {some_of(others)}. Name one to see why."
-        notices.append(Notice("not_price_files", message))
+        notices.append(Notice(Code.NOT_PRICE_FILES, message))
     rows = _rows(listed)
     paragraphs = list(_paragraphs(listed, request))
     answer = Answer(times.now(), False, rows, notices, "\n".join(paragraphs), paragraphs)
     if refusals := _refusals(listed):
-        return replace(answer, exit_status=IN_PART, error=Notice("file_refused", refusals))
+        return replace(answer, exit_status=IN_PART, error=Notice(Code.FILE_REFUSED, refusals))
     return answer
 
 
@@ -91,7 +92,7 @@ def _condensed(notices: Sequence[Notice]) -> list[Notice]:
     kept = []
     for code in dict.fromkeys(notice.code for notice in notices):
         alike = [notice for notice in notices if notice.code == code]
-        if len(alike) > _MOST_ALIKE and code != "bad_rows":
+        if len(alike) > _MOST_ALIKE and code != Code.BAD_ROWS:
             alike = [Notice(code, f"{explain(alike[0])} The same goes for {plural(len(alike) - 1, 'other file')}.")]
         kept += alike
     return kept

@@ -23,6 +23,7 @@ from spotcast.service.inquiries import data_site, launcher_rules
 from spotcast.service.public_prices import opt_in_regions
 from spotcast.service.service import Service
 from spotcast.service.view import View
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, NoAnswer, Notice, some_of
 
 
@@ -52,7 +53,9 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
         offers = [offer for offer in offers if not why_not_launchable(offer, rules.launcher)]
     advice = what_next(offers, job, position, view.now, home, request.move_time)
     if advice is None:
-        raise NoAnswer("over_limit", "Your quotas, --max-price or the launcher rule out every place.", market.warnings)
+        raise NoAnswer(
+            Code.OVER_LIMIT, "Your quotas, --max-price or the launcher rule out every place.", market.warnings
+        )
 
     summary = sentences(*wording.what_to_do(advice, request.tz))
     rows = to_frame([wording.Line(step, advice) for step in advice.steps], wording.NEXT_FIELDS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from forecast.offers.inquiry import Inquiry
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.plan.blocks import CAPACITY_BLOCK
 from forecast.plan.costing import cost_plan
 from forecast.plan.plan import Plan
@@ -28,6 +28,7 @@ from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.db.engine.guard import refuse_database_files
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice
 
 
@@ -60,7 +61,7 @@ def _example(file: Path | None) -> Answer:
             new.write(example)
     except OSError as error:
         raise BadInput(f"Can't write {file}: {error.strerror}. Choose another name.") from error
-    written = Notice("written", f"Wrote {file}. Edit it, and then run `forecast plan` on it.")
+    written = Notice(Code.WRITTEN, f"Wrote {file}. Edit it, and then run `forecast plan` on it.")
     return Answer(times.now(), False, pl.DataFrame(), [written], document="")
 
 

@@ -6,8 +6,8 @@ from datetime import tzinfo
 
 import polars as pl
 
+from forecast.offers.selection import current_pools
 from forecast.outlook import paths
-from forecast.placement.selection import current_pools
 from spotcast.commands.predict import Request
 from spotcast.render import charts
 from spotcast.render.answer import Answer

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from forecast.history.summary import PRICE_FIELDS
-from forecast.placement.selection import allowed_pools, current_pools, usable_pools
+from forecast.offers.selection import allowed_pools, current_pools, usable_pools
 from spotcast.commands.prices import Request
 from spotcast.render import evidence
 from spotcast.render.answer import Answer

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.commands.report import Request
 from spotcast.config.plan_file import read_plan
 from spotcast.config.toml_file import read_toml

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from forecast.offers.selection import current_pools
 from forecast.outlook import paths
-from forecast.placement.selection import current_pools
-from forecast.placement.spikes import SPIKE_FIELDS, risky_pools
+from forecast.outlook.spikes import SPIKE_FIELDS, risky_pools
 from spotcast.commands.spikes import Request
 from spotcast.render import spikes
 from spotcast.render.answer import Answer
@@ -16,6 +16,7 @@ from spotcast.render.text import Prose
 from spotcast.service.answering import answer_query
 from spotcast.service.service import Service
 from spotcast.service.view import View
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 
 
@@ -27,7 +28,7 @@ def run(request: Request, service: Service) -> Answer:
         pools = selection.pools
         if unknown := pools["spike_probability"].null_count():
             message = f"{unknown} of {pools.height} pools have too little history for a spike probability."
-            known = selection.narrowed(pools.drop_nulls("spike_probability"), [Notice("thin_history", message)])
+            known = selection.narrowed(pools.drop_nulls("spike_probability"), [Notice(Code.THIN_HISTORY, message)])
             notices = known.notices + paths.jump_warnings(pools)
         else:
             notices = selection.notices + paths.caveats(pools, view.now, view.now)

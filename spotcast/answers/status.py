@@ -15,6 +15,7 @@ from spotcast.service.public_prices import source_note
 from spotcast.service.service import Service
 from storage.domain import times
 from storage.domain.clouds import max_age_of
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, source_unavailable
 from storage.domain.frames import POLL, SPOT_PRICES
 from storage.domain.times import spell_duration
@@ -55,7 +56,7 @@ def run(request: Request, service: Service) -> Answer:
             "No prices are stored yet. Run `forecast collect`, with --public if you have no account, "
             "or `forecast import FILE`, or try --demo."
         )
-        notices.append(Notice("no_prices", message))
+        notices.append(Notice(Code.NO_PRICES, message))
     summary = f"{service.files.database}: {plural(records, 'record')} of {plural(pools, 'pool')}."
     if inventory.probes or inventory.runs:
         summary += f" It also holds {evidence_counts(inventory.probes, inventory.runs)}."

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from forecast.offers.scope import Scope
 from forecast.outlook.specs import TYPE_FIELDS, type_table
 from forecast.outlook.state import describe
-from forecast.placement.scope import Scope
 from spotcast.commands.types import Request
 from spotcast.render.answer import Answer
 from spotcast.render.numbers import UNKNOWN, accelerators, count, figure
@@ -17,6 +17,7 @@ from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.frames import INSTANCE_SPECS, PUBLIC_CATALOGUE, Snapshot
 from storage.domain.times import DAY
@@ -37,7 +38,7 @@ def run(request: Request, service: Service) -> Answer:
         pools = view.outlook.pools
         rows, found = type_table(snapshot, pools, scope.patterns, scope.limits, scope.providers, scope.requirement)
         if missing := _regions_not_listed(snapshot, scope, since=0):
-            found.append(Notice("regions_missing", f"The types offered in {some_of(missing)} were never listed."))
+            found.append(Notice(Code.REGIONS_MISSING, f"The types offered in {some_of(missing)} were never listed."))
         return view.answer(rows, found, _table(rows))
 
     view = View(describe(snapshot, now), now, [*request.notices, *notices], not_collected)

@@ -34,7 +34,7 @@ def serve(arguments: Arguments) -> int:
     for notice in request.notices:
         print_error("Warning", explain(notice))
     from forecast.advice.job import Risk
-    from forecast.placement.scope import Scope
+    from forecast.offers.scope import Scope
     from spotcast.server.serve import run
 
     def read_settings() -> tuple[Settings, Scope, Risk]:

@@ -11,6 +11,7 @@ from forecast.offers.offer import Purchase
 from spotcast.launchers.order import Rules, Target, target_of, why_not_launchable
 from spotcast.render.costs import total_with_basis
 from spotcast.render.numbers import chance, dollars
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, NoAnswer, Notice, some_of
 from storage.domain.times import iso
 
@@ -35,7 +36,7 @@ def choose(choices: Sequence[Choice], rules: Rules, fallback: Fallback, most_ent
     if fallback is Fallback.NEVER:
         choices = [choice for choice in choices if choice.estimate.is_spot]
         if not choices:
-            raise NoAnswer("no_allowed_pool", "No spot pool can take the job. Leave out `--fallback never`.")
+            raise NoAnswer(Code.NO_ALLOWED_POOL, "No spot pool can take the job. Leave out `--fallback never`.")
     elif not choices[0].to_buy.is_spot:
         return Chosen(quote([Sketch([], choices[0].to_buy)])[0], notices)
 
@@ -51,14 +52,14 @@ def choose(choices: Sequence[Choice], rules: Rules, fallback: Fallback, most_ent
             f"No document for {rules.launcher} keeps to --budget: the closest can cost "
             f"{dollars(quoted.estimate.total.highest)}. Following `forecast next` may cost less."
         )
-        raise NoAnswer("over_limit", message)
+        raise NoAnswer(Code.OVER_LIMIT, message)
     is_late = (quoted.estimate.finish_probability or 0) < ON_TIME and quoted.estimate.job.deadline is not None
     if not quoted.sketch.on_demand and (fallback is Fallback.AT_ONCE or (is_late and fallback is Fallback.AUTO)):
         notes.append(f"There is no fallback to on-demand, since {_why_no_fallback(on_demand, usable)}.")
     if is_late:
         message = f"Left alone, this document has a {chance(quoted.estimate.finish_probability)} chance to be on time."
-        notices.append(Notice("launch_may_be_late", message))
-    return Chosen(quoted, [*notices, *(Notice("launcher", note) for note in notes)])
+        notices.append(Notice(Code.LAUNCH_MAY_BE_LATE, message))
+    return Chosen(quoted, [*notices, *(Notice(Code.LAUNCHER, note) for note in notes)])
 
 
 def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tuple[list[Entry], list[str]]:
@@ -136,12 +137,12 @@ def _about_the_advice(first: Choice, obstacle: str) -> Iterator[Notice]:
             f"{obstacle}. So the document is for the next best: {best.offer.place.instance_type} {way} in "
             f"{best.offer.place.label}, at {total_with_basis(best)}."
         )
-        yield Notice("launch_differs", message)
+        yield Notice(Code.LAUNCH_DIFFERS, message)
     if first.advice is Advice.WAIT:
         message = (
             f"The advice is to wait until {iso(best.start)}, and a launcher starts at once. "
             "Launch it then, or add `--within 0h` for the best place now."
         )
-        yield Notice("launch_early", message)
+        yield Notice(Code.LAUNCH_EARLY, message)
     if first.advice is Advice.STAY:
-        yield Notice("launch_needless", "The advice is to stay. This document is for a restart after a loss.")
+        yield Notice(Code.LAUNCH_NEEDLESS, "The advice is to stay. This document is for a restart after a loss.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from forecast.advice.unattended import Sketch
 from spotcast.launchers import fleet, karpenter, skypilot
 from spotcast.launchers.order import Rules, launch_order
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, some_of
 from storage.domain.products import LINUX
 
@@ -27,4 +28,4 @@ def write(sketch: Sketch, rules: Rules, header: Sequence[str]) -> tuple[str, lis
         notes.append(f"The launcher may take any of {some_of(types)}.")
     if len({target.region for target in order.targets}) > 1:
         notes.append("After a move to another region, the job needs its checkpoint from a bucket.")
-    return document.text, [Notice("launcher", note) for note in notes]
+    return document.text, [Notice(Code.LAUNCHER, note) for note in notes]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from forecast.advice.start import where_to_start
 from forecast.offers.market import Market, TypeOffers, find_market
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.spend.costs import MonthsSpend
 from forecast.spend.watched import this_month
 from spotcast.pages.banners import about_prices, banners, section_warnings
@@ -19,12 +19,14 @@ from spotcast.pages.type_section import type_section
 from spotcast.render.numbers import moment
 from spotcast.render.text import sentences
 from spotcast.service.watched_jobs import NO_JOBS, months_spend
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Hint, Notice, Remedy, plural, some_of
 from storage.domain.products import EC2_NAMES
 from storage.domain.times import MINUTE, Interval, spell_duration
 
 # A section fills a page. These are the most where types were named, and where none were.
 MOST_NAMED, MOST_UNNAMED = 30, 10
+_ABOUT_THROUGHPUT = (Code.THROUGHPUT_UNKNOWN, Code.THROUGHPUT_ASSIGNED, Code.THROUGHPUT_UNUSED)
 
 
 class Report(NamedTuple):
@@ -52,7 +54,7 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
     on_the_page = [*notices, *about_prices(view, scope, jobs_types)]
     if why_none:
         # With no current price left, whatever the page has rests on stale ones.
-        on_the_page.append(replace(why_none, code="old_prices") if why_none.code == "stale_prices" else why_none)
+        on_the_page.append(replace(why_none, code=Code.OLD_PRICES) if why_none.code == Code.STALE_PRICES else why_none)
 
     by_type = where_to_start(types, context.job, view.now).by_type
     table, of_others = side_by_side(context, [each[0].ranking for each in by_type], scope) if types else (None, [])
@@ -76,7 +78,7 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
     )
     return Report(
         page,
-        [*notices, *about_jobs, *about_plan, *(each for each in of_others if each.code.startswith("throughput"))],
+        [*notices, *about_jobs, *about_plan, *(each for each in of_others if each.code in _ABOUT_THROUGHPUT)],
         why_none,
     )
 
@@ -103,7 +105,7 @@ def _choose_types(market: Market, most: int) -> tuple[list[TypeOffers], list[Not
         return types, []
     names = some_of((each.instance_type for each in types[most:]), 3)
     message = f"This covers the {most} most expensive of {len(types):,} types, and leaves out {names}."
-    return types[:most], [Notice("types_left_out", message, Hint(Remedy.NAME_TYPES, str(MOST_NAMED)))]
+    return types[:most], [Notice(Code.TYPES_LEFT_OUT, message, Hint(Remedy.NAME_TYPES, str(MOST_NAMED)))]
 
 
 def _said_of_every_type(sections: Sequence[TypeSection]) -> list[str]:

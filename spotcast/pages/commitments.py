@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from forecast.model.output import REACH
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.plan.costing import Costing, cost_plan
 from forecast.plan.items import Total
 from forecast.plan.options import ON_DEMAND, SPOT
@@ -14,6 +14,7 @@ from spotcast.render.numbers import UNKNOWN, dollars
 from spotcast.render.plans import months_to_break_even
 from spotcast.render.tables import Column
 from spotcast.render.text import sentences
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, plural
 from storage.domain.times import DAY
 
@@ -55,7 +56,7 @@ def commitments(context: Context, scope: Scope) -> tuple[Part, list[Notice]]:
         else "No commitment's rate is known for this type, so there is no break-even to tell."
     )
     return Part(text, Grid.of(totals, columns), caption), [
-        each for each in costing.notices if each.code == "spot_stalled"
+        each for each in costing.notices if each.code == Code.SPOT_STALLED
     ]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from forecast.advice.job import Job
 from forecast.offers.inquiry import Inquiry
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.plan.plan import Plan
 from spotcast.config.settings import Settings
 from spotcast.service.inquiries import inquiry_for

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forecast.advice.workload import Workload, speeds_by_type
 from forecast.offers.market import TypeOffers
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.plan.costing import Costing, cost_plan
 from forecast.plan.plan import Plan
 from spotcast.pages.context import Context

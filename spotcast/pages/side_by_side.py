@@ -11,7 +11,7 @@ from forecast.advice.workload import Workload, speeds_by_type
 from forecast.offers.market import TypeOffers, find_market
 from forecast.offers.offer import Purchase
 from forecast.offers.rate_card import age_warnings
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.pages.context import Context
 from spotcast.pages.page import Grid, Part, for_readers
 from spotcast.render import costs

@@ -8,10 +8,10 @@ from forecast.advice.choice import Choice
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
 from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
+from forecast.offers.scope import Scope
+from forecast.offers.selection import allowed_pools
 from forecast.outlook.paths import predict
-from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools
-from forecast.placement.spikes import AT_RISK, risky_pools
+from forecast.outlook.spikes import AT_RISK, risky_pools
 from spotcast.pages import chart
 from spotcast.pages.banners import section_warnings
 from spotcast.pages.commitments import commitments

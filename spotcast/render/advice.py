@@ -24,6 +24,7 @@ from spotcast.render.costs import (
 )
 from spotcast.render.numbers import chance, clock, dollars, moment, run_time
 from spotcast.render.text import Tip
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural
 from storage.domain.times import DAY, HOUR, iso_date, spell_duration
 
@@ -300,4 +301,4 @@ def near_miss(ranking: Ranking) -> Notice:
     elif (on_demand := ranking.on_demand) is not closest:
         price, region = on_demand.usd_per_hour, on_demand.offer.place.region
         words.append(f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(on_demand.cost.expected)} in all.")
-    return Notice("over_limit", " ".join(words))
+    return Notice(Code.OVER_LIMIT, " ".join(words))

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from storage.domain.codes import NOTES, Code
 from storage.domain.errors import Notice
 
 if TYPE_CHECKING:
     import polars as pl
 
-SIMULATED = Notice("simulated", "These prices are simulated. Don't base a decision on them.")
-# The codes of notices that inform, and cast no doubt on the answer.
-NOTES = frozenset({"written", "deadline_read", "launcher", "public_prices"})
+SIMULATED = Notice(Code.SIMULATED, "These prices are simulated. Don't base a decision on them.")
 # The exit status of a collection or an import that stored some things and not others.
 IN_PART = 4
 

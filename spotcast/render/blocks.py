@@ -11,6 +11,7 @@ from spotcast.render.numbers import clock, dollars, moment, rate, run_time
 from storage.domain import blocks
 from storage.domain.blocks import Block
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.hardware import SAGEMAKER_PREFIX
 from storage.domain.times import DAY, spell_duration
@@ -89,7 +90,7 @@ def block_warnings(searches: Sequence[BlockSearch]) -> Iterator[Notice]:
             regions_by_cause[_noun(search.need.instance_type), cause].append(region)
     for (noun, cause), regions in regions_by_cause.items():
         message = f"{noun[0].upper()}{noun[1:]}s in {some_of(regions, 3)} are unknown, which is not sold out: {cause}."
-        yield Notice("blocks_unknown", message)
+        yield Notice(Code.BLOCKS_UNKNOWN, message)
     if unasked := [
         each.need.instance_type for each in searches if each.why_none is Status.UNKNOWN and not each.need.regions
     ]:
@@ -97,9 +98,9 @@ def block_warnings(searches: Sequence[BlockSearch]) -> Iterator[Notice]:
             f"No Capacity Blocks of {some_of(unasked, 3)} were asked for: no allowed region of your account is known "
             "to have the type. `forecast types` shows where it is offered."
         )
-        yield Notice("blocks_not_asked", message)
+        yield Notice(Code.BLOCKS_NOT_ASKED, message)
     if foreign := [block for search in searches for block in search.in_other_currencies]:
         where, currencies = some_of(block.region for block in foreign), some_of(block.currency for block in foreign)
         yield Notice(
-            "blocks_not_in_usd", f"Capacity Blocks in {where} are priced in {currencies}, so they are not compared."
+            Code.BLOCKS_NOT_IN_USD, f"Capacity Blocks in {where} are priced in {currencies}, so they are not compared."
         )

@@ -12,11 +12,12 @@ from forecast.advice.zones import Basis
 from forecast.offers.offer import Grade, Pool, forecasts_of
 from forecast.offers.rate_card import age_warnings
 from forecast.outlook import paths
-from forecast.placement.spikes import AT_RISK, reasons
+from forecast.outlook.spikes import AT_RISK, reasons
 from spotcast.render.costs import loses_most_work, raise_quota
 from spotcast.render.numbers import band, chance, dollars, moment, percent, run_time
 from storage.domain.clouds import traits
 from storage.domain.clouds.provider import SILENCE_LIMIT
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, some_of
 from storage.domain.times import WEEK, spell_duration
 
@@ -63,11 +64,11 @@ def about_capacity(advised: Advised) -> Iterator[Notice]:
         is_priced_in = best.all_in and best.all_in.basis is Basis.OBSERVED and not pool.capacity.low_score
         if not is_priced_in:
             faults = ", and ".join(_faults(pool))
-            yield Notice("poor_capacity", f"{advised.subject}: {faults}. {_alternative(advised)}")
+            yield Notice(Code.POOR_CAPACITY, f"{advised.subject}: {faults}. {_alternative(advised)}")
     if cheaper := cheaper_over_quota(advised.ranking, best):
         way = "" if cheaper.is_spot else " on demand"
         yield Notice(
-            "cheaper_over_quota",
+            Code.CHEAPER_OVER_QUOTA,
             f"{_subject(cheaper)} would cost "
             f"{dollars(best.total.expected - cheaper.total.expected)} less{way}, but {_quota_fault(cheaper)}. "
             f"{raise_quota(cheaper)}",
@@ -76,7 +77,7 @@ def about_capacity(advised: Advised) -> Iterator[Notice]:
 
 def over_quota(estimate: Estimate) -> Notice:
     """For advice that can't be followed until a quota is raised."""
-    return Notice("over_quota", f"{_subject(estimate)}: {_quota_fault(estimate)}. {raise_quota(estimate)}")
+    return Notice(Code.OVER_QUOTA, f"{_subject(estimate)}: {_quota_fault(estimate)}. {raise_quota(estimate)}")
 
 
 def _subject(estimate: Estimate) -> str:
@@ -137,23 +138,25 @@ def about_price_and_interruptions(advised: Advised) -> Iterator[Notice]:
             f"{subject} lasts about {run_time(pool.hours_between_losses)} at a time, so with checkpoints every "
             f"{spell_duration(job.risk.checkpoint_every)} most work on spot would be lost."
         )
-        yield Notice("rare_checkpoints", message, Hint(Remedy.SAVE_MORE_OFTEN))
+        yield Notice(Code.RARE_CHECKPOINTS, message, Hint(Remedy.SAVE_MORE_OFTEN))
     if all_in.evidence_at is not None and ranking.now - all_in.evidence_at > _OLD_EVIDENCE:
         message = (
             f"The newest evidence for {subject} is {spell_duration(ranking.now - all_in.evidence_at)} old. "
             "Pools drift, so it counts for little."
         )
-        yield Notice("old_evidence", message)
+        yield Notice(Code.OLD_EVIDENCE, message)
     if pool is not best:
         return
     if all_in.basis is Basis.ASSUMED and job.risk.assumed is None:
         message = f"Nothing has been seen of {subject}. Its all-in cost goes by the evidence from elsewhere."
-        yield Notice("availability_unknown", message)
+        yield Notice(Code.AVAILABILITY_UNKNOWN, message)
     if job.deadline is not None and pool.counts_interruptions and fallback_price(pool.offer, job) is None:
         cause = f"No on-demand price of {subject} is known"
         if pool.on_demand_usd:
             cause = f"Your on-demand quota or --max-price rules out on-demand for {subject}"
-        yield Notice("fallback_unpriced", f"{cause}, so its all-in cost is for a job that only waits, and may be late.")
+        yield Notice(
+            Code.FALLBACK_UNPRICED, f"{cause}, so its all-in cost is for a job that only waits, and may be late."
+        )
 
 
 def _spike_warning(advised: Advised, pool: Pool) -> Notice:
@@ -165,7 +168,7 @@ def _spike_warning(advised: Advised, pool: Pool) -> Notice:
         )
     (why,) = reasons(forecasts_of([pool]))
     return Notice(
-        "spike_risk",
+        Code.SPIKE_RISK,
         f"{advised.subject} has a {chance(pool.spike_probability)} chance of rising 10% or more within 72 hours "
         f"({why}). {alternative}",
     )
@@ -183,24 +186,24 @@ def about_all(advised: Sequence[Advised]) -> Iterator[Notice]:
             f"Your spot quota for {some_of(unlisted, 3)} is unknown: none that was read covers it. "
             "Quotas are often 0, so check in Service Quotas before you launch."
         )
-        yield Notice("quota_unknown", message)
+        yield Notice(Code.QUOTA_UNKNOWN, message)
     if scored := [ranking for each, ranking in advised if each.is_spot and _is_scored_for_fewer(ranking)]:
         names, nodes = some_of((each.instance_type for each in scored), 3), max(each.job.nodes for each in scored)
         message = f"The scores of {names} are for fewer than {nodes} nodes, so they may flatter this job."
-        yield Notice("scored_for_fewer", message, Hint(Remedy.SCORE_MORE_NODES))
+        yield Notice(Code.SCORED_FOR_FEWER, message, Hint(Remedy.SCORE_MORE_NODES))
     yield from about_zone_names([each for each, _ in on_spot])
     if quiet := [each.offer.place.label for each, pool in on_spot if _is_quiet(each, pool)]:
         message = (
             f"{some_of(quiet, 3)}: no record for over two days. The source drops repeated prices, "
             "so the price is taken as unchanged, but the pool may have been withdrawn."
         )
-        yield Notice("quiet_pool", message)
+        yield Notice(Code.QUIET_POOL, message)
     if unpriced := [each.offer.place.instance_type for each, _ in on_spot if each.on_demand_usd is None]:
         message = f"No recent on-demand price of {some_of(unpriced, 3)} is known, so no saving is shown."
-        yield Notice("on_demand_unknown", message)
+        yield Notice(Code.ON_DEMAND_UNKNOWN, message)
     if any(each.job.budget and each.cost.high is None for each, _ in on_spot):
         message = "The cost has no known range, so the budget was checked against the expected cost."
-        yield Notice("budget_unchecked", message)
+        yield Notice(Code.BUDGET_UNCHECKED, message)
 
 
 def about_zone_names(advised: Sequence[Estimate]) -> Iterator[Notice]:
@@ -209,7 +212,7 @@ def about_zone_names(advised: Sequence[Estimate]) -> Iterator[Notice]:
         message = (
             f"{some_of(foreign, 3)}: the zone name is from an imported file, and can be another zone in your account."
         )
-        yield Notice("imported_zone_name", message)
+        yield Notice(Code.IMPORTED_ZONE_NAME, message)
 
 
 def _is_scored_for_fewer(ranking: Ranking) -> bool:

@@ -7,11 +7,12 @@ from itertools import chain
 import polars as pl
 import polars.selectors as cs
 
-from spotcast.render.answer import NOTES, SIMULATED, Answer
+from spotcast.render.answer import SIMULATED, Answer
 from spotcast.render.hints import explain
 from spotcast.render.printout import Printout
 from spotcast.render.tables import Fittable
 from spotcast.render.text import Prose
+from storage.domain.codes import NOTES
 from storage.domain.errors import Notice
 from storage.domain.times import iso
 

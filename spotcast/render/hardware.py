@@ -8,6 +8,7 @@ from forecast.advice.estimate import Estimate
 from spotcast.render.costs import total_with_basis
 from spotcast.render.numbers import accelerators, dollars
 from storage.domain.clouds.provider import MIB_PER_GIB, Spec
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural
 from storage.domain.requirements import Requirement, sold_as_gb
 
@@ -76,6 +77,6 @@ def network_warnings(clusters: Sequence[Estimate]) -> Iterator[Notice]:
             f"No fast networking (EFA or the like, at {FAST_GBPS} Gbps or more) joins the nodes of {slow}. "
             "A job that spans so many may spend its time waiting on the network."
         )
-        yield Notice("slow_network", message)
+        yield Notice(Code.SLOW_NETWORK, message)
     if unknown := first_few(Catch.UNKNOWN_NETWORK):
-        yield Notice("network_unknown", f"Whether fast networking joins the nodes of {unknown} is unknown.")
+        yield Notice(Code.NETWORK_UNKNOWN, f"Whether fast networking joins the nodes of {unknown} is unknown.")

@@ -12,6 +12,7 @@ from spotcast.render.numbers import UNKNOWN, chance, dollars, moment, rate
 from spotcast.render.records.fields import NUMBER, PLACE, TEXT, WHOLE, Fields, within
 from spotcast.render.tables import Column, Use, grid
 from spotcast.render.windows import where
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural
 from storage.domain.times import spell_duration
 
@@ -97,12 +98,12 @@ def warnings(advice: Next) -> Iterator[Notice]:
             )
         else:
             words += " Neither more nodes nor a faster type can make the deadline, though they would shorten the delay."
-        yield Notice("late", words)
+        yield Notice(Code.LATE, words)
     elif not advice.has_on_demand:
         message = (
             "No on-demand price is known within your quotas and limits, so the job can only wait, and may be late."
         )
-        yield Notice("fallback_unpriced", message)
+        yield Notice(Code.FALLBACK_UNPRICED, message)
 
 
 def table(advice: Next) -> str:

@@ -15,6 +15,7 @@ from spotcast.render.costs import in_brackets
 from spotcast.render.numbers import cents, dollars, moment, percent
 from spotcast.render.text import sentences
 from storage.domain import blocks
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, some_of
 
 _ROUNDING = 1e-12
@@ -104,7 +105,7 @@ def warnings(costing: Costing) -> Iterator[Notice]:
         if uncounted and costing.plan.interruption_overhead is None:
             types = some_of(each.offer.place.instance_type for each in uncounted)
             message = f"Spot is costed with no time lost to interruptions for {types}."
-            yield Notice("interruptions_not_counted", message, Hint(Remedy.GET_EVIDENCE))
+            yield Notice(Code.INTERRUPTIONS_NOT_COUNTED, message, Hint(Remedy.GET_EVIDENCE))
         yield from doubts_about_spot(costing, spot)
 
 
@@ -119,20 +120,20 @@ def _about_pools(spot: Total, now: int) -> Iterator[Notice]:
             once.setdefault((each.subject, notice.code), notice)
     yield from once.values()
     # The plan has its own warning for a missing on-demand price.
-    yield from (notice for notice in caveats.about_all(advised) if notice.code != "on_demand_unknown")
+    yield from (notice for notice in caveats.about_all(advised) if notice.code != Code.ON_DEMAND_UNKNOWN)
 
 
 def doubts_about_spot(costing: Costing, spot: Total) -> Iterator[Notice]:
     """Warns if spot loses, or wins by too little to be worth its interruptions."""
     if spot.cost.expected > min(map(costing.cost_alone, costing.totals.values())) * (1 + _ROUNDING):
-        yield Notice("spot_not_cheapest", sentences(*verdict(costing)))
+        yield Notice(Code.SPOT_NOT_CHEAPEST, sentences(*verdict(costing)))
         return
     # By compute alone, since storage and transfer cost about the same either way.
     rivals = [total for total in costing.totals.values() if total is not spot and not total.option.years]
     rival = min(rivals, key=lambda total: total.compute_usd, default=None)
     if rival and spot.compute_usd >= (1 - LEAST_SPOT_SAVING) * rival.compute_usd:
         message = f"Spot saves under 5% on compute against {rival.option.name}, which is never interrupted."
-        yield Notice("spot_saves_little", message)
+        yield Notice(Code.SPOT_SAVES_LITTLE, message)
 
 
 def room_for_interruptions(costing: Costing) -> str:

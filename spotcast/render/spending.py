@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from forecast.advice.choice import Advice
 from forecast.spend.costs import JobCost, MonthsSpend
-from forecast.spend.gaps import Gap
 from spotcast.render.numbers import UNKNOWN, chance, count, dollars, percent
 from spotcast.render.tables import Column, Use
 from spotcast.render.text import sentences
+from storage.domain.codes import Code
 from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, SPOT
 from storage.domain.times import Interval, to_datetime
 
@@ -17,10 +17,10 @@ TERMS = "These are estimates from list prices, for compute alone, and not a bill
 ABOUT_MOVES = "A move's saving is to the job's end, or for a week if it has none."
 HOW_BOUGHT = {SPOT: "on spot", ON_DEMAND_PURCHASE: "on demand", CAPACITY_BLOCK: "in Capacity Blocks"}
 _LEFT_OUT = {
-    Gap.UNREAD: "not all of the account's events have been read",
-    Gap.MISSED_LAUNCH: "some launches were not recorded",
-    Gap.END_NOT_SEEN: "the end of some instances was not seen",
-    Gap.UNPRICED: "some hours have no price",
+    Code.USAGE_INCOMPLETE: "not all of the account's events have been read",
+    Code.LAUNCH_MISSED: "some launches were not recorded",
+    Code.END_NOT_SEEN: "the end of some instances was not seen",
+    Code.JOB_UNPRICED: "some hours have no price",
 }
 
 

@@ -14,6 +14,7 @@ from spotcast.config import kinds, moments, values
 from spotcast.config.settings import Settings, flag_of
 from spotcast.request.options import FrontEnd, option, setting
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice
 from storage.domain.instance_types import as_patterns, normalise_patterns
 from storage.domain.regions import AREAS
@@ -21,7 +22,7 @@ from storage.domain.requirements import Requirement
 
 if TYPE_CHECKING:
     from forecast.advice.job import Risk
-    from forecast.placement.scope import Scope
+    from forecast.offers.scope import Scope
 
 T = TypeVar("T")
 
@@ -81,7 +82,7 @@ class Request:
     @property
     def scope(self) -> Scope:
         """The pools that it is about."""
-        from forecast.placement.scope import Scope
+        from forecast.offers.scope import Scope
 
         settings = self.settings
         return Scope(
@@ -126,7 +127,7 @@ class Request:
         if moments.is_iso(deadline):
             return time, []
         when = datetime.fromtimestamp(time, self.tz).strftime("%a %Y-%m-%d %H:%M %Z")
-        return time, [Notice("deadline_read", f"The deadline {deadline!r} was read as {when}.")]
+        return time, [Notice(Code.DEADLINE_READ, f"The deadline {deadline!r} was read as {when}.")]
 
 
 @request

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from forecast.advice.job import Job, Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import Settings
 from spotcast.server.watch import Watch
 from spotcast.service.backups import BackupSchedule

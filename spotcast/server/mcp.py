@@ -18,6 +18,7 @@ from spotcast.request import schema
 from spotcast.request.options import FrontEnd
 from spotcast.request.parsing import Arguments
 from spotcast.service.service import no_bar
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, SpotcastError, did_you_mean
 
 log = logging.getLogger("spotcast")
@@ -145,7 +146,7 @@ def capped(reply: dict[str, Any]) -> dict[str, Any]:
         f"{len(reply['warnings']):,} warnings, so it may lack the best. "
         "Name fewer types or regions, or a shorter period."
     )
-    return {**short, "warnings": [{"code": "truncated", "message": message}, *warnings]}
+    return {**short, "warnings": [{"code": Code.TRUNCATED, "message": message}, *warnings]}
 
 
 def _first_that_fit(items: list[Any], characters: int) -> list[Any]:

@@ -3,8 +3,8 @@
 import logging
 
 from forecast.advice.job import Risk
+from forecast.offers.scope import Scope
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from forecast.spend.costs import MonthsSpend
 from spotcast.config.settings import Settings
 from spotcast.render.hints import explain

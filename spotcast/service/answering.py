@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools
+from forecast.offers.scope import Scope
+from forecast.offers.selection import allowed_pools
 from spotcast.render.answer import Answer
 from spotcast.render.hints import explain
 from spotcast.request.shared import AsOf, PriceQuery
@@ -17,13 +17,14 @@ from spotcast.service.view import View
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS
 from storage.domain.clouds.provider import SILENCE_LIMIT
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.instance_types import sold_only_elsewhere
 
 # A command's calculation. It raises NoAnswer where there is nothing to answer from.
 Work = Callable[[View], Answer]
 
-_LACK_OF_PRICES = ("no_prices", "unknown_type", "stale_prices")
+_LACK_OF_PRICES = (Code.NO_PRICES, Code.UNKNOWN_TYPE, Code.STALE_PRICES)
 _NONE_SOLD = "The allowed regions listed none. `forecast types` shows the types, and where each is offered."
 _OTHER_PRICES = "add --demo for a simulated market, or load a file with `forecast import FILE`."
 _WITHOUT_ACCOUNT = f"Without an account, add --public for real prices, or {_OTHER_PRICES}"
@@ -54,7 +55,7 @@ def answer_query(
             message = (
                 f"The newest stored prices are of {times.iso(view.now)}. This is the answer for then, not for today."
             )
-            notices.append(Notice("old_prices", message))
+            notices.append(Notice(Code.OLD_PRICES, message))
     else:
         view = service.view_as_of(as_of, fitted)
     return answer_from(replace(view, notices=[*notices, *view.notices]), work, fields, scope, as_of, offline)
@@ -68,13 +69,13 @@ def answer_from(view: View, work: Work, fields: Iterable[str], scope: Scope, as_
     except NoAnswer as nothing:
         reason = _with_remedy(nothing.reason, view, scope, as_of, offline)
         others = [notice for notice in notices + nothing.notices if notice != reason]
-        if reason.code == "no_allowed_pool" and view.not_collected and view.not_collected.code == "not_collected":
+        if reason.code == Code.NO_ALLOWED_POOL and view.not_collected and view.not_collected.code == Code.NOT_COLLECTED:
             others.append(view.not_collected)  # it may be why the allowed regions have no pools
         others += public_prices.notices_for(view.outlook, scope, None, times.now())
         empty = view.answer(pl.DataFrame(schema=list(fields)), others)
         return replace(empty, exit_status=nothing.exit_status, error=reason)
     if view.not_collected:
-        notices.append(Notice("not_collected", f"Answering from stored prices. {view.not_collected.message}"))
+        notices.append(Notice(Code.NOT_COLLECTED, f"Answering from stored prices. {view.not_collected.message}"))
     source = public_prices.notices_for(view.outlook, scope, answer, times.now())
     return replace(answer, notices=[*notices, *answer.notices, *source])
 
@@ -117,7 +118,7 @@ def _with_remedy(reason: Notice, view: View, scope: Scope, as_of: AsOf, offline:
         )
     if view.outlook.simulated:
         return reason
-    if view.not_collected and view.not_collected.code == "no_credentials":
+    if view.not_collected and view.not_collected.code == Code.NO_CREDENTIALS:
         return adding(view.not_collected.message, f"Or {_OTHER_PRICES}")
     if view.not_collected:
         return adding(view.not_collected.message)
@@ -128,7 +129,7 @@ def _with_remedy(reason: Notice, view: View, scope: Scope, as_of: AsOf, offline:
         return adding("`forecast collect` fetches prices.", _WITHOUT_ACCOUNT)
     if as_of is not None and store_is_empty:
         return adding(_WITHOUT_ACCOUNT)
-    if reason.code == "no_prices" and store_is_empty:
-        not_offered = [notice for notice in view.notices if notice.code == "type_not_offered"]
+    if reason.code == Code.NO_PRICES and store_is_empty:
+        not_offered = [notice for notice in view.notices if notice.code == Code.TYPE_NOT_OFFERED]
         return not_offered[-1] if not_offered else adding(_NONE_SOLD)
     return reason

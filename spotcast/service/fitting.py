@@ -15,13 +15,14 @@ from storage.db.store import Store
 from storage.db.tables import digest
 from storage.domain import times
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.frames import Snapshot
 
 # A thorough training that is this old is still better than a quick one.
 _OLDEST_TRAINING = times.WEEK
 _LATER_MODELS = Notice(
-    "later_models",
+    Code.LATER_MODELS,
     "No shipped models are as old as these prices, so the forecast starts from ones that learnt from later years.",
 )
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import polars as pl
 
 from collector.report import CollectRequest
+from forecast.offers.scope import Scope, types_by_pattern
+from forecast.offers.selection import allowed_pools, current_pools
 from forecast.outlook.listings import listed_until
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope, types_by_pattern
-from forecast.placement.selection import allowed_pools, current_pools
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice, some_of
 from storage.domain.frames import ON_DEMAND_PRICES, POLL, PUBLIC, PUBLIC_CATALOGUE, SAGEMAKER_PRICES, SPOT_PRICES
 from storage.domain.instance_types import (
@@ -57,14 +58,16 @@ def explain_pause(outlook: Outlook, scope: Scope, now: int, public: bool) -> Not
     """Why a query that has no prices to answer from didn't collect any: that has just failed."""
     if public and (failed := _catalogue_paused(outlook, now)).height:
         cause = f"The public catalogue has just failed: {failed['error'][0]}."
-        return Notice("not_collected", f"{cause} `forecast collect --public` tries again at once.")
+        return Notice(Code.NOT_COLLECTED, f"{cause} `forecast collect --public` tries again at once.")
     paused = _paused(outlook, scope, now)
     if paused.is_empty() or has_current_pools(outlook, scope, now):
         return None
     by_cause = paused.group_by("provider", "error", maintain_order=True).agg("region")
     causes = [f"{some_of(regions) or provider}: {cause}." for provider, cause, regions in by_cause.iter_rows()]
     wait = spell_duration(int(paused.select((pl.col("attempted_at") + _BACKOFF).min()).item()) - now)
-    return Notice("not_collected", f"{' '.join(causes)} Queries try again in {wait}, and `forecast collect` at once.")
+    return Notice(
+        Code.NOT_COLLECTED, f"{' '.join(causes)} Queries try again in {wait}, and `forecast collect` at once."
+    )
 
 
 def _providers_to_ask(scope: Scope) -> list[str]:

@@ -7,6 +7,7 @@ import polars as pl
 from collector.report import RETENTION
 from forecast.outlook.listings import LISTED_PROVIDERS
 from spotcast.render.numbers import moment
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.times import DAY, HOUR, spell_duration
 
@@ -66,4 +67,4 @@ def notices(gaps: pl.DataFrame, now: int, tz: tzinfo) -> list[Notice]:
         sentences.append("Only `forecast import` of a file from that time can fill a gap like this.")
     else:
         sentences.append(f"`forecast collect` fills the last {RETENTION // DAY} days, and `forecast import` the rest.")
-    return [Notice("coverage_gap", " ".join(sentences))]
+    return [Notice(Code.COVERAGE_GAP, " ".join(sentences))]

@@ -7,6 +7,7 @@ from forecast.outlook import hours
 from forecast.outlook.score_hours import DAYS_NEEDED
 from spotcast.service.service import Service
 from spotcast.service.view import View
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.times import spell_duration
 
@@ -27,7 +28,7 @@ def price_summary(
             f"{short} of {pools.height} pools have prices for only part of the last "
             f"{spell_duration(period)}. Their mean, percentiles and range are for that part."
         )
-        notices.append(Notice("short_history", message))
+        notices.append(Notice(Code.SHORT_HISTORY, message))
     return price_table(pools, former, steps, by_region=of_regions is not None), notices
 
 
@@ -43,8 +44,8 @@ def hour_profiles(service: Service, view: View, pools: pl.DataFrame) -> tuple[pl
         message = (
             f"{len(few_days)} rows have {max(few_days)} days of scores or fewer. Capacity by hour needs {DAYS_NEEDED}."
         )
-        notices.append(Notice("few_scores", message))
+        notices.append(Notice(Code.FEW_SCORES, message))
     if short := (profiles["weeks"] < hours.FEWEST_WEEKS).sum():
         message = f"{short} of {profiles.height} rows have under three weeks of prices, too few to prove a cycle."
-        notices.append(Notice("short_history", message))
+        notices.append(Notice(Code.SHORT_HISTORY, message))
     return profiles, notices

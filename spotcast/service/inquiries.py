@@ -12,7 +12,7 @@ from forecast.advice.job import Job, Risk
 from forecast.advice.transfer import Transfer
 from forecast.offers.inquiry import BlockInquiry, Inquiry
 from forecast.offers.market import Market, find_market, scope_to_collect
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from forecast.plan.plan import Plan
 from spotcast.config.settings import Settings
 from spotcast.launchers.order import Rules
@@ -23,6 +23,7 @@ from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain.blocks import FindBlocks
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, did_you_mean
 from storage.domain.limits import Limit
 from storage.domain.products import LINUX
@@ -116,7 +117,8 @@ def finding_blocks(
     if not request.settings.capacity_blocks:
         yield None, []
     elif reason := next((reason for reason, applies in reasons.items() if applies), None):
-        yield None, [Notice("blocks_not_asked", f"Capacity Blocks were not asked for, so they are unknown: {reason}.")]
+        message = f"Capacity Blocks were not asked for, so they are unknown: {reason}."
+        yield None, [Notice(Code.BLOCKS_NOT_ASKED, message)]
     else:
         with service.finding_blocks(scope.limits) as find:
             yield find, []

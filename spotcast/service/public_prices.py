@@ -2,11 +2,12 @@
 
 import polars as pl
 
+from forecast.offers.scope import Scope
+from forecast.offers.selection import allowed_pools
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools
 from spotcast.render.answer import Answer
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import NoAnswer, Notice
 from storage.domain.frames import MARKET, PUBLIC, PUBLIC_DATE
 from storage.domain.times import iso, spell_duration
@@ -27,7 +28,7 @@ def source_note(coverage: pl.DataFrame, attempts: pl.DataFrame, now: int) -> lis
         message = f"{subject} are from SkyPilot's public catalogue, first downloaded {when}. It may be older."
     if oldest < newest:
         message += f" The oldest are of {spell_duration(now - oldest)} ago."
-    return [Notice("public_prices", message)]
+    return [Notice(Code.PUBLIC_PRICES, message)]
 
 
 def notices_for(outlook: Outlook, scope: Scope, answer: Answer | None, now: int) -> list[Notice]:
@@ -46,7 +47,7 @@ def notices_for(outlook: Outlook, scope: Scope, answer: Answer | None, now: int)
         # With only this one left out, the next answer would often be in another.
         flag = f"--exclude-region {','.join(sorted(doubtful.intersection([*pools['region'], region])))}"
         message = f"An account has {region} only after enabling it. To leave out all such regions, add {flag}."
-        notices.append(Notice("opt_in_region", message))
+        notices.append(Notice(Code.OPT_IN_REGION, message))
     return notices
 
 

@@ -17,9 +17,9 @@ import polars as pl
 from collector.report import Access, CollectRequest, NoRegion, Report, Scoring
 from forecast.history.series import StepsOf
 from forecast.offers.rate_card import with_on_demand
+from forecast.offers.scope import Scope
 from forecast.outlook import cache
 from forecast.outlook.state import Outlook, describe
-from forecast.placement.scope import Scope
 from spotcast.config.settings import Settings
 from spotcast.render.hints import explain
 from spotcast.render.progress import Bar
@@ -32,6 +32,7 @@ from storage.db.engine.files import StoreFiles
 from storage.db.engine.sign_in import current_sign_in
 from storage.domain import times
 from storage.domain.clouds import DEFAULT_PROVIDER
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, NoCredentials, Notice, SpotcastError
 from storage.domain.frames import RATE_CARD
 from storage.domain.instance_types import normalise_patterns, sagemaker_patterns
@@ -51,7 +52,7 @@ MAX_ROWS, MAX_SERVED_ROWS = 12_000_000, 300_000
 MAX_SERVED_POOLS = 5000
 _LONGEST_REFIT = 10 * times.MINUTE
 _UNKNOWN_ACCOUNT = Notice(
-    "unknown_account",
+    Code.UNKNOWN_ACCOUNT,
     "No account's zone names, quotas, scores or usage are used, since nothing was collected with these AWS settings. "
     "Set the AWS_PROFILE that collected, or run `forecast collect` once.",
 )
@@ -184,14 +185,14 @@ class Service:
         except BadInput:
             raise
         except NoCredentials as error:
-            return [], Notice("no_credentials", explain(error))
+            return [], Notice(Code.NO_CREDENTIALS, explain(error))
         except SpotcastError as error:
-            return [], Notice("not_collected", explain(error))
-        notices = [notice for notice in report.notices if notice.code != "unknown_type"]
+            return [], Notice(Code.NOT_COLLECTED, explain(error))
+        notices = [notice for notice in report.notices if notice.code != Code.UNKNOWN_TYPE]
         if not report.failed_wholly:
             return notices, None
-        failures = " ".join(explain(notice) for notice in notices if notice.code == "region_failed")
-        return [notice for notice in notices if notice.code != "region_failed"], Notice("not_collected", failures)
+        failures = " ".join(explain(notice) for notice in notices if notice.code == Code.REGION_FAILED)
+        return [notice for notice in notices if notice.code != Code.REGION_FAILED], Notice(Code.NOT_COLLECTED, failures)
 
     def keep_demo_current(self) -> None:
         """In demo mode, simulates the hours that have passed since the last command."""

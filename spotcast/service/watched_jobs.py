@@ -8,9 +8,9 @@ from forecast.advice.job import Risk
 from forecast.advice.move import Move
 from forecast.model.output import FORECAST_COLUMNS
 from forecast.offers.inquiry import Inquiry
+from forecast.offers.scope import Scope
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from forecast.spend.costs import MonthsSpend
 from forecast.spend.month import Month, cost_jobs, pools_of
 from forecast.spend.past_prices import PastPrices

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Enum, auto
 
+from storage.domain.codes import Code
+
 
 class Remedy(Enum):
     """What a user can do about a problem. The front end words it, since only it knows its flags and commands."""
@@ -63,9 +65,9 @@ class Hint:
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning that goes with an answer. Scripts act on its `code`."""
+    """A warning that goes with an answer. Programs go by its `code` and `subject`, and never by its words."""
 
-    code: str
+    code: Code
     message: str
     hint: Hint | None = None
     subject: str = ""  # the pattern or provider that it is about, where other code needs to know
@@ -100,7 +102,7 @@ class NoAnswer(SpotcastError):
 
     exit_status = 3
 
-    def __init__(self, code: str, message: str, notices: Sequence[Notice] = (), hint: Hint | None = None) -> None:
+    def __init__(self, code: Code, message: str, notices: Sequence[Notice] = (), hint: Hint | None = None) -> None:
         super().__init__(message, hint)
         self.reason = Notice(code, message, hint)
         self.notices = list(notices)
@@ -122,7 +124,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def source_unavailable(part: str, regions: Sequence[str], cause: str) -> Notice:
     """The warning that an optional part of a collection failed."""
     where = f" for {some_of(regions)}" if any(regions) else ""
-    return Notice("source_unavailable", f"No new {part}{where}: {cause}.")
+    return Notice(Code.SOURCE_UNAVAILABLE, f"No new {part}{where}: {cause}.")
 
 
 def plural(number: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from storage.domain.clouds import DEFAULT_PROVIDER, PROVIDERS
 from storage.domain.clouds.azure import RETIRED_SHAPE
 from storage.domain.clouds.provider import MIB_PER_GIB, Provider
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, did_you_mean, some_of
 from storage.domain.hardware import (
     FAMILY_ACCELERATORS,
@@ -189,7 +190,7 @@ def sagemaker_notices(patterns: Iterable[str]) -> list[Notice]:
     """A warning for each of SageMaker's names among the patterns, for an answer that has EC2's prices instead."""
     return [
         Notice(
-            "sagemaker_name",
+            Code.SAGEMAKER_NAME,
             f"{pattern} is SageMaker's. These are EC2's prices for {ec2_pattern(pattern)}; SageMaker charges more.",
         )
         for pattern in sagemaker_patterns(patterns)
@@ -207,7 +208,7 @@ def unjudged_types(patterns: Sequence[str], known: Accelerators) -> list[Notice]
     if not asked or not left_out:
         return []
     message = f"The accelerators of {some_of(left_out)} are unknown, so {some_of(asked)} selects none. Name the type."
-    return [Notice("accelerators_unknown", message)]
+    return [Notice(Code.ACCELERATORS_UNKNOWN, message)]
 
 
 def _valid_patterns(known: Accelerators) -> set[str]:
@@ -220,11 +221,12 @@ def _valid_patterns(known: Accelerators) -> set[str]:
 def unknown_type(cause: str, pattern: str, known: Accelerators) -> Notice:
     """The warning for a pattern that matched nothing, with what may have been meant or the cloud to ask."""
     if retired := list(filter(_is_retired, _all_matching_types(pattern, known))):
-        return Notice("unknown_type", f"{cause} Retired types count only when named in full: {some_of(retired)}.")
+        message = f"{cause} Retired types count only when named in full: {some_of(retired)}."
+        return Notice(Code.UNKNOWN_TYPE, message, subject=pattern)
     if others := sold_only_elsewhere(pattern):
         message = f"{cause} It is sold by the provider {others[0]}."
-        return Notice("unknown_type", message, Hint(Remedy.NAME_PROVIDER, others[0]), pattern)
+        return Notice(Code.UNKNOWN_TYPE, message, Hint(Remedy.NAME_PROVIDER, others[0]), pattern)
     words = _valid_patterns(known)
     if pattern in words:
-        return Notice("unknown_type", cause, subject=pattern)
-    return Notice("unknown_type", cause + did_you_mean(pattern, words), subject=pattern)
+        return Notice(Code.UNKNOWN_TYPE, cause, subject=pattern)
+    return Notice(Code.UNKNOWN_TYPE, cause + did_you_mean(pattern, words), subject=pattern)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from storage.domain.clouds import traits
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.regions import areas_of, is_restricted
 
@@ -82,7 +83,7 @@ class Limits:
         if not unplaced:
             return []
         message = f"Left out {some_of(unplaced)}, whose area is unknown. To include one, name regions and no area."
-        return [Notice("unknown_area", message)]
+        return [Notice(Code.UNKNOWN_AREA, message)]
 
     def closed_regions(self, stored: Collection[tuple[str, str]], enabled: Collection[str]) -> set[str]:
         """The restricted regions that the user has given no sign of being able to use.

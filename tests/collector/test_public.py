@@ -11,8 +11,8 @@ from collector.public import remote, thinning
 from collector.public.layout import Refused, check_whole, read_rows
 from exporter.sources import collection_sources
 from exporter.table import Source
+from forecast.offers.scope import Scope
 from forecast.outlook.state import describe
-from forecast.placement.scope import Scope
 from spotcast.config.settings import Settings
 from storage.domain import times
 from storage.domain.times import DAY, HOUR, MINUTE

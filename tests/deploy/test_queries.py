@@ -14,7 +14,7 @@ from deploy.dashboard.document import FILE
 from exporter.daemon_health import attempt_sources
 from exporter.metrics import render
 from forecast.advice.job import Job
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from storage.domain.frames import SPOT_PRICES
 from storage.domain.times import DAY, HOUR
 from tests.conftest import ROOT, program

@@ -5,7 +5,7 @@ from exporter.sources import collection_sources, market_sources
 from exporter.table import METRICS
 from forecast.advice.job import Job
 from forecast.offers.inquiry import Inquiry
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.service.service import Service
 from storage.domain.limits import Limit, Limits
 from storage.domain.times import DAY

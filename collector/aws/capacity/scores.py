@@ -12,6 +12,7 @@ from collector.failures import CallFailed, cause_of, code_of
 from collector.report import Scoring
 from storage.db.store import Holdings
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.frames import SCORES, Attempt, Catalogue
 from storage.domain.instance_types import by_family, matching_types
@@ -47,7 +48,7 @@ def score_events(
         return
     configurations, unmatched = _configurations(scoring, held)
     if unmatched:
-        yield Notice("not_scored", f"`scores` names {some_of(unmatched)}, which no collected region offers.")
+        yield Notice(Code.NOT_SCORED, f"`scores` names {some_of(unmatched)}, which no collected region offers.")
 
     last_day = held.attempts.filter(pl.col("attempted_at").is_between(now - DAY, now), provider=AWS)
     # The configurations that count toward the cap, and when each was last scored.
@@ -156,4 +157,4 @@ def _not_scored(configurations: Sequence[Configuration], aws_refuses_new: bool) 
             "Name fewer types in `scores`, or allow fewer regions."
         )
     types = some_of(configuration.instance_type for configuration in configurations)
-    return Notice("not_scored", f"Not scored: {types}. {reason}")
+    return Notice(Code.NOT_SCORED, f"Not scored: {types}. {reason}")

@@ -14,6 +14,7 @@ from collector.listings import plan_listings
 from collector.report import CollectRequest
 from storage.db.store import Holdings
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.frames import INSTANCE_SPECS, SPOT_PRICES, Attempt, Catalogue, PriceBatch
 from storage.domain.instance_types import EVERY_TYPE, by_family, types_to_list
@@ -106,4 +107,4 @@ class RegionFetcher:
             yield Advance(self._region, 1 / len(listings))
         if prices.unusable_records:
             message = f"{self._region}: left out {prices.unusable_records:,} records with no usable price."
-            yield Notice("unusable_records", message)
+            yield Notice(Code.UNUSABLE_RECORDS, message)

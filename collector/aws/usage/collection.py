@@ -14,6 +14,7 @@ from collector.events import Event, attempted, recently_fetched
 from collector.report import Access
 from storage.domain import times
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.frames import Attempt
 from storage.domain.usage import INSTANCES, RETENTION, SPOT_REQUESTS, STEADY_LISTING, TRAIL, Sighting, Usage, UsageHeld
@@ -67,14 +68,14 @@ class OwnUsage:
         """What was skipped and what is left in all regions, once the sources have ended."""
         if skipped := sum(self._skipped) + sum(trail.skipped for trail in self._trails):
             message = f"Skipped {plural(skipped, 'event')} of an unknown shape in your own usage."
-            yield Notice("unknown_events", message)
+            yield Notice(Code.UNKNOWN_EVENTS, message)
         if behind := [trail for trail in self._trails if trail.is_cut_short]:
             left = times.spell_duration(max(trail.unread for trail in behind))
             message = (
                 f"Up to {left} of CloudTrail's events are still to be read in {some_of(one.region for one in behind)}. "
                 "Each `forecast collect --own-usage` reads more."
             )
-            yield Notice("usage_incomplete", message)
+            yield Notice(Code.USAGE_INCOMPLETE, message)
 
     def _requests(self, ec2: Client, region: str) -> Iterator[Usage]:
         listed_at = times.now()

@@ -23,6 +23,7 @@ from collector.files.context import FAULT, Chunk, Hints, Refused
 from storage.db.store import PriceFile
 from storage.domain.clouds import PROVIDERS
 from storage.domain.clouds.aws import AWS
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.frames import HIGHEST_PRICE, LOWEST_PRICE, MARKET, coverage_account
 from storage.domain.instance_types import by_family, matching_types, unknown_type
@@ -33,7 +34,7 @@ from storage.domain.times import MINUTE
 
 _CLOCK_SLACK = 15 * MINUTE
 _FIRST_ROWS = 5
-_Warnings = Iterator[tuple[str, str]]  # each a code, and what follows the file's name
+_Warnings = Iterator[tuple[Code, str]]  # each a code, and what follows the file's name
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,7 @@ class Checker:
         coverage, on_demand = from_provenance(pools, self._provenance, self._latest)
         if self._provenance and coverage.n_unique(COVERAGE_KEY) < pools.select(*MARKET, coverage_account()).n_unique():
             message = f"{name} is an incomplete or edited export, so the period that it covers is taken from its rows."
-            notices.append(Notice("export_changed", message))
+            notices.append(Notice(Code.EXPORT_CHANGED, message))
         others = pools.with_columns(coverage_account()).join(coverage, COVERAGE_KEY, "anti")
         if others.height:
             sample = sample_of(pools, self._spool)
@@ -238,7 +239,7 @@ class Checker:
                     f"{name}: {some_of(silent)} fell silent over two days before the file's end, so pools there count "
                     "as withdrawn. If regions were fetched on different days, keep them in separate files."
                 )
-                notices.append(Notice("region_silent", message))
+                notices.append(Notice(Code.REGION_SILENT, message))
             if self._has_on_demand:
                 runs = on_demand_runs(pools, self._spool)
                 on_demand = pl.concat([on_demand, runs.join(others, MARKET, "semi")])
@@ -248,19 +249,19 @@ class Checker:
 
     def _row_warnings(self) -> _Warnings:
         if self._bad.count:
-            yield "bad_rows", f"skipped {plural(self._bad.count, 'bad row')} {self._bad.details()}"
+            yield Code.BAD_ROWS, f"skipped {plural(self._bad.count, 'bad row')} {self._bad.details()}"
         if left_out := self._left_out.count:
-            yield "bad_rows", f"left out {plural(left_out, 'row')} {self._left_out.details()}"
+            yield Code.BAD_ROWS, f"left out {plural(left_out, 'row')} {self._left_out.details()}"
         if self._unread:
-            yield "rows_left_out", f"left out {self._unread}."
+            yield Code.ROWS_LEFT_OUT, f"left out {self._unread}."
         if self._other_price:
             option = self._hints.option("column", f"on-demand={self._other_price}")
-            yield "price_ignored", f"{self._other_price!r} was not read. If it is the on-demand price, add {option}."
+            yield Code.PRICE_IGNORED, f"{self._other_price!r} was not read. If it is the on-demand price, add {option}."
 
     def _type_notices(self, name: str, is_empty: bool) -> Iterator[Notice]:
         if is_empty:
             of_types = " of the types in --only" if self._has_good_rows else ""
-            yield Notice("empty_file", f"{name} holds no records{of_types}.")
+            yield Notice(Code.EMPTY_FILE, f"{name} holds no records{of_types}.")
         stored = by_family(self._pools.table["instance_type"].drop_nulls().unique())
         for pattern in (pattern for pattern in self._hints.only if stored and not matching_types(pattern, stored)):
             yield unknown_type(f"{name} has no {pattern!r}, which --only names.", pattern, stored)
@@ -273,35 +274,35 @@ class Checker:
             return
         odd = types.filter(pl.col("instance_type").str.count_matches(r"\.") != 1, provider=AWS)["instance_type"]
         if odd.len():
-            yield "odd_types", f"{some_of(odd, 3)} is not a type like p4d.24xlarge. See --column type=NAME."
+            yield Code.ODD_TYPES, f"{some_of(odd, 3)} is not a type like p4d.24xlarge. See --column type=NAME."
         places = pools.select("provider", "region").unique().rows()
         if new := {repr(region) for cloud, region in places if _is_new_region(cloud, region)}:
-            yield "odd_regions", f"the region {some_of(new, 3)} is new to us, or misspelt. It is in no --area."
+            yield Code.ODD_REGIONS, f"the region {some_of(new, 3)} is new to us, or misspelt. It is in no --area."
         if pools["product_assumed"].any():
-            yield "product_assumed", "rows without a product were read as Linux. See --product."
+            yield Code.PRODUCT_ASSUMED, "rows without a product were read as Linux. See --product."
         if new := {repr(product) for product in pools["product"].unique() if product not in EC2_NAMES}:
-            yield "odd_products", f"the product {some_of(new, 3)} is new to us. Queries need --product for it."
+            yield Code.ODD_PRODUCTS, f"the product {some_of(new, 3)} is new to us. Queries need --product for it."
         if twice := self._times.repeated:
-            yield "repeated_hour", f"the clocks showed times such as {twice} twice, and they were read as the earlier."
+            yield Code.REPEATED_HOUR, f"the clocks showed times such as {twice} twice. They were read as the earlier."
         if self._times.saw_no_offset and self._hints.zone is None:
-            yield "utc_assumed", "times without an offset were read as UTC. See --file-tz."
+            yield Code.UTC_ASSUMED, "times without an offset were read as UTC. See --file-tz."
         if pools.filter(pl.coalesce("availability_zone", "availability_zone_id").is_null(), provider=AWS).height:
-            yield "no_zone", "rows without a zone become one series per region. It will jump if they mix several zones."
+            yield Code.NO_ZONE, "rows without a zone become one series per region. It will jump if they mix zones."
 
     def _count_warnings(self, evidence: EvidenceFile | None) -> _Warnings:
         bad, ignored = self._bad_counts, "only its prices were read"
         if bad.count and self._hints.skip_bad_rows:
-            yield "bad_rows", f"kept only the price of {plural(bad.count, 'row')} with bad counts {bad.details()}"
+            yield Code.BAD_ROWS, f"kept only the price of {plural(bad.count, 'row')} with bad counts {bad.details()}"
         elif bad.count:
             way_out = "If those columns count instances, correct that or add --skip-bad-rows."
-            yield "availability_ignored", f"{ignored}, and not its availability. {bad.examples[0]} {way_out}"
+            yield Code.AVAILABILITY_IGNORED, f"{ignored}, and not its availability. {bad.examples[0]} {way_out}"
         if self._lacks_requested:
             cause = f"{ignored}, since no column says how many instances were requested."
-            yield "availability_ignored", f"{cause} If each row asked for one, add --column available=NAME."
+            yield Code.AVAILABILITY_IGNORED, f"{cause} If each row asked for one, add --column available=NAME."
         if evidence and self._assumes_one:
-            yield "counts_assumed", "each row was read as a request for one instance. See --column requested=NAME."
+            yield Code.COUNTS_ASSUMED, "each row was read as a request for one instance. See --column requested=NAME."
         if evidence and self._has_answers:
-            yield "yes_or_no", "true or yes was read as all that were requested, and false or no as fewer than that."
+            yield Code.YES_OR_NO, "true or yes was read as all that were requested, and false or no as fewer than that."
 
 
 def _is_new_region(cloud: str, region: str) -> bool:

@@ -9,6 +9,7 @@ from collector.files.checks.spool import Spool
 from collector.files.columns.qualifiers import is_spot
 from collector.files.context import Refused
 from storage.domain.clouds.provider import SILENCE_LIMIT
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.frames import COVERAGE, MARKET, ON_DEMAND, POOL_FIELDS, PUBLIC, coverage_account, pool_account
 from storage.domain.provenance import Provenance
@@ -100,7 +101,7 @@ def clashes(
             f"apart by time or place, name it, as with `--column time=NAME` or `--column zone=NAME`. {advice}"
         )
     message = f"{name} has several prices for one pool and second, and only the highest counts: {example}."
-    return [Notice("prices_clash", message)]
+    return [Notice(Code.PRICES_CLASH, message)]
 
 
 def file_coverage(

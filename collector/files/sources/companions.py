@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from collector.files.sources.inputs import InputFile, file_on_disk
+from storage.domain.codes import Code
 from storage.domain.errors import Notice
 from storage.domain.provenance import companion_path
 
@@ -29,5 +30,5 @@ def find_due(prices: list[InputFile], read: list[str], exported: list[str]) -> t
                 f"{name} was exported together with an availability file, which is missing. "
                 f"Import that too: its name is like {path.name if file.is_on_disk else 'prices.availability.parquet'}."
             )
-            notices.append(Notice("availability_missing", message))
+            notices.append(Notice(Code.AVAILABILITY_MISSING, message))
     return found, notices

@@ -22,7 +22,6 @@ from forecast.offers.rate_card import with_on_demand
 from forecast.outlook import cache
 from forecast.outlook.state import Outlook
 from forecast.spend.seen_jobs import seen_types
-from spotcast.render.answer import NOTES
 from spotcast.render.hints import explain
 from spotcast.render.text import printable
 from spotcast.server.config import DaemonConfig
@@ -32,6 +31,7 @@ from spotcast.server.http import routes
 from spotcast.service.service import collection_request
 from storage.db.engine.failures import Unusable
 from storage.domain import times
+from storage.domain.codes import NOTES
 from storage.domain.errors import BadInput, Notice, SpotcastError, plural
 from storage.domain.frames import SPOT_PRICES
 from storage.domain.instance_types import as_patterns, sagemaker_patterns

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import Settings
 from spotcast.config.toml_file import decode, read_bytes
 from spotcast.server.config import DaemonConfig

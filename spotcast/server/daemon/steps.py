@@ -9,6 +9,7 @@ from enum import Enum
 from exporter.daemon_health import StepRecord
 from spotcast.render.hints import explain
 from spotcast.render.text import printable
+from storage.domain.codes import Code
 from storage.domain.errors import Notice, SpotcastError
 
 log = logging.getLogger("spotcast")
@@ -53,7 +54,7 @@ class Steps:
             cause += " The old settings stay in force."
         log.error("%s failed. %s", step.value, printable(cause), exc_info=log.isEnabledFor(logging.DEBUG))
         self._failure_counts[step] += 1
-        self._last_failures[step] = Notice("daemon_failing", f"{step.value} failed in the daemon. {cause}")
+        self._last_failures[step] = Notice(Code.DAEMON_FAILING, f"{step.value} failed in the daemon. {cause}")
 
     def forget_failure(self, step: Step) -> None:
         """For a step whose work is now done."""

@@ -23,6 +23,7 @@ from spotcast.request.parsing import parse_request, settings_among
 from spotcast.request.shared import Request
 from spotcast.service.service import Service
 from storage.domain import times
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Notice, SpotcastError, did_you_mean
 
 MAX_QUERY_CHARACTERS = 4096
@@ -114,7 +115,7 @@ class Api:
         if as_printout:
             printout = Printout(complaints=[("Error", explain(error))], exit_status=error.exit_status)
             return Reply("".join(printout.to_lines()), status, MEDIA_TYPE)
-        reason = Notice("bad_request" if isinstance(error, BadInput) else "unavailable", explain(error))
+        reason = Notice(Code.BAD_REQUEST if isinstance(error, BadInput) else Code.UNAVAILABLE, explain(error))
         answer = Answer(times.now(), self._settings.demo, pl.DataFrame(), error=reason)
         return Reply("".join(formats.to_json(answer)), status, _JSON)
 

@@ -11,8 +11,8 @@ from cachetools import TTLCache
 from exporter import remote_protocol as protocol
 from exporter.sample_times import repeat_interval
 from exporter.stored_series import LABELS, RecordsOf, StoredSeries, Wanted
+from forecast.offers.scope import Scope
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from spotcast.service.service import NOT_READY
 from storage.domain import times
 from storage.domain.errors import BadInput, SpotcastError

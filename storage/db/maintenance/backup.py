@@ -15,6 +15,7 @@ from storage.db.engine.files import StoreFiles
 from storage.db.engine.guard import refuse_database_files
 from storage.db.tables import loads
 from storage.db.tables.integrity import Contents
+from storage.domain.codes import Code
 from storage.domain.errors import BadInput, Hint, NoAnswer, Remedy, SpotcastError
 
 
@@ -30,7 +31,7 @@ def back_up(database: Database, target: Path) -> Contents:
     """Writes a backup. It is one file, with no write-ahead log, and appears whole or not at all."""
     if not database.exists():
         message = f"There is no database at {database.files.database} to copy."
-        raise NoAnswer("no_prices", message, hint=Hint(Remedy.CHOOSE_DATABASE))
+        raise NoAnswer(Code.NO_PRICES, message, hint=Hint(Remedy.CHOOSE_DATABASE))
     _check_name_is_free(target)
     try:
         with database.checked_copy(target.parent) as (copy, contents):

@@ -6,8 +6,8 @@ from forecast.advice.ranking import rank
 from forecast.advice.transfer import Transfer
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import find_market
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools, usable_pools
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools, usable_pools
 from forecast.plan.options import options
 from forecast.plan.phases import phase_markets
 from forecast.plan.plan import Phase, Plan

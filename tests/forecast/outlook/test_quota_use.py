@@ -6,9 +6,9 @@ import pytest
 from forecast.advice.job import Job
 from forecast.advice.move import Move
 from forecast.offers.quotas import on_demand_quotas
+from forecast.offers.scope import Scope
+from forecast.offers.selection import current_pools
 from forecast.outlook.state import describe
-from forecast.placement.scope import Scope
-from forecast.placement.selection import current_pools
 from spotcast.render import evidence
 from storage.domain.evidence import INTERRUPTED
 from storage.domain.frames import QUOTAS, SPECS

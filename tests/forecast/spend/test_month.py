@@ -11,8 +11,8 @@ from forecast.advice.job import Job
 from forecast.advice.move import Move
 from forecast.history.liveness import steps
 from forecast.offers.inquiry import Inquiry
+from forecast.offers.scope import Scope
 from forecast.outlook.state import describe
-from forecast.placement.scope import Scope
 from forecast.spend.month import Month, cost_jobs
 from forecast.spend.past_prices import PastPrices
 from forecast.spend.watched import WatchedJob

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from forecast.advice.job import Job
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.service.service import Service
 from storage.domain.regions import PLACES
 from storage.domain.times import DAY, HOUR, iso

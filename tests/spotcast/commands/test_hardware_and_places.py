@@ -7,9 +7,9 @@ import pytest
 
 from forecast.offers import on_demand
 from forecast.offers.inquiry import Inquiry
+from forecast.offers.scope import Scope
+from forecast.offers.selection import allowed_pools
 from forecast.outlook.state import describe
-from forecast.placement.scope import Scope
-from forecast.placement.selection import allowed_pools
 from storage.domain.errors import NoAnswer
 from storage.domain.frames import QUOTAS, SPECS, ZONES, Catalogue
 from storage.domain.limits import Limit, Limits

@@ -7,7 +7,7 @@ import pytest
 
 from forecast.advice.job import Job
 from forecast.availability.prior import TYPICAL_GPU
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.cli.main import run
 from spotcast.service.service import Service
 from storage.domain.limits import Limit, Limits

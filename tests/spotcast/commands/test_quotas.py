@@ -3,7 +3,7 @@
 import pytest
 
 from forecast.advice.job import Job
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.service.service import Service
 from tests.exporter.samples import metrics_of, samples
 from tests.prices import flat, now

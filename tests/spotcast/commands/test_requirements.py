@@ -6,7 +6,7 @@ from exporter.advice import requirement_sources
 from exporter.metrics import render
 from forecast.advice.job import Job
 from forecast.offers.inquiry import Inquiry
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.service.service import Service
 from storage.domain import times

@@ -3,7 +3,7 @@
 import pytest
 
 from forecast.advice.job import Job, Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon

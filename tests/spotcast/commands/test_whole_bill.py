@@ -8,7 +8,7 @@ import pytest
 
 from collector.aws.usage import collection, trail
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon

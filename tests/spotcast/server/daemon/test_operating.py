@@ -8,7 +8,7 @@ from importlib.metadata import version
 import pytest
 
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon

@@ -3,7 +3,7 @@
 import pytest
 
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.daemon.reload import FileWatch, reread
 from storage.domain.errors import BadInput

@@ -17,7 +17,7 @@ import pytest
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.daemon.cycle import Daemon

@@ -14,8 +14,8 @@ from exporter import sample_times, stored_series
 from exporter.matchers import OPERATORS
 from exporter.sample_times import LOOKBACK_MS, Hints, Sampling
 from exporter.stored_series import HISTORY, PREDICTED
+from forecast.offers.scope import Scope
 from forecast.outlook.paths import predict
-from forecast.placement.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.http import api, remote_read, routes
 from spotcast.service.service import Service

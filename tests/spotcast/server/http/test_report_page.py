@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 
 from forecast.advice.job import Risk
-from forecast.placement.scope import Scope
+from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.http import report_page, routes

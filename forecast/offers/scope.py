@@ -6,6 +6,7 @@ import polars as pl
 
 from forecast.outlook.specs import meeting
 from storage.domain.clouds import DEFAULT_PROVIDER, EVERY_PROVIDER, PROVIDERS
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, did_you_mean, some_of
 from storage.domain.instance_types import (
     EVERY_TYPE,
@@ -75,7 +76,7 @@ def pools_of_types(pools: pl.DataFrame, scope: Scope) -> tuple[pl.DataFrame, lis
     candidates = pools.filter(product=scope.product)
     if candidates.is_empty():
         message = f"No {scope.product} prices are stored, only {some_of(pools['product'])}."
-        raise NoAnswer("no_prices", message, hint=Hint(Remedy.CHOOSE_PRODUCT))
+        raise NoAnswer(Code.NO_PRICES, message, hint=Hint(Remedy.CHOOSE_PRODUCT))
     stored = set(candidates["provider"].unique())
     notices = [_no_such_provider(name, stored) for name in scope.providers if name not in (*stored, EVERY_PROVIDER)]
     if scope.providers and EVERY_PROVIDER not in scope.providers:
@@ -118,5 +119,5 @@ def _unmatched(matches: dict[str, list[str]], pools: pl.DataFrame) -> list[Notic
 def _no_such_provider(name: str, stored: set[str]) -> Notice:
     suggestion = did_you_mean(name, {*stored, *PROVIDERS} - {name})
     return Notice(
-        "no_prices", f"No prices of {name!r} are stored, only of {some_of(stored)}.{suggestion}", subject=name
+        Code.NO_PRICES, f"No prices of {name!r} are stored, only of {some_of(stored)}.{suggestion}", subject=name
     )

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from forecast.offers import exclusions
+from forecast.offers.scope import Scope, pools_of_types
 from forecast.outlook.capacity import BANDED_PROVIDERS, with_quota_use, without_old_scores
 from forecast.outlook.state import Outlook
-from forecast.placement import exclusions
-from forecast.placement.scope import Scope, pools_of_types
 from storage.domain.clouds import max_age_of, traits
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Notice, Remedy, plural
 
 
@@ -28,7 +29,7 @@ class Selection(NamedTuple):
 def allowed_pools(outlook: Outlook, scope: Scope) -> Selection:
     """The pools of the right types in the right places, however old their prices are."""
     if outlook.pools.is_empty():
-        raise NoAnswer("no_prices", "No prices are stored yet.")
+        raise NoAnswer(Code.NO_PRICES, "No prices are stored yet.")
     of_types = Selection(outlook.pools, []).narrowed(*pools_of_types(outlook.pools, scope))
 
     place = ["region", "availability_zone", "availability_zone_id", "is_edge"]
@@ -99,11 +100,11 @@ def _within_interruption_limit(selection: Selection, limit: float) -> Selection:
     if unknown := kept.filter(meets_limit.is_null()).height:
         publishers = " or ".join(traits(name).title for name in BANDED_PROVIDERS)
         message = f"Kept {plural(unknown, 'pool')} with no interruption band from {publishers}."
-        notices.append(Notice("evidence_unknown", message, Hint(Remedy.MIND_MISSING_BANDS, percentage)))
+        notices.append(Notice(Code.EVIDENCE_UNKNOWN, message, Hint(Remedy.MIND_MISSING_BANDS, percentage)))
     for name, lost in exclusions.lost_types(selection.pools, kept):
         best = lost.select(band.min()).item()
         message = f"No pool of {name} is within the interruption limit. The best band reaches {best:.0%}."
-        notices.append(Notice("over_limit", message, Hint(Remedy.RAISE_MAX_INTERRUPTION, percentage)))
+        notices.append(Notice(Code.OVER_LIMIT, message, Hint(Remedy.RAISE_MAX_INTERRUPTION, percentage)))
     return selection.narrowed(kept, notices)
 
 
@@ -113,9 +114,9 @@ def _with_score_of_at_least(selection: Selection, least: int) -> Selection:
     notices = []
     if unknown := kept["placement_score"].null_count():
         message = f"Kept {plural(unknown, 'pool')} with no score."
-        notices.append(Notice("evidence_unknown", message, Hint(Remedy.MIND_MISSING_SCORES, str(least))))
+        notices.append(Notice(Code.EVIDENCE_UNKNOWN, message, Hint(Remedy.MIND_MISSING_SCORES, str(least))))
     for name, lost in exclusions.lost_types(selection.pools, kept):
         best = lost.select(score.max()).item()
         message = f"No pool of {name} has a high enough score. The best score is {best}."
-        notices.append(Notice("over_limit", message, Hint(Remedy.LOWER_MIN_SCORE, str(least))))
+        notices.append(Notice(Code.OVER_LIMIT, message, Hint(Remedy.LOWER_MIN_SCORE, str(least))))
     return selection.narrowed(kept, notices)

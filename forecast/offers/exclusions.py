@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from forecast.offers.scope import Scope
 from forecast.outlook.listings import LISTED_PROVIDERS, listed_until
 from forecast.outlook.state import Outlook
-from forecast.placement.scope import Scope
 from storage.domain.clouds import DEFAULT_PROVIDER, max_age_of, traits
 from storage.domain.clouds.provider import SILENCE_LIMIT
+from storage.domain.codes import Code
 from storage.domain.errors import Hint, Notice, Remedy, did_you_mean, plural, some_of
 from storage.domain.frames import MARKET, SPOT_PRICES
 from storage.domain.limits import Limits, is_glob
@@ -37,9 +38,9 @@ def unknown_places(outlook: Outlook, limits: Limits) -> Iterator[Notice]:
     zones |= {*outlook.zones["name"], *outlook.zones["zone_id"]}
     for layer in limits.layers:
         for name in _not_among(regions, layer.regions + layer.excluded_regions):
-            yield Notice("unknown_region", f"No region {name!r} is known.{did_you_mean(name, regions)}")
+            yield Notice(Code.UNKNOWN_REGION, f"No region {name!r} is known.{did_you_mean(name, regions)}")
         for name in _not_among(zones, layer.zones):
-            yield Notice("unknown_zone", _about_unknown_zone(name, zones, outlook))
+            yield Notice(Code.UNKNOWN_ZONE, _about_unknown_zone(name, zones, outlook))
 
 
 def _not_among(known: set[str], names: tuple[str, ...]) -> list[str]:
@@ -68,7 +69,7 @@ def new_regions(pools: pl.DataFrame, limits: Limits) -> Iterator[Notice]:
             unknown.append(region)
     if unknown:
         message = f"Kept {some_of(unknown)}, which spotcast doesn't know. Check that your account can launch there."
-        yield Notice("new_region", message)
+        yield Notice(Code.NEW_REGION, message)
 
 
 def restricted_regions(restricted: pl.DataFrame, usable: pl.DataFrame) -> Iterator[Notice]:
@@ -83,13 +84,13 @@ def restricted_regions(restricted: pl.DataFrame, usable: pl.DataFrame) -> Iterat
             f"Left out {some_of(missed['instance_type'], 3)} in {some_of(missed['region'])}. Government, carrier and "
             "sovereign regions need an account of their own, so one counts only if you name it as a region."
         )
-        yield Notice("no_allowed_pool" if usable.is_empty() else "restricted_region", message)
+        yield Notice(Code.NO_ALLOWED_POOL if usable.is_empty() else Code.RESTRICTED_REGION, message)
 
 
 def empty_zones(pools: pl.DataFrame, outlook: Outlook, limits: Limits) -> Iterator[Notice]:
     """For each zone that the limits name, and that exists but has none of the pools' types."""
     for sentence in _zones_without(pools, outlook, limits):
-        yield Notice("type_not_in_zone", sentence)
+        yield Notice(Code.TYPE_NOT_IN_ZONE, sentence)
 
 
 def _zones_without(pools: pl.DataFrame, outlook: Outlook, limits: Limits) -> Iterator[str]:
@@ -128,13 +129,13 @@ def outside_limits(name: str, pools: pl.DataFrame, outlook: Outlook, limits: Lim
     elif only_local_zones:
         hint = Hint(Remedy.ALLOW_LOCAL_ZONES)
     sentences = [*_zones_without(pools, outlook, limits), f"No pool of {name} is allowed by {limits}.", where]
-    return Notice("no_allowed_pool", " ".join(sentences), hint)
+    return Notice(Code.NO_ALLOWED_POOL, " ".join(sentences), hint)
 
 
 def withdrawn(name: str, pools: pl.DataFrame) -> Notice:
     """For a type whose allowed pools are no longer offered."""
     last = iso(pools.select(pl.col("last_record_at").max()).item())
-    return Notice("withdrawn", f"Every allowed pool of {name} was withdrawn. The last price is from {last}.")
+    return Notice(Code.WITHDRAWN, f"Every allowed pool of {name} was withdrawn. The last price is from {last}.")
 
 
 def regions_not_compared(outlook: Outlook, scope: Scope, providers: set[str], now: int) -> Iterator[Notice]:
@@ -149,13 +150,13 @@ def regions_not_compared(outlook: Outlook, scope: Scope, providers: set[str], no
     failed += filter(scope.limits.allows_region, failed_polls["region"])
     if failed:
         message = f"The last collection failed in {some_of(failed)}, so prices there may be old or missing."
-        yield Notice("collection_failed", message, Hint(Remedy.RETRY_COLLECTION))
+        yield Notice(Code.COLLECTION_FAILED, message, Hint(Remedy.RETRY_COLLECTION))
 
     oldest_allowed = now - (scope.max_age or SILENCE_LIMIT)
     missing = [region for region, until in listed.items() if until < oldest_allowed and region not in failed]
     if scope.patterns and missing and len(missing) < len(listed):
         message = f"Not every allowed region was compared: there are no current prices for {some_of(missing)}."
-        yield Notice("regions_missing", message, Hint(Remedy.COLLECT))
+        yield Notice(Code.REGIONS_MISSING, message, Hint(Remedy.COLLECT))
 
 
 def stale_pools(offered: pl.DataFrame, fresh: pl.DataFrame, max_age: int | None, now: int) -> Iterator[Notice]:
@@ -173,13 +174,13 @@ def stale_pools(offered: pl.DataFrame, fresh: pl.DataFrame, max_age: int | None,
                 f"The newest prices for {types} are {spell_duration(now - newest)} old (checked {iso(newest)}), "
                 f"and the limit is {limit}."
             )
-            yield Notice("stale_prices", message, Hint(Remedy.ANSWER_AS_OF, iso(newest)))
+            yield Notice(Code.STALE_PRICES, message, Hint(Remedy.ANSWER_AS_OF, iso(newest)))
         else:
             message = (
                 f"Left out {plural(pools.height, 'pool')} of {types} in {some_of(pools['region'])}, "
                 f"not checked in the last {limit}."
             )
-            yield Notice("stale_prices", message, Hint(Remedy.ALLOW_OLDER_PRICES))
+            yield Notice(Code.STALE_PRICES, message, Hint(Remedy.ALLOW_OLDER_PRICES))
 
 
 def old_prices(fresh: pl.DataFrame, now: int) -> Iterator[Notice]:
@@ -188,7 +189,7 @@ def old_prices(fresh: pl.DataFrame, now: int) -> Iterator[Notice]:
     if old.height:
         oldest = old.select(pl.col("price_checked_at").min()).item()
         message = f"Prices are up to {spell_duration(now - oldest)} old (checked {iso(oldest)}), and may have changed."
-        yield Notice("old_prices", message)
+        yield Notice(Code.OLD_PRICES, message)
 
 
 def on_demand_from_card(pools: pl.DataFrame) -> Iterator[Notice]:
@@ -196,4 +197,4 @@ def on_demand_from_card(pools: pl.DataFrame) -> Iterator[Notice]:
     if "card_dated_at" in pools.columns and pools["card_dated_at"].count():
         dated = pools.select("instance_type", "card_dated_at").drop_nulls().unique()
         which = some_of(f"{name} ({iso_date(date)})" for name, date in dated.iter_rows())
-        yield Notice("on_demand_from_card", f"On-demand prices come from the rate card for {which}.")
+        yield Notice(Code.ON_DEMAND_FROM_CARD, f"On-demand prices come from the rate card for {which}.")
