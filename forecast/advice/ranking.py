@@ -78,6 +78,16 @@ class Ranking:
         return min(slower, key=lambda each: each.total.expected, default=None)
 
     @cached_property
+    def quicker(self) -> Estimate | None:
+        """Where the best would spend long waiting for capacity: the next best that would wait under half as long."""
+        best = self.best
+        waiting = best.expected_end - best.end
+        if best.job.deadline is not None or waiting < best.seconds / 2:
+            return None
+        rivals = (each for each in self.start_now if each.expected_end - each.end < waiting / 2)
+        return next((each for each in rivals if not any(obstacles(each))), None)
+
+    @cached_property
     def best_block(self) -> Estimate | None:
         """The best Capacity Block that keeps to the limits."""
         return next((each for each in self.estimates if each.offer.block), None)

@@ -20,10 +20,8 @@ def better_evidenced(ranking: Ranking) -> Estimate | None:
 
 def cheaper_over_quota(ranking: Ranking, best: Estimate) -> Estimate | None:
     """What a higher quota would open. It ranks last, where nobody would see that it pays."""
-    cheaper = [
-        each for each in ranking.estimates if each.exceeds_quota and each.total.expected < 0.99 * best.total.expected
-    ]
-    return min(cheaper, key=lambda each: each.total.expected, default=None)
+    over_quota = (each for each in ranking.estimates if each.exceeds_quota)
+    return next((each for each in over_quota if each.total.expected < 0.99 * best.total.expected), None)
 
 
 def safest_alternative(ranking: Ranking, risky: Pool) -> Estimate | None:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from spotcast.cli.help import GroupedByTopic
 from spotcast.config import kinds
 from spotcast.request.options import FrontEnd, Option, options_of
 from spotcast.request.parsing import Arguments
@@ -25,7 +26,7 @@ def click_command(name: str, request_type: type[Request], action: Callable[[Argu
     if request_type.examples:
         # \b keeps Click from wrapping the paragraph.
         paragraphs.append("\n".join(["\b", *(f"  forecast {example}" for example in request_type.examples)]))
-    return click.Command(
+    return GroupedByTopic(
         name,
         callback=callback,
         params=list(map(_parameter, options)),

@@ -13,7 +13,7 @@ from spotcast.pages.page import Figure, Grid, Part, PlanSection, for_readers
 from spotcast.render import plans
 from spotcast.render.costs import cost_range
 from spotcast.render.numbers import dollars, run_time
-from spotcast.render.plan_tables import ITEM_COLUMNS, total_columns
+from spotcast.render.plan_tables import item_columns, total_columns
 from spotcast.service.inquiries import scope_of_plan
 from storage.domain.errors import Notice, some_of
 
@@ -39,7 +39,7 @@ def plan_section(context: Context, plan: Plan, scope: Scope) -> tuple[PlanSectio
             caption += f" No tokens are counted for {some_of(untimed)}, since no speed was given."
     verdict = for_readers([*plans.verdict(costing), plans.room_for_interruptions(costing)])
     ways = Part(verdict, Grid.of(list(costing.totals.values()), total_columns(costing)), caption)
-    items = Part("", Grid.of(best.items, ITEM_COLUMNS))
+    items = Part("", Grid.of(best.items, item_columns(best)))
     return PlanSection(figures, ways, items, [notice.message for notice in notices]), notices
 
 

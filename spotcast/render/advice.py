@@ -187,6 +187,12 @@ def _about_slower(ranking: Ranking, best: Estimate) -> Iterator[str]:
             f"but waiting for capacity would make the job take {time_taken(slower)}."
         )
         yield Tip("If that will do, lower --wait-cost.")
+    elif best is ranking.best and (quicker := ranking.quicker):
+        way = "" if quicker.is_spot else "On-demand in "
+        yield (
+            f"Waiting for capacity makes the job take {time_taken(best)}. {way}{quicker.offer.site[1]} would take "
+            f"{time_taken(quicker)}, for {dollars(quicker.total.expected)}."
+        )
 
 
 def _about_zones(best: Estimate, ranking: Ranking) -> Iterator[str]:

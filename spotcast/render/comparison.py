@@ -90,12 +90,14 @@ class Wording:
         opening = f"{'The only one compared' if len(self.entries) == 1 else among} is {self._with_total(best)}"
         faults = self._faults(best)
         yield f"{opening}, but it {faults}." if faults else f"{opening}."
-        if faults and (other := self.first_without_catch(self.entries)):
+        other = self.first_without_catch(self.entries) if faults else None
+        if other:
             yield f"The cheapest with no such catch is {self._with_total(other)}."
         elif faults and len(fitting) > 1:
             yield "Each of the others that will do has a catch too."
         if not is_lowest:
-            yield f"{self._cluster(lowest)} would cost less, but {_why_passed_over(lowest)}."
+            subject = "That" if lowest is other else self._cluster(lowest)
+            yield f"{subject} would cost less, but {_why_passed_over(lowest)}."
 
     def _with_total(self, entry: Entry) -> str:
         words, estimate = self._cluster(entry), entry.estimate

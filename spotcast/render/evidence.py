@@ -55,7 +55,7 @@ def columns(lines: Sequence[T], evidence_of: Callable[[T], Evidence]) -> list[Co
     """Those that have something to show."""
     shown, every = [], list(map(evidence_of, lines))
     if any(each.capacity.interruption_high_ratio is not None for each in every):
-        shown.append(Column[T]("Interrupt", lambda line: interruption_band(evidence_of(line))))
+        shown.append(Column[T]("Band", lambda line: interruption_band(evidence_of(line))))
     if any(each.capacity.placement_score for each in every):
         shown.append(Column[T]("Score", lambda line: count(evidence_of(line).capacity.placement_score)))
     if any(each.quota for each in every):
@@ -66,17 +66,18 @@ def columns(lines: Sequence[T], evidence_of: Callable[[T], Evidence]) -> list[Co
 
 def dates(shown: Sequence[Evidence], tz: tzinfo) -> str:
     """The oldest date behind each of those columns, and whatever in them could mislead."""
-    capacities, parts = [each.capacity for each in shown], []
+    capacities, dated = [each.capacity for each in shown], {}
     if band_dates := [each.interruption_dated_at for each in capacities if each.interruption_dated_at]:
-        parts.append(f"bands of {clock(min(band_dates), tz, '%Y-%m-%d')}")
+        dated["bands"] = clock(min(band_dates), tz, "%Y-%m-%d")
     if score_times := [each.placement_scored_at for each in capacities if each.placement_scored_at]:
         nodes = min(each.placement_score_nodes for each in capacities if each.placement_score_nodes)
-        parts.append(f"scores for {plural(nodes, 'node')} of {clock(min(score_times), tz, '%H:%M')}")
+        dated[f"scores for {plural(nodes, 'node')}"] = clock(min(score_times), tz, "%H:%M")
     if quota_dates := [each.quota.checked_at for each in shown if each.quota]:
-        parts.append(f"quotas of {clock(min(quota_dates), tz, '%Y-%m-%d')}")
-    if not parts:
+        dated["quotas"] = clock(min(quota_dates), tz, "%Y-%m-%d")
+    if not dated:
         return ""
-    words = f"With {', '.join(parts)}."
+    (first, its_date), *others = dated.items()
+    words = ", ".join([f"The {first} are from {its_date}", *(f"{name} from {date}" for name, date in others)]) + "."
     if len({each.interruption_basis for each in capacities} - {None}) > 1:
         words += " The clouds' bands measure different things, and can't be compared."
     return words

@@ -24,9 +24,9 @@ def dollars(amount: float | None) -> str:
     return f"{sign}${abs(amount):,.{_decimals(abs(amount))}f}"
 
 
-def cents(amount: float | None) -> str:
-    """For sums that a reader will add up."""
-    return UNKNOWN if amount is None else f"${amount:,.2f}"
+def cents(amount: float | None, total: float = 0) -> str:
+    """For sums that a reader will add up. Cents are left out where it, or the total beside it, is in the millions."""
+    return UNKNOWN if amount is None else f"${amount:,.{0 if max(amount, total) >= 1e6 else 2}f}"
 
 
 def dollar_range(low: float | None, high: float | None) -> str:

@@ -37,7 +37,7 @@ def tables(costing: Costing, about_blocks: str, tz: tzinfo) -> Iterator[str]:
     not_itemised = [total.option.name for total in sorted(reserved, key=lambda total: total.cost.expected)[1:]]
     for total in totals:
         if total.option.name not in not_itemised:
-            yield grid(total.items, ITEM_COLUMNS, f"{total.option.name}, in {run_time(total.hours)}:")
+            yield grid(total.items, item_columns(total), f"{total.option.name}, in {run_time(total.hours)}:")
 
     losses = f"Spot loses {100 * (plan.interruption_overhead or 0):g}% to interruptions"
     if any(quote.estimate.all_in for total in totals for quote in total.option.quotes):
@@ -50,9 +50,10 @@ def tables(costing: Costing, about_blocks: str, tz: tzinfo) -> Iterator[str]:
 
 def total_columns(costing: Costing) -> list[Column[Total]]:
     """For a table of the ways to buy."""
+    highest = max(total.cost.expected for total in costing.totals.values())
     columns: list[Column[Total]] = [
         Column("Way to buy", lambda total: total.option.name, is_number=False, use=Use.NEEDED),
-        Column("Total", lambda total: cents(total.cost.expected), use=Use.NEEDED),
+        Column("Total", lambda total: cents(total.cost.expected, highest), use=Use.NEEDED),
         Column("80% range", lambda total: cost_range(total.cost), use=Use.HIGH),
     ]
     if costing.plan.tokens:
@@ -87,11 +88,13 @@ def _rate_source(item: Item) -> str:
     return _RATE_SOURCES[item.rate.source]
 
 
-ITEM_COLUMNS: list[Column[Item]] = [
-    Column("Item", _label, is_number=False, use=Use.NEEDED),
-    Column("Where", lambda item: item.offer.place.label if item.offer else "", is_number=False, use=Use.HIGH),
-    Column("Quantity", _quantity, use=Use.LOW),
-    Column("Rate", lambda item: f"${rate(item.rate.usd)}"),
-    Column("From", _rate_source, is_number=False),
-    Column("Cost", lambda item: cents(item.cost.expected), use=Use.NEEDED),
-]
+def item_columns(total: Total) -> list[Column[Item]]:
+    """For a table of one total's items."""
+    return [
+        Column("Item", _label, is_number=False, use=Use.NEEDED),
+        Column("Where", lambda item: item.offer.place.label if item.offer else "", is_number=False, use=Use.HIGH),
+        Column("Quantity", _quantity, use=Use.LOW),
+        Column("Rate", lambda item: f"${rate(item.rate.usd)}"),
+        Column("From", _rate_source, is_number=False),
+        Column("Cost", lambda item: cents(item.cost.expected, total.cost.expected), use=Use.NEEDED),
+    ]

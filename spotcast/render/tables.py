@@ -93,15 +93,22 @@ class Table(Fittable, Generic[T]):
             notes.append(f"These are the newest {len(rows)} of {len(self.rows):,} rows.")
         cells = _cells(rows, self.columns)
         kept, room = [], width + len(_GAP)
-        for n in sorted(range(len(cells)), key=lambda n: -self.columns[n].use):
+        # A column that is the same in every row goes first, since a note can say as much.
+        same = {n for n, (heading, *own) in enumerate(cells) if heading and len(own) > 2 and len(set(own)) == 1}
+        for n in sorted(range(len(cells)), key=lambda n: (n in same, -self.columns[n].use)):
             needs = max(map(len, cells[n])) + len(_GAP)
-            if needs <= room or self.columns[n].use == Use.NEEDED:
+            if needs <= room or (self.columns[n].use == Use.NEEDED and n not in same):
                 kept.append(n)
                 room -= needs
         kept.sort()
-        if hidden := [column.heading for n, column in enumerate(self.columns) if n not in kept and column.heading]:
+        left_out = [n for n in range(len(cells)) if n not in kept and cells[n][0]]
+        if facts := [
+            f"{cells[n][0]} {cells[n][1]}" for n in left_out if n in same and cells[n][1] not in ("", UNKNOWN)
+        ]:
+            notes.append(f"In every row: {', '.join(facts)}.")
+        if hidden := [cells[n][0] for n in left_out if n not in same]:
             notes.append(f"Hidden: {', '.join(hidden).removesuffix('.')}.")
-        if notes:
+        if hidden or len(rows) < len(self.rows):
             notes.append("A pipe gets all.")
         body = _lay_out([cells[n] for n in kept], [self.columns[n] for n in kept])
         parts = [textwrap.fill(self.caption, width), body, textwrap.fill(" ".join(notes), width)]

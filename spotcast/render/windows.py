@@ -40,7 +40,7 @@ def lines_of(choices: Iterable[Choice], most: int) -> list[Line]:
             lines.setdefault(id(choice.to_buy), Line(len(lines) + 1, choice._replace(estimate=choice.to_buy), []))
         estimate = choice.estimate
         is_shared = estimate.counts_interruptions and estimate is not choice.staying
-        key = (estimate.offer.place[:4], estimate.start) if is_shared else id(estimate)
+        key = estimate.offer.place[:4] if is_shared else id(estimate)
         lines.setdefault(key, Line(len(lines) + 1, choice, [])).zones.append(estimate)
     return [line for line in lines.values() if line.number <= most or line.estimate is line.choice.staying]
 

@@ -9,7 +9,7 @@ import pytest
 from spotcast.cli.help import PURPOSES
 from spotcast.cli.main import forecast as commands
 from spotcast.commands import all_commands
-from spotcast.render.tables import Use, grid, number_column
+from spotcast.render.tables import Column, Use, grid, number_column
 from storage.domain import times
 from tests.prices import T0, flat, ramping
 
@@ -83,7 +83,7 @@ def test_the_answer_stands_out_and_its_warnings_come_before_the_table(on_screen)
 def test_history_opens_with_its_chart_and_is_short_but_whole_in_a_pipe(on_screen, forecast):
     text = on_screen("history", "p4d", "--since", "2024-02-01")
 
-    assert text.index("┌") < text.index("Zones ")
+    assert text.index("┌") < text.index("Zone ")
     assert len(text.splitlines()) < 45 < 300 < len(forecast("history", "p4d").out.splitlines())
 
 
@@ -114,3 +114,22 @@ def test_the_examples_in_the_help_fit_80_columns():
     examples = [example for command in all_commands() for example in command.request_type.examples]
 
     assert [example for example in examples if len(f"    forecast {example}") > 80] == []
+
+
+def test_many_options_are_grouped_by_topic(forecast):
+    lines = forecast("best-window", "--help").out.splitlines()
+
+    assert [line for line in lines if line.endswith(":") and line[0].isupper()][:2] == ["The job:", "When to start:"]
+    assert "Options:" in forecast("backup", "--help").out
+
+
+def test_a_column_that_is_the_same_in_every_row_is_hidden_first():
+    columns = [
+        Column("Type", lambda n: "p4d.24xlarge", use=Use.NEEDED),
+        Column("Price", lambda n: f"{n}.0000", use=Use.LOW),
+        Column("Risk", lambda n: f"{n}%", use=Use.LOW),
+    ]
+
+    lines = grid([1, 2, 3], columns).fitted(20).splitlines()
+
+    assert (lines[0].split(), " ".join(lines[5:])) == (["Price", "Risk"], "In every row: Type p4d.24xlarge.")
