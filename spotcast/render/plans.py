@@ -117,7 +117,9 @@ def _about_pools(spot: Total, now: int) -> Iterator[Notice]:
     once: dict[tuple[str, str], Notice] = {}
     for each in advised:
         for notice in caveats.about_each(each):
-            once.setdefault((each.subject, notice.code), notice)
+            # A later phase's evidence is old only by the time that it starts.
+            if notice.code is not Code.OLD_EVIDENCE or each.ranking.now == now:
+                once.setdefault((each.subject, notice.code), notice)
     yield from once.values()
     # The plan has its own warning for a missing on-demand price.
     yield from (notice for notice in caveats.about_all(advised) if notice.code != Code.ON_DEMAND_UNKNOWN)
