@@ -18,7 +18,7 @@ LONGEST_MONTH = 31 * DAY
 HANDOVER = 15 * MINUTE
 # The instances of one launch start at most this far apart.
 _SAME_LAUNCH = MINUTE
-# A launch of the same type and size is a relaunch if it comes this soon after an interruption, or after any other end.
+# A launch of the same type, size and region is a relaunch if it comes this soon after an interruption, or another end.
 _RELAUNCH_AFTER_LOSS, _RELAUNCH_AFTER_STOP = DAY, HOUR
 _LAUNCH = [*POOL_FIELDS, "purchase", "launched_at"]
 ZONE = pl.coalesce("availability_zone_id", "availability_zone", "region")
@@ -53,7 +53,7 @@ def _launches(runs: pl.DataFrame) -> pl.DataFrame:
         was_lost=pl.col("outcome").is_in([INTERRUPTED, REPLACED]).any(),
     )
     launches = launches.sort("launched_at", *POOL_FIELDS, "purchase")
-    kind = pl.struct("provider", "instance_type", "product", "launch_nodes").rank("dense")
+    kind = pl.struct("provider", "instance_type", "product", "region", "launch_nodes").rank("dense")
     wait = pl.when("was_lost").then(_RELAUNCH_AFTER_LOSS).otherwise(_RELAUNCH_AFTER_STOP)
     facts = launches.select(kind, "launched_at", "until", "goes_on", expires=pl.col("until") + wait)
 

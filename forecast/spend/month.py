@@ -30,9 +30,6 @@ from storage.domain.instance_types import matching_types
 from storage.domain.regions import areas_of
 from storage.domain.times import WEEK, Interval
 
-# Advice and hindsight take most of the time, so only this many of the jobs that were seen get them.
-MOST_ADVISED = 40
-
 
 @dataclass(frozen=True)
 class Month:
@@ -66,8 +63,8 @@ def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> MonthsSpend:
     ledger = _Ledger(month)
     for job, found, runs in zip(listed, pools, taken, strict=True):
         ledger.add_described(job, found, runs)
-    for rank, (job, runs) in enumerate(seen_jobs(left, month.move, now)):
-        ledger.add(job, Origin.OBSERVED, runs, is_advised=rank < MOST_ADVISED)
+    for job, runs in seen_jobs(left, month.move, now):
+        ledger.add(job, Origin.OBSERVED, runs)
     ledger.finish()
     gaps = missing(outlook, period, now)
     causes = [notice.code for notice in gaps] + [Code.JOB_UNPRICED] * any(each.lacks_price for each in ledger.costs)
@@ -107,7 +104,7 @@ class _Ledger:
                 why = "none of its instances was seen in your account, so nothing is counted as spent on it."
                 self._warn(Code.JOB_NOT_SEEN, job, why)
         first = len(self.costs)
-        self.add(job, Origin.CONFIG, runs, is_advised=True)
+        self.add(job, Origin.CONFIG, runs)
         if is_taken_on_trust and first in self._running:
             self._claims += claim(self._running[first].home.offer, job.nodes)
         region = runs.sort("until")["region"][-1]
@@ -122,12 +119,13 @@ class _Ledger:
         run |= {"pool_id": pool.pool_id, "purchase": SPOT, "outcome": RUNNING if until > self._now else STOPPED}  # type: ignore[dict-item]
         return pl.DataFrame([run | pool.place._asdict()], like.schema)
 
-    def add(self, job: WatchedJob, origin: Origin, runs: pl.DataFrame, is_advised: bool) -> None:
+    def add(self, job: WatchedJob, origin: Origin, runs: pl.DataFrame) -> None:
         """Adds a row for each way in which the job was bought, the latest first."""
         by_purchase: dict[str, list[Bought]] = {}
         for bought in Bought.split(runs):
             by_purchase.setdefault(bought.purchase, []).append(bought)
         shares = self._shares_ahead(job, runs)
+        is_advised = not job.is_mixed  # advice and hindsight take most of the time
         for purchase, parts in by_purchase.items():
             place = parts[0].place
             scope = replace(job.narrow(self._month.inquiry.scope), product=place.product or "")
@@ -143,7 +141,7 @@ class _Ledger:
         A job that has gone back and forth in the last week is taken to go on so, and any other to stay as it is.
         """
         lately = runs_within(runs, (self._now - WEEK, self._now)).sort("start")
-        if job.name.endswith("/others"):
+        if job.is_mixed:
             going = runs.filter(pl.col("until") > self._now).group_by("purchase").agg(pl.col("nodes").sum() / job.nodes)
             return dict(going.iter_rows())
         if lately["purchase"].rle().len() <= 2:

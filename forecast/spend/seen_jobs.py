@@ -21,6 +21,7 @@ from storage.domain.times import Interval
 # So many running jobs, and so many ended ones, have a name each. The rest make one job for each pool.
 MOST_NAMED = 20
 _KIND = ["provider", "instance_type", "product"]
+_OTHERS = "/others"
 _END_OF_TIME = 2**62
 
 
@@ -142,19 +143,23 @@ def seen_jobs(runs: pl.DataFrame, move: Move, now: int) -> list[SeenJob]:
         kind + "/" + pl.col("first_zone") + "/" + launch
     )
     named = runs.join(series.select(*key, "order", job_name=name), key).sort("order")
-    named = named.with_columns(pl.col("job_name").fill_null(kind + "/" + ZONE + "/others"))
+    named = named.with_columns(pl.col("job_name").fill_null(kind + "/" + ZONE + _OTHERS))
     return [_job(some, move, now) for some in named.partition_by("job_name", "provider")]
 
 
 def _job(runs: pl.DataFrame, move: Move, now: int) -> SeenJob:
     name, instance_type, zone, last = runs.select("job_name", "instance_type", ZONE, "until").sort("until").row(-1)
+    is_mixed = name.endswith(_OTHERS)
     if last > now:
         nodes, end = int(runs.filter(pl.col("until") > now)["nodes"].sum()), None
-    elif name.endswith("/others"):
+    elif is_mixed:
         nodes, end = int(nodes_over_time(runs)["nodes"].to_numpy().max()), last
     else:
         nodes, end = int(runs.group_by("launched_at").agg(pl.col("nodes").sum())["nodes"].to_numpy().max()), last
-    return SeenJob(WatchedJob(name, instance_type, zone, nodes, int(runs["start"].to_numpy().min()), end, move), runs)
+    return SeenJob(
+        WatchedJob(name, instance_type, zone, nodes, int(runs["start"].to_numpy().min()), end, move, is_mixed=is_mixed),
+        runs,
+    )
 
 
 def nodes_over_time(runs: pl.DataFrame) -> pl.DataFrame:

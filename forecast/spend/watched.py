@@ -21,6 +21,7 @@ class WatchedJob:
     end: int | None
     move: Move
     areas: tuple[str, ...] = ()  # where it may run, within the limits of all jobs
+    is_mixed: bool = False  # it stands for unrelated launches in one pool
 
     def is_running(self, now: int) -> bool:
         """Whether it has started and not ended. With no start it always has, and with no end it never does."""

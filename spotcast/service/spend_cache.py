@@ -1,7 +1,6 @@
-"""Keeps what a month's spend takes to work out, for as long as the outlook is the same."""
+"""Keeps what a month's spend takes to work out, so that it is done once for each outlook."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -13,22 +12,31 @@ _MOST_KEPT = 8
 
 
 class SpendCache:
-    """Callers take turns, so that those who ask at once wait for one calculation."""
+    """One caller works at a time. The others get the last result if it will do, and else wait."""
 
     def __init__(self) -> None:
         self._outlook: Outlook | None = None
-        self._kept: OrderedDict[Hashable, Any] = OrderedDict()
+        self._kept: dict[Hashable, Any] = {}
+        self._earlier: dict[Hashable, Any] = {}  # for the outlook before
         self._turn = threading.RLock()
 
-    def get(self, outlook: Outlook, key: Hashable, make: Callable[[], T], will_do: Callable[[T], bool] = bool) -> T:
+    def get(
+        self, outlook: Outlook, key: Hashable, make: Callable[[], T], will_do: Callable[[T], bool] = lambda _: True
+    ) -> T:
         """What is kept under `key`, if it will do, and else what `make` gives."""
-        with self._turn:
+        if not self._turn.acquire(blocking=False):
+            last: T | None = self._kept.get(key) or self._earlier.get(key)
+            if last is not None and will_do(last):
+                return last
+            self._turn.acquire()
+        try:
             if outlook is not self._outlook:
-                self._outlook, self._kept = outlook, OrderedDict()
-            if key not in self._kept or not will_do(self._kept[key]):
-                self._kept[key] = make()
-            self._kept.move_to_end(key)
-            kept: T = self._kept[key]
-            if len(self._kept) > _MOST_KEPT:
-                self._kept.popitem(last=False)
+                self._outlook, self._earlier, self._kept = outlook, self._kept, {}
+            kept: T | None = self._kept.get(key)
+            if kept is None or not will_do(kept):
+                kept = make()
+            others = [item for item in self._kept.items() if item[0] != key]
+            self._kept = dict([*others, (key, kept)][-_MOST_KEPT:])
             return kept
+        finally:
+            self._turn.release()

@@ -230,11 +230,12 @@ class Daemon:
     def _publish(self, with_jobs: bool = True) -> None:
         # One at a time, or a slow render of older prices could land after a newer one.
         with self._rendering:
-            config, outlook, started = self.config, self.outlook, time.monotonic()
+            config, outlook = self.config, self.outlook
             jobs = None
             if with_jobs:
                 with self._steps.attempt(Step.JOBS):
                     jobs = config.watch.estimate(config.service, outlook, config.scope)
+            started = time.monotonic()  # the jobs keep a pace of their own
             with self._steps.attempt(Step.RENDER):
                 sources = spend_sources(jobs, config.watch.settings.monthly_budget)
                 if outlook:
