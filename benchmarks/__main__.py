@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.answering import first_answer, growing, querying, refitting
+from benchmarks.busy_account import busy_account
 from benchmarks.intake import collecting, importing, small_collections
 from benchmarks.measuring import compile_sources, isolate
 from benchmarks.scraping import scraping
@@ -27,6 +28,7 @@ BENCHMARKS = {
         hours,
         scraping,
         growing,
+        busy_account,
     )
 }
 

@@ -11,7 +11,16 @@ from forecast.spend.gaps import GAPS
 from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, POOL_FIELDS, SPOT
 
 _MOST_OBSERVED = 100
-_FIGURES = ["priced", "estimated_usd_per_hour", "spike_probability", "estimated_move_saving_usd"]
+_FIGURES = [
+    "priced",
+    "estimated_usd_per_hour",
+    "spike_probability",
+    "estimated_move_saving_usd",
+    "running",
+    "remaining",
+    "finish_probability",
+    "must_go_on_demand",
+]
 
 
 def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
@@ -33,6 +42,8 @@ def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
         Source.JOBS: pl.DataFrame(list(map(_figures, jobs)), columns, orient="row"),
         Source.PLACED_JOBS: _places([(each.job.name, each.place) for each in running]),
         Source.MOVES: _places([(each.job.name, each.move_to) for each in running]),
+        Source.FALLBACKS: _places([(each.job.name, each.place) for each in filter(None, map(_fallback, jobs))]),
+        Source.NEXT_STEPS: _next_steps(spend.jobs),
         Source.GAPS: pl.DataFrame({"cause": list(map(str, GAPS)), "applies": [int(gap in spend.gaps) for gap in GAPS]}),
     }
     if spend.is_known:
@@ -51,13 +62,35 @@ def _running(rows: Sequence[JobCost]) -> list[JobCost]:
 def _figures(rows: Sequence[JobCost]) -> tuple[object, ...]:
     going = _running(rows)
     hourly = [each.usd_per_hour for each in going if each.usd_per_hour is not None]
+    is_up = next((each.is_up for each in rows if each.is_up is not None), None)
+    progress = next((each.progress for each in reversed(rows) if each.progress), None)
     return (
         rows[0].job.name,
         float(all(each.is_priced for each in rows)),
         sum(hourly) if hourly else None,
         going[0].spike_probability if going else None,
         going[0].move_saving_usd if going else None,
+        None if is_up is None else float(is_up),
+        progress and progress.remaining,
+        progress and progress.finish_probability,
+        progress and float(progress.must_go_on_demand),
     )
+
+
+def _fallback(rows: Sequence[JobCost]) -> JobCost | None:
+    """An instance that nobody described, and that never ran on spot, is on demand by choice."""
+    if rows[0].origin is Origin.OBSERVED and (rows[0].job.is_mixed or all(each.purchase != SPOT for each in rows)):
+        return None
+    return next((each for each in _running(rows) if each.purchase == ON_DEMAND_PURCHASE), None)
+
+
+def _next_steps(jobs: Sequence[JobCost]) -> pl.DataFrame:
+    rows = []
+    for each in jobs:
+        if each.progress and (step := each.progress.first_step):
+            where = (step.estimate.offer.purchase, *step.estimate.offer.place) if step.estimate else (None,) * 7
+            rows.append((each.job.name, step.action, *where))
+    return pl.DataFrame(rows, dict.fromkeys(["job_name", "action", "purchase", *POOL_FIELDS], pl.String), orient="row")
 
 
 def _places(named: Sequence[tuple[str, Place | None]]) -> pl.DataFrame:

@@ -29,6 +29,8 @@ class Source(Enum):
     JOBS = auto()  # the names of this month's watched jobs
     PLACED_JOBS = auto()  # the running jobs whose pool is known
     MOVES = auto()  # the running jobs that should move, with the pool to move to
+    FALLBACKS = auto()  # the jobs that run on demand, and are described or ran on spot before
+    NEXT_STEPS = auto()  # the jobs that have work left, with the first step that `next` gives
     MONTH = auto()  # one row, for all watched jobs
     PURCHASES = auto()  # the ways of buying, with their part of that
     GAPS = auto()  # the causes for which spend can be left out
@@ -131,6 +133,38 @@ METRICS = [
         "estimated_move_saving_usd",
     ),
     Definition("job_move_info", "The pool that it should move to.", [*_JOB, *POOL_FIELDS], Source.MOVES, None),
+    Definition(
+        "job_running", "0 if a described job should be running, and was seen not to be.", _JOB, Source.JOBS, "running"
+    ),
+    Definition(
+        "job_on_demand_info",
+        "A job that runs on demand instead of spot.",
+        [*_JOB, *POOL_FIELDS],
+        Source.FALLBACKS,
+        None,
+    ),
+    Definition("job_remaining_seconds", "The work that it has left.", _JOB, Source.JOBS, "remaining"),
+    Definition(
+        "job_finish_probability",
+        "Its chance of meeting its deadline, if it follows the advice.",
+        _JOB,
+        Source.JOBS,
+        "finish_probability",
+    ),
+    Definition(
+        "job_must_go_on_demand",
+        "1 if its deadline leaves no more time to wait for spot.",
+        _JOB,
+        Source.JOBS,
+        "must_go_on_demand",
+    ),
+    Definition(
+        "job_next_action_info",
+        "What it should try first, and where.",
+        [*_JOB, "action", "purchase", *POOL_FIELDS],
+        Source.NEXT_STEPS,
+        None,
+    ),
     Definition(
         "month_estimated_spend_usd", f"{_ESTIMATE} this UTC month so far.", [], Source.MONTH, "month_estimated_usd"
     ),

@@ -89,6 +89,47 @@ groups:
           summary: spotcast can't be scraped.
           action: Check the daemon, and that Prometheus has its token.
 
+  # These need `own_usage`, but for a job's deadline.
+  - name: spotcast-jobs
+    rules:
+      # A launcher gets this long to bring the job back by itself.
+      - alert: SpotcastJobNotRunning
+        expr: spotcast_job_running == 0
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} is not running."
+          action: Run `forecast jobs`, and `forecast next` for where to launch it. If it has finished, give its [[job]] an end.
+
+      - alert: SpotcastJobMustGoOnDemand
+        expr: spotcast_job_must_go_on_demand == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job_name }} has no time left to wait for spot before its deadline."
+          action: Launch it on demand now, unless spot can be had at once. `forecast jobs` says where.
+
+      - alert: SpotcastJobOnDemand
+        expr: spotcast_job_on_demand_info
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} is running on demand in {{ $labels.region }}."
+          action: >-
+            Run `forecast next {{ $labels.instance_type }} --on-demand-in {{ $labels.region }}`, with its --nodes,
+            --remaining and --deadline, to see whether it should return to spot.
+
+      - alert: SpotcastJobLikelyLate
+        expr: spotcast_job_finish_probability < 0.5
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} has a {{ $value | humanizePercentage }} chance of meeting its deadline."
+          action: Run `forecast jobs` for how late it will be. Give it more nodes, a faster type or a later deadline.
+
   - name: spotcast-budget
     rules:
       # Only the highest threshold that has been reached fires.
@@ -136,6 +177,16 @@ groups:
         annotations:
           summary: Watched jobs are on course for {{ $value | humanizePercentage }} of the month's budget.
           action: Run `forecast jobs` for each job's share, and what a move would save.
+
+      # A first reading of a busy account takes up to a day.
+      - alert: SpotcastSpendIncomplete
+        expr: spotcast_month_spend_incomplete{cause="usage_incomplete"} == 1
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: The account's usage is only part read, so the month's spend may be higher than the budget alerts know.
+          action: Run `forecast doctor` for a missing permission, and `forecast jobs` for the regions.
 
       - alert: SpotcastJobSpikeLikely
         expr: spotcast_job_spike_probability >= 0.5

@@ -19,3 +19,9 @@ remote_read:
     read_recent: true
     required_matchers: {source: store}
     filter_external_labels: false
+
+# compose.alerts.yaml puts a file here. Without it, alerts are shown and not sent.
+alerting:
+  alertmanagers:
+    - file_sd_configs:
+        - files: [/etc/alertmanagers/*.yml]

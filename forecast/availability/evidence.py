@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.availability.cycles import CYCLES, fit_cycles
+from forecast.availability.own_record import without_bias
 from storage.domain.evidence import INTERRUPTED, Evidence
 from storage.domain.times import DAY, HOUR, MINUTE, WEEK
 
@@ -63,6 +64,7 @@ def sum_up(evidence: Evidence) -> Seen:
     """For evidence from `recent`."""
     if evidence.probes.is_empty() and evidence.runs.is_empty():
         return Seen()
+    evidence = without_bias(evidence)
     seen = observations(evidence)
     sizes = [2**exponent for exponent in range(max(seen["requested"].unique()).bit_length())]
     losses = pl.concat(_weighed_losses(spells(evidence, nodes), nodes) for nodes in sizes)

@@ -5,6 +5,7 @@ import polars as pl
 from forecast.availability import prior
 from forecast.availability.evidence import SITE_KEY, for_nodes, observations, recent, spells, sum_up
 from forecast.availability.model import Beliefs, OfType
+from forecast.availability.own_record import without_bias
 from storage.domain.evidence import Evidence
 from storage.domain.hardware import decide_spec
 from storage.domain.times import HOUR
@@ -45,7 +46,7 @@ def availability_table(evidence: Evidence, nodes: int, now: int) -> pl.DataFrame
     # By the hour, so that a launcher that retries each minute counts once an hour.
     hours = for_nodes(observations(evidence), nodes).group_by(*SITE_KEY, pl.col("time") // HOUR).agg(pl.mean("is_up"))
     observed = hours.group_by(SITE_KEY).agg(observed_ratio=pl.mean("is_up").round(6))
-    losses = spells(evidence, nodes).group_by(SITE_KEY).agg(pl.col("hours", "losses").sum().round(6))
+    losses = spells(without_bias(evidence), nodes).group_by(SITE_KEY).agg(pl.col("hours", "losses").sum().round(6))
     table = amounts.join(_expected(evidence, nodes, now), SITE_KEY).join(observed, SITE_KEY, "left")
     table = table.join(losses, SITE_KEY, "left").with_columns(
         pl.col("losses").fill_null(0),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from forecast.advice.choice import Choice
 from forecast.offers.offer import Offer, Place
+from forecast.spend.progress import Progress
 from forecast.spend.watched import WatchedJob
 from storage.domain.codes import Code
 from storage.domain.errors import Notice
@@ -42,6 +43,9 @@ class JobCost(NamedTuple):
     usd_per_hour: float | None = None  # of all the nodes that are running
     offer: Offer | None = None  # its pool today, while it runs on spot; likewise the advice
     advice: Choice | None = None
+    # These two are the job's, and the same in each of its rows. `is_up` is for a described job that should be running.
+    is_up: bool | None = None
+    progress: Progress | None = None
 
     @property
     def spike_probability(self) -> float | None:

@@ -1,6 +1,6 @@
 """What watched jobs cost, now and in a month. These are estimates from list prices, and not a bill."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -10,7 +10,7 @@ from forecast.advice.job import Job, Risk, node_hours
 from forecast.advice.move import Move, staying
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.market import find_market
-from forecast.offers.offer import Offer, forecasts_of
+from forecast.offers.offer import Offer, Place, forecasts_of
 from forecast.offers.running import Home, homes, in_zone
 from forecast.offers.scope import Scope, accelerators_of
 from forecast.outlook.paths import jump_warnings
@@ -20,6 +20,7 @@ from forecast.spend.gaps import disagreement, is_read, missing
 from forecast.spend.job_moves import Claims, RunningJob, advise, claim
 from forecast.spend.paid_hours import ENOUGH_HISTORY, node_seconds, runs_within
 from forecast.spend.past_prices import Bought, PastPrices, StoredPool, stored_pools
+from forecast.spend.progress import Progress, next_for, work_done
 from forecast.spend.seen_jobs import placed_runs, seen_jobs, share_out
 from forecast.spend.watched import WatchedJob
 from storage.domain.codes import Code
@@ -28,7 +29,7 @@ from storage.domain.evidence import RUNNING, STOPPED
 from storage.domain.frames import CAPACITY_BLOCK, SPOT
 from storage.domain.instance_types import matching_types
 from storage.domain.regions import areas_of
-from storage.domain.times import WEEK, Interval
+from storage.domain.times import WEEK, Interval, spell_duration
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Month:
 
     period: Interval
     inquiry: Inquiry  # its scope says where jobs may move
+    runs: pl.DataFrame  # as in the outlook, but back to `runs_needed_since`
     prices: PastPrices
     move: Move  # what it takes to move a job that was only seen
     risk: Risk
+    closed_regions: Collection[str] = ()  # that the account may not have enabled
 
 
 def pools_of(job: WatchedJob, outlook: Outlook, product: str) -> pl.DataFrame:
@@ -48,17 +51,23 @@ def pools_of(job: WatchedJob, outlook: Outlook, product: str) -> pl.DataFrame:
     return there.filter(pl.col("instance_type").is_in(matching_types(job.pattern, accelerators_of(there))))
 
 
+def runs_needed_since(jobs: Sequence[WatchedJob], month: Interval) -> int:
+    """A job's progress goes back to its start."""
+    return min([month[0], *(job.start or 0 for job in jobs if job.work and job.overlaps(month))])
+
+
 def cost_jobs(jobs: Sequence[WatchedJob], month: Month) -> MonthsSpend:
     """The jobs that had not ended before the month, and then what else was seen to run in it.
 
     Of a month that is over, only the jobs that ran in it.
     """
-    outlook, now, period = month.inquiry.outlook, month.inquiry.now, month.period
+    outlook, now, period = replace(month.inquiry.outlook, runs=month.runs), month.inquiry.now, month.period
     is_over = period[1] <= now
     listed = [job for job in jobs if job.overlaps(period) or (not is_over and (job.start or 0) >= period[1])]
     pools = [stored_pools(pools_of(job, outlook, month.inquiry.scope.product)) for job in listed]
     places = [(job, found[0].place if len(found) == 1 else None) for job, found in zip(listed, pools, strict=True)]
-    taken, left = share_out(placed_runs(outlook, now, period), places, now)
+    taken, left = share_out(placed_runs(outlook, now, (runs_needed_since(listed, period), period[1])), places, now)
+    left = left.filter(pl.col("until") > period[0])
 
     ledger = _Ledger(month)
     for job, found, runs in zip(listed, pools, taken, strict=True):
@@ -103,13 +112,48 @@ class _Ledger:
             if not is_taken_on_trust and job.overlaps(self._so_far):
                 why = "none of its instances was seen in your account, so nothing is counted as spent on it."
                 self._warn(Code.JOB_NOT_SEEN, job, why)
-        first = len(self.costs)
-        self.add(job, Origin.CONFIG, runs)
-        if is_taken_on_trust and first in self._running:
-            self._claims += claim(self._running[first].home.offer, job.nodes)
-        region = runs.sort("until")["region"][-1]
+        last, first = Bought.split(runs)[0], len(self.costs)
+        nodes_up = int(runs.filter(pl.col("until") > self._now)["nodes"].sum())
+        # A job with work needs all of its nodes to get on with it.
+        is_up = nodes_up >= (job.nodes if job.work else 1)
+        progress = self._progress(job, runs, last, is_up) if job.work and not self._is_over else None
+        in_month = runs.filter((pl.col("until") > self._month.period[0]) | (pl.col("until") == pl.col("until").max()))
+        self.add(job, Origin.CONFIG, in_month, progress)
+
+        is_lost_from_sight = not nodes_up and RUNNING in last.runs["outcome"]
+        is_finished = progress is not None and not progress.remaining
+        if job.is_running(self._now) and not (self._is_over or is_taken_on_trust or is_lost_from_sight or is_finished):
+            self.costs[first:] = [cost._replace(is_up=is_up) for cost in self.costs[first:]]
+        if is_taken_on_trust and (offer := self.costs[first].offer):
+            self._claims += claim(offer, job.nodes)
+        region = last.place.region or ""
         if job.areas and not set(job.areas).intersection(areas_of(region)):
             self._warn(Code.JOB_OUTSIDE_AREA, job, f"{region} is outside its area, {' or '.join(job.areas)}.")
+
+    def _progress(self, job: WatchedJob, runs: pl.DataFrame, last: Bought, is_up: bool) -> Progress:
+        risk, now = self._month.risk, self._now
+        remaining = max((job.work or 0) - work_done(runs, job.nodes, risk, now), 0)
+        if not remaining or not job.is_running(now):
+            return Progress(remaining)
+        scope = self._scope_of(job, last.place)
+        home = self._home(last, scope) if is_up and last.purchase == SPOT else None
+        rest = Job(remaining, job.nodes, deadline=job.deadline, risk=risk)
+        if is_up and last.purchase == CAPACITY_BLOCK:
+            return Progress(remaining)  # which is paid for, and whose end is not known
+        inquiry = replace(self._month.inquiry, scope=scope)
+        advice = next_for(
+            job, rest, last.place, last.purchase if is_up else None, home, inquiry, self._month.closed_regions
+        )
+        if advice is None:
+            self._warn(Code.JOB_UNPLACED, job, "there is no advice, since no place with a current price can take it.")
+        elif advice.seconds_late:
+            late = spell_duration(advice.seconds_late)
+            self._warn(Code.JOB_LATE, job, f"it will miss its deadline by {late}, even if nothing interrupts it.")
+        return Progress(remaining, advice)
+
+    def _scope_of(self, job: WatchedJob, place: Place) -> Scope:
+        scope = replace(job.narrow(self._month.inquiry.scope), product=place.product or "")
+        return scope.of_types(place.instance_type.lower())
 
     def _as_described(self, job: WatchedJob, pool: StoredPool, like: pl.DataFrame, has_run: bool) -> pl.DataFrame:
         """The job as one run in its pool. One that has not run has no length."""
@@ -119,20 +163,18 @@ class _Ledger:
         run |= {"pool_id": pool.pool_id, "purchase": SPOT, "outcome": RUNNING if until > self._now else STOPPED}  # type: ignore[dict-item]
         return pl.DataFrame([run | pool.place._asdict()], like.schema)
 
-    def add(self, job: WatchedJob, origin: Origin, runs: pl.DataFrame) -> None:
+    def add(self, job: WatchedJob, origin: Origin, runs: pl.DataFrame, progress: Progress | None = None) -> None:
         """Adds a row for each way in which the job was bought, the latest first."""
         by_purchase: dict[str, list[Bought]] = {}
         for bought in Bought.split(runs):
             by_purchase.setdefault(bought.purchase, []).append(bought)
-        shares = self._shares_ahead(job, runs)
-        is_advised = not job.is_mixed  # advice and hindsight take most of the time
+        shares = {next(iter(by_purchase)): 1.0} if progress else self._shares_ahead(job, runs)
         for purchase, parts in by_purchase.items():
-            place = parts[0].place
-            scope = replace(job.narrow(self._month.inquiry.scope), product=place.product or "")
-            scope = scope.of_types(place.instance_type.lower())
-            cost = self._spent(JobCost(job, origin, purchase, False, place), parts, scope if is_advised else None)
+            # Advice and hindsight take most of the time.
+            scope = None if job.is_mixed else self._scope_of(job, parts[0].place)
+            cost = self._spent(JobCost(job, origin, purchase, False, parts[0].place, progress=progress), parts, scope)
             if cost.spent_usd is not None and not self._is_over:
-                cost = self._projected(cost, parts, shares.get(purchase, 0), scope if is_advised else None)
+                cost = self._projected(cost, parts, shares.get(purchase, 0), scope)
             self.costs.append(cost)
 
     def _shares_ahead(self, job: WatchedJob, runs: pl.DataFrame) -> dict[str, float]:
@@ -196,23 +238,31 @@ class _Ledger:
         if cost.is_running:
             cost = cost._replace(usd_per_hour=sum(hourly_cost(price or 0, int(nodes)) for price, nodes in going))
         start, end = max(now, job.start or 0), min(month_end, job.end or month_end)
+        progress = cost.progress
+        # One that is still running with no work left was given too little, and has no known end.
+        if progress and (progress.remaining or not cost.is_running):
+            end = min(end, start + (progress.next.all_in.course.seconds if progress.next else progress.remaining))
         seconds = round((end - start) * share)
         if seconds <= 0:
             return cost
         has_pool = cost.purchase == SPOT and parts[0].pool_id is not None
         home = self._home(parts[0], scope) if has_pool and scope else None
-        if home:
+        if progress and progress.next:
+            all_in = progress.next.all_in
+            rest = all_in.cost.expected * seconds / all_in.course.seconds
+        elif home:
             rest = staying(home, Job(seconds, job.nodes, risk=self._month.risk), start).total.expected
             self._relied_on.append(home.offer)
         else:
             rest = job_cost(going[0][0] or 0, node_hours(job.nodes, seconds))
-        if has_pool and scope and not home:
+        if has_pool and scope and not home and not (progress and progress.next):
             cost = cost._replace(is_priced=False, usd_per_hour=None)
             self._warn(Code.JOB_UNPRICED, job, "its pool has no current price, so its last one is used.")
-        if home and scope and cost.is_running:
+        if home and cost.is_running:
+            cost = cost._replace(offer=home.offer)
+        if home and scope and cost.is_running and not (progress and progress.next):
             allowed = find_market(replace(self._month.inquiry, scope=scope)).offers_of(home.offer)
             self._running[len(self.costs)] = RunningJob(job, home, allowed, self._month.risk)
-            cost = cost._replace(offer=home.offer)
         return cost._replace(projected_usd=(cost.spent_usd or 0) + rest)
 
     def _home(self, bought: Bought, scope: Scope) -> Home | None:

@@ -21,6 +21,8 @@ class WatchedJob:
     end: int | None
     move: Move
     areas: tuple[str, ...] = ()  # where it may run, within the limits of all jobs
+    work: int | None = None  # how long it would take from its start if it were never interrupted
+    deadline: int | None = None
     is_mixed: bool = False  # it stands for unrelated launches in one pool
 
     def is_running(self, now: int) -> bool:

@@ -57,7 +57,8 @@ def run(request: Request, service: Service) -> Answer:
 
         contents = [f"the spend in {page.spend.month}"] if page.spend else []
         contents += ["the plan"] if page.plan else []
-        summary = f"Wrote {request.output}, with {' and '.join([*contents, plural(len(page.types), 'type')])}."
+        listed = filter(None, [", ".join(contents), plural(len(page.types), "type")])
+        summary = f"Wrote {request.output}, with {' and '.join(listed)}."
         rows = pl.DataFrame([(str(request.output), size, len(page.types))], _FIELDS, orient="row")
         return view.answer(rows, [*notices, *filter(None, [why_no_types])], [Prose(summary)], summary)
 

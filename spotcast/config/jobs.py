@@ -12,7 +12,7 @@ import msgspec
 from spotcast.config import kinds, values
 from spotcast.config.tables import Nodes, Size, Text, TypePattern, read_tables
 from storage.domain.errors import BadInput
-from storage.domain.times import DAY
+from storage.domain.times import DAY, MINUTE, YEAR
 
 _NEVER = 2**62
 
@@ -30,6 +30,8 @@ class JobEntry:
     move_time: int | None
     data_gb: float | None
     areas: tuple[str, ...]
+    work: int | None = None
+    deadline: int | None = None
 
     def overlaps(self, other: "JobEntry") -> bool:
         """Whether both run at some moment."""
@@ -38,6 +40,13 @@ class JobEntry:
 
 class _MoveTime(int):
     parse = staticmethod(partial(values.parse_duration, most=7 * DAY))
+
+
+class _Work(int):
+    @staticmethod
+    def parse(text: str) -> int:
+        """A bare number is hours, as in a plan."""
+        return values.parse_duration(text if text.strip()[-1].isalpha() else f"{text}h", MINUTE, YEAR)
 
 
 class _JobTable(msgspec.Struct):
@@ -50,6 +59,8 @@ class _JobTable(msgspec.Struct):
     move_time: _MoveTime | None = None
     data: Size | None = None
     area: Any = None  # one or a list, as in the setting
+    work: _Work | None = None
+    deadline: Text | None = None
 
 
 def read_jobs(document: Mapping[str, Any], key: str, origin: str, tz: tzinfo) -> list[JobEntry]:
@@ -67,12 +78,29 @@ def _entry(table: _JobTable, origin: str, tz: tzinfo) -> JobEntry:
     start, end = _time(table.start, f"{origin}: start", tz), _time(table.end, f"{origin}: end", tz)
     if start is not None and end is not None and end <= start:
         raise BadInput(f"{origin}: end is not after start.")
+    deadline = _time(table.deadline, f"{origin}: deadline", tz)
+    if table.work and start is None:
+        raise BadInput(f"{origin}: work needs a start, from which its hours are counted. Add one.")
+    if deadline is not None and not table.work:
+        raise BadInput(f'{origin}: a deadline needs work. Add the hours that it takes in all, like work = "96h".')
+    if deadline is not None and deadline <= (start or 0):
+        raise BadInput(f"{origin}: deadline is not after start.")
     nodes = int(table.nodes or 1)
     areas = () if table.area is None else kinds.AREA_LIST.read(table.area, f"{origin}: area")
     if table.area is not None and not areas:
         raise BadInput(f"{origin}: area: the value is empty.")
     return JobEntry(
-        str(table.name), str(table.type), table.zone.lower(), nodes, start, end, table.move_time, table.data, areas
+        str(table.name),
+        str(table.type),
+        table.zone.lower(),
+        nodes,
+        start,
+        end,
+        table.move_time,
+        table.data,
+        areas,
+        table.work,
+        deadline,
     )
 
 

@@ -8,6 +8,7 @@ from spotcast.pages.page import Bar, Figure, Grid, Part, Spend
 from spotcast.render import spending
 from spotcast.render.numbers import count, dollars, percent
 from spotcast.render.tables import Column
+from spotcast.render.text import sentences
 from storage.domain.times import Interval
 
 _CAPTION = (
@@ -41,7 +42,7 @@ def spend_section(spend: MonthsSpend, month: Interval, is_past: bool, budget: fl
         Grid.of(jobs, columns),
         _CAPTION,
     )
-    moves = None if is_past else _running([each for each in jobs if each.is_running and each.is_priced])
+    moves = None if is_past else _running(spending.under_way(jobs))
     return Spend(name, figures, _bars(spend), table, moves, warnings)
 
 
@@ -83,5 +84,12 @@ def _running(jobs: Sequence[JobCost]) -> Part | None:
         replace(spending.MONTH, heading="By the month's end"),
         replace(spending.SPIKE, heading="Spike risk"),
     )
-    columns = [spending.JOB, *spending.how_bought(jobs), spending.PER_HOUR, by_the_end, spike, spending.MOVE]
-    return Part("", Grid.of(jobs, columns), spending.ABOUT_MOVES) if jobs else None
+    columns = [
+        spending.JOB,
+        *spending.how_bought(jobs),
+        spending.PER_HOUR,
+        by_the_end,
+        spike,
+        *spending.advice_columns(jobs),
+    ]
+    return Part(sentences(*spending.troubles(jobs)), Grid.of(jobs, columns), spending.ABOUT_MOVES) if jobs else None

@@ -47,6 +47,13 @@ NEXT_FIELDS: Fields[Line] = {
 
 def what_to_do(advice: Next, tz: tzinfo) -> Iterator[str]:
     """The decision, when to ask again, and what the rest will cost."""
+    yield from decision(advice)
+    yield f"Ask again after a launch or a loss, and on {moment(advice.ask_again_at, tz)}."
+    yield from about_the_rest(advice, tz)
+
+
+def decision(advice: Next) -> Iterator[str]:
+    """The steps, in a sentence or two."""
     *tries, last = advice.steps
     order = _order(last, advice)
     if not tries:
@@ -57,8 +64,6 @@ def what_to_do(advice: Next, tz: tzinfo) -> Iterator[str]:
         others = f", then {plural(len(tries) - 1, 'other pool')}" if len(tries) > 1 else ""
         yield f"{'Move to' if advice.running else 'Launch on'} spot in {first.offer.place.label}{others}."
         yield f"If {'none has' if others else 'it has no'} capacity, {order}."
-    yield f"Ask again after a launch or a loss, and on {moment(advice.ask_again_at, tz)}."
-    yield from about_the_rest(advice, tz)
 
 
 def _order(step: Step, advice: Next) -> str:

@@ -94,7 +94,7 @@ def item_columns(total: Total) -> list[Column[Item]]:
         Column("Item", _label, is_number=False, use=Use.NEEDED),
         Column("Where", lambda item: item.offer.place.label if item.offer else "", is_number=False, use=Use.HIGH),
         Column("Quantity", _quantity, use=Use.LOW),
-        Column("Rate", lambda item: f"${rate(item.rate.usd)}"),
+        Column("Rate", lambda item: cents(item.rate.usd) if item.kind is Kind.COST else f"${rate(item.rate.usd)}"),
         Column("From", _rate_source, is_number=False),
         Column("Cost", lambda item: cents(item.cost.expected, total.cost.expected), use=Use.NEEDED),
     ]

@@ -1,17 +1,20 @@
 """The sentences and columns for a month's spend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from forecast.advice.choice import Advice
+from forecast.advice.next import Action
 from forecast.spend.costs import JobCost, MonthsSpend
-from spotcast.render.numbers import UNKNOWN, chance, count, dollars, percent
+from forecast.spend.watched import WatchedJob
+from spotcast.render.next import decision
+from spotcast.render.numbers import UNKNOWN, chance, count, dollars, percent, run_time
 from spotcast.render.tables import Column, Use
 from spotcast.render.text import sentences
 from storage.domain.codes import Code
 from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, SPOT
-from storage.domain.times import Interval, to_datetime
+from storage.domain.times import HOUR, Interval, to_datetime
 
 TERMS = "These are estimates from list prices, for compute alone, and not a bill. Months are in UTC."
 ABOUT_MOVES = "A move's saving is to the job's end, or for a week if it has none."
@@ -69,7 +72,7 @@ def summary(spend: MonthsSpend, budget: float | None, past_month: Interval | Non
     if past_month:
         when = f"in {month_name(past_month)}"
     total = f"{opening} {against_budget(spend.spent_usd)} spent {when}."
-    return sentences(total, why_at_least(spend), _split(spend), _about_on_demand(spend.jobs))
+    return sentences(*troubles(spend.jobs), total, why_at_least(spend), _split(spend), _about_on_demand(spend.jobs))
 
 
 def _split(spend: MonthsSpend) -> str:
@@ -96,9 +99,44 @@ def _best_place(job: JobCost) -> str:
     return UNKNOWN if best is None else "its own" if best == job.place else best.label
 
 
-def _move_advice(job: JobCost) -> str:
+def troubles(jobs: Sequence[JobCost]) -> Iterator[str]:
+    """For each described job that is down or can wait for spot no longer: that, and what to do."""
+    for each in _first_rows(jobs).values():
+        progress = each.progress
+        if progress and progress.must_go_on_demand:
+            yield f"Job {each.job.name} has no time left to wait for spot."
+        elif each.is_up is False:
+            yield f"Job {each.job.name} {'lacks some of its nodes' if each.is_running else 'is not running'}."
+        else:
+            continue
+        if progress and progress.next:
+            yield from decision(progress.next)
+
+
+def _first_rows(jobs: Sequence[JobCost]) -> dict[WatchedJob, JobCost]:
+    """Each job's row for the way in which it was bought last."""
+    first: dict[WatchedJob, JobCost] = {}
+    for each in jobs:
+        first.setdefault(each.job, each)
+    return first
+
+
+def under_way(jobs: Sequence[JobCost]) -> list[JobCost]:
+    """The rows that are running at a known price, and the first of each job that should be running and is not."""
+    first = _first_rows(jobs)
+    return [
+        each
+        for each in jobs
+        if (each.is_running and each.is_priced) or (each.is_up is False and first[each.job] is each)
+    ]
+
+
+def _advice(job: JobCost) -> str:
+    if step := job.progress and job.progress.first_step:
+        offer = step.estimate.offer if step.estimate and step.action is Action.LAUNCH else None
+        return f"launch {HOW_BOUGHT[offer.purchase]} in {offer.place.label}" if offer else step.action
     if not job.is_running:
-        return "not running"
+        return "done" if job.progress and not job.progress.remaining else "not running"
     if job.advice is None:
         return UNKNOWN
     if job.move_to is None:
@@ -117,7 +155,22 @@ WHICH = Column[JobCost]("Which", _best_place, is_number=False, use=Use.LOW)
 PER_HOUR = Column[JobCost]("Per hour", lambda each: dollars(each.usd_per_hour))
 SPIKE = Column[JobCost]("Spike", lambda each: chance(each.spike_probability))
 MONTH = Column[JobCost]("Month", lambda each: dollars(each.projected_usd), use=Use.HIGH)
-MOVE = Column[JobCost]("Move?", _move_advice, is_number=False, use=Use.HIGH)
+
+
+def advice_columns(jobs: Sequence[JobCost]) -> list[Column[JobCost]]:
+    """The advice, after the work that is left and the chance of being on time if any job has work."""
+    first = _first_rows(jobs)
+
+    def once(cell: Callable[[JobCost], str | None]) -> Callable[[JobCost], str]:
+        return lambda each: (cell(each) or "") if first[each.job] is each or each.is_running else ""
+
+    if not any(each.progress for each in jobs):
+        return [Column("Move?", once(_advice), is_number=False, use=Use.HIGH)]
+    return [
+        Column("Left", once(lambda each: each.progress and run_time(each.progress.remaining / HOUR)), use=Use.HIGH),
+        Column("On time", once(lambda each: each.progress and chance(each.progress.finish_probability)), use=Use.HIGH),
+        Column("Next", once(_advice), is_number=False, use=Use.NEEDED),
+    ]
 
 
 def how_bought(jobs: Sequence[JobCost]) -> list[Column[JobCost]]:
@@ -143,5 +196,5 @@ def columns(jobs: Sequence[JobCost], is_past: bool) -> list[Column[JobCost]]:
         replace(SPENT, heading="So far", use=Use.USUAL),
         replace(ON_DEMAND, use=Use.LOW),
         MONTH,
-        MOVE,
+        *advice_columns(jobs),
     ]

@@ -10,15 +10,15 @@ from forecast.model.output import FORECAST_COLUMNS
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.scope import Scope
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
-from forecast.outlook.state import Outlook
 from forecast.spend.costs import MonthsSpend
-from forecast.spend.month import Month, cost_jobs, pools_of
+from forecast.spend.month import Month, cost_jobs, pools_of, runs_needed_since
 from forecast.spend.past_prices import PastPrices
 from forecast.spend.seen_jobs import seen_types
 from forecast.spend.watched import WatchedJob, this_month
 from spotcast.config.settings import Settings
 from spotcast.request.shared import PriceQuery
 from spotcast.service.freshness import has_current_pools
+from spotcast.service.public_prices import opt_in_regions
 from spotcast.service.service import MAX_SERVED_POOLS, Service
 from spotcast.service.view import View
 from storage.domain.clouds import EVERY_PROVIDER, max_age_of
@@ -41,7 +41,18 @@ def watched_jobs(settings: Settings) -> list[WatchedJob]:
         move_time = settings.move_time if entry.move_time is None else entry.move_time
         move = Move(move_time, entry.data_gb, settings.transfer_rate)
         jobs.append(
-            WatchedJob(entry.name, entry.pattern, entry.zone, entry.nodes, entry.start, entry.end, move, entry.areas)
+            WatchedJob(
+                entry.name,
+                entry.pattern,
+                entry.zone,
+                entry.nodes,
+                entry.start,
+                entry.end,
+                move,
+                entry.areas,
+                entry.work,
+                entry.deadline,
+            )
         )
     return jobs
 
@@ -83,8 +94,9 @@ def months_spend(
 
     def work_out() -> MonthsSpend:
         key = month, jobs, scope.product
-        outlook, prices = cache.get(view.outlook, key, lambda: _read_month(service, view, jobs, scope.product, month))
-        return cost_jobs(jobs, Month(month, Inquiry(outlook, scope, view.now), prices, move, risk))
+        runs, prices = cache.get(view.outlook, key, lambda: _read_month(service, view, jobs, scope.product, month))
+        inquiry = Inquiry(view.outlook, scope, view.now)
+        return cost_jobs(jobs, Month(month, inquiry, runs, prices, move, risk, opt_in_regions(view.outlook, scope)))
 
     # A daemon and its callers have other names for the same limits.
     layers = tuple(replace(layer, origin="") for layer in scope.limits.layers if str(layer))
@@ -96,22 +108,21 @@ def months_spend(
 
 def _read_month(
     service: Service, view: View, jobs: tuple[WatchedJob, ...], product: str, month: Interval
-) -> tuple[Outlook, PastPrices]:
-    """The outlook with all the runs that the month needs, and the prices of their types."""
-    outlook, now = view.outlook, view.now
-    if month[0] < now - LONGEST_MONTH or month[1] <= now:  # the outlook has only the last month's runs
-        outlook = replace(outlook, runs=recent_runs(service.store.account_usage().runs, month[0]))
+) -> tuple[pl.DataFrame, PastPrices]:
+    """All the runs that the month needs, and the prices of their types."""
+    outlook, now, runs = view.outlook, view.now, view.outlook.runs
+    since = runs_needed_since(jobs, month)
+    if since < now - LONGEST_MONTH or month[1] <= now:  # the outlook has only the last month's runs
+        runs = recent_runs(service.store.account_usage().runs, since)
     described = (pools_of(job, outlook, product).select(MARKET) for job in jobs)
-    in_use = pl.concat(
-        [outlook.runs.select(MARKET).with_columns(pl.col("product").fill_null(product)).unique(), *described]
-    )
+    in_use = pl.concat([runs.select(MARKET).with_columns(pl.col("product").fill_null(product)).unique(), *described])
     # Other regions are only for hindsight.
     pools = outlook.pools.join(in_use, ["provider", "instance_type", "product"], "semi")
     if pools.height > MAX_SERVED_POOLS:
         pools = pools.join(in_use, MARKET, "semi")
     batches = list(pools.iter_slices(MAX_SERVED_POOLS)) or [pools]
     read = (known_steps(service, view, some, now - month[0]) for some in batches)
-    return outlook, PastPrices(outlook, pools, pl.concat(read), service.store.on_demand_history(now))
+    return runs, PastPrices(outlook, pools, pl.concat(read), service.store.on_demand_history(now))
 
 
 def known_steps(service: Service, view: View, pools: pl.DataFrame, period: int) -> pl.DataFrame:

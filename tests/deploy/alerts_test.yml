@@ -191,3 +191,67 @@ tests:
             exp_annotations:
               summary: Moving llama to use2-az2 would save about $310.
               action: Run `forecast jobs` for the details.
+
+  - name: a job that is relaunched soon is no news, and one that stays down is
+    interval: 1m
+    input_series:
+      - {series: 'spotcast_job_running{job_name="back"}', values: 1x9 0x15 1x40}
+      - {series: 'spotcast_job_running{job_name="down"}', values: 1x9 0x55}
+      - {series: 'spotcast_job_must_go_on_demand{job_name="down"}', values: 0x49 1x15}
+      - {series: 'spotcast_job_finish_probability{job_name="back"}', values: 0.9x60}
+      - {series: 'spotcast_job_finish_probability{job_name="down"}', values: 0.2x60}
+    alert_rule_test:
+      - {alertname: SpotcastJobNotRunning, eval_time: 25m}
+      - {alertname: SpotcastJobMustGoOnDemand, eval_time: 49m}
+      - alertname: SpotcastJobNotRunning
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: down}
+            exp_annotations:
+              summary: down is not running.
+              action: Run `forecast jobs`, and `forecast next` for where to launch it. If it has finished, give its [[job]] an end.
+      - alertname: SpotcastJobMustGoOnDemand
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: critical, job_name: down}
+            exp_annotations:
+              summary: down has no time left to wait for spot before its deadline.
+              action: Launch it on demand now, unless spot can be had at once. `forecast jobs` says where.
+      - alertname: SpotcastJobLikelyLate
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: down}
+            exp_annotations:
+              summary: down has a 20% chance of meeting its deadline.
+              action: Run `forecast jobs` for how late it will be. Give it more nodes, a faster type or a later deadline.
+
+  - name: a job has fallen back to on-demand
+    interval: 1m
+    input_series:
+      - {series: 'spotcast_job_on_demand_info{job_name="a",instance_type="p4d.24xlarge",region="us-east-1"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: SpotcastJobOnDemand, eval_time: 20m}
+      - alertname: SpotcastJobOnDemand
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: a, instance_type: p4d.24xlarge, region: us-east-1}
+            exp_annotations:
+              summary: a is running on demand in us-east-1.
+              action: >-
+                Run `forecast next p4d.24xlarge --on-demand-in us-east-1`, with its --nodes, --remaining and --deadline,
+                to see whether it should return to spot.
+
+  - name: usage stays part read for over a day
+    interval: 5m
+    input_series:
+      - {series: 'spotcast_month_spend_incomplete{cause="usage_incomplete"}', values: 1x300}
+      - {series: 'spotcast_month_spend_incomplete{cause="end_not_seen"}', values: 1x300}
+    alert_rule_test:
+      - {alertname: SpotcastSpendIncomplete, eval_time: 23h}
+      - alertname: SpotcastSpendIncomplete
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: usage_incomplete}
+            exp_annotations:
+              summary: The account's usage is only part read, so the month's spend may be higher than the budget alerts know.
+              action: Run `forecast doctor` for a missing permission, and `forecast jobs` for the regions.

@@ -63,6 +63,20 @@ def test_the_services_find_each_other_and_their_files(compose, tmp_path):
     assert list(mounted(grafana, provider["options"]["path"]).iterdir()) == [mounted(grafana, home)]
 
 
+def test_prometheus_finds_the_alertmanager_that_is_added(compose, monkeypatch):
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", "http://127.0.0.1:9/hook")
+    services = compose("compose.yaml", "compose.alerts.yaml")["services"]
+    prometheus, alertmanager = services["prometheus"], services["alertmanager"]
+
+    [source] = read(prometheus, "/etc/prometheus/prometheus.yml")["alerting"]["alertmanagers"]
+    [port] = alertmanager["ports"]
+    targets = source["file_sd_configs"][0]["files"][0].replace("*", "targets")
+    assert read(prometheus, targets) == [{"targets": [f"alertmanager:{port['target']}"]}]
+    [receiver] = read(alertmanager, alertmanager["command"][0].removeprefix("--config.file="))["receivers"]
+    assert f"> {receiver['slack_configs'][0]['api_url_file']} " in alertmanager["entrypoint"][2]
+    assert port["host_ip"] == "127.0.0.1"
+
+
 def test_ports_are_on_loopback(compose):
     services = compose("compose.yaml")["services"].values()
 

@@ -47,7 +47,8 @@ def month():
         seen = replace(snapshot, usage=usage_of(*runs)) if runs else snapshot
         outlook = replace(fitted, runs=describe(seen, NOW).runs)
         spend = cost_jobs(
-            jobs, Month(MARCH, Inquiry(outlook, Scope(), NOW), prices, Move(0), Job().never_interrupted().risk)
+            jobs,
+            Month(MARCH, Inquiry(outlook, Scope(), NOW), outlook.runs, prices, Move(0), Job().never_interrupted().risk),
         )
         return spend, [notice.code for notice in spend.notices]
 

@@ -119,6 +119,9 @@ def test_watched_jobs_on_the_command_line_and_in_the_metrics(market, forecast, f
         ("nodes = 2", "nodes = -2", "[[job]] 1: nodes"),
         ('"lost"', '"done"', "run at once"),
         ("2024-02-01", "2024-04-01", "not after"),
+        ("nodes = 2", "work = 96", "work needs a start"),
+        ("nodes = 2", "deadline = 2024-05-01", "a deadline needs work"),
+        ('end = "2024-03-02T00:00"', 'work = "4d"\ndeadline = 2024-01-01', "deadline is not after start"),
     ],
 )
 def test_a_wrong_job_stops_the_start(old, new, complaint, forecast, tmp_path):

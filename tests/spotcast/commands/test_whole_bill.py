@@ -86,7 +86,7 @@ def account(aws, forecast, files, monkeypatch, tmp_path):
     (config := tmp_path / "c.toml").write_text("monthly_budget = 20000")
     monkeypatch.setenv("SPOTCAST_CONFIG", str(config))
     monkeypatch.setattr(trail, "SECONDS_BETWEEN_CALLS", 0)
-    fake = aws(flat(A, 10, TODAY, on_demand=30), flat(B, 12, TODAY, on_demand=30))
+    fake = aws(*(flat(zone, usd, TODAY + 3 * DAY, days=33, on_demand=30) for zone, usd in ((A, 10), (B, 12))))
     account = Account(fake, forecast, files, config)
     monkeypatch.setattr("storage.domain.times.now", lambda: account.now)
     for module in ("market", "server", "usage"):
@@ -328,3 +328,138 @@ def test_a_launch_that_was_too_large_to_record_is_missing_spend(account):
 
     assert (result.json["summary"][:12], result.codes) == ("At least $40", ["launch_missed"])
     assert "2 calls" in result.json["warnings"][0]["message"]
+
+
+def test_a_job_with_work_is_told_what_next_would_say(account, forecast):
+    start, deadline = TODAY - 2 * DAY, TODAY + 10 * DAY
+    account.describe(start, f"work = 100\ndeadline = {iso(deadline)}")
+    account.ran(start, start + 10 * HOUR + 10 * MINUTE)
+    account.ran(TODAY - 30 * HOUR - 10 * MINUTE, spot=False)
+
+    result = account.jobs()
+    where = "--nodes", 2, "--on-demand-in", REGION, "--deadline", iso(deadline), "--offline"
+    first = forecast("next", "p4d", "--remaining", "60h", *where, json=True).rows[0]
+
+    assert fields(result, "purchase", "remaining_hours") == [("on_demand", 60), ("spot", 60)]
+    row = result.rows[0]
+    assert (row["next_action"], row["next_purchase"]) == (first["action"], first["purchase"]) == ("launch", "spot")
+    assert (row["finish_probability"], row["expected_end"]) == (first["finish_probability"], first["expected_end"])
+    metrics = account.metrics()
+    assert [labels["region"] for labels, _ in samples(metrics, "job_on_demand_info")] == [REGION]
+    assert [labels["action"] for labels, _ in samples(metrics, "job_next_action_info")] == ["launch"]
+    assert promtool_complaints(metrics) == (0, "")
+
+
+def test_a_job_that_is_down_goes_on_demand_when_its_time_runs_short(account, forecast, tmp_path):
+    start = TODAY - 40 * DAY  # before the month, and before what the outlook keeps
+    account.describe(start, f'work = "30h"\ndeadline = {iso(TODAY + 3 * DAY)}')
+    account.ran(start, start + 10 * HOUR + 10 * MINUTE)
+
+    early, calm = account.jobs(), account.metrics()
+    account.now += 2 * DAY + 3 * HOUR + 30 * MINUTE
+    due, urgent = account.jobs(), account.metrics()
+    forecast("report", "--offline", "--output", tmp_path / "page.md")
+    account.now += 5 * HOUR
+    late = account.jobs()
+
+    assert early.json["summary"].startswith("Job llama is not running. Launch on spot in us-east-1a")
+    assert fields(early, "remaining_hours", "next_purchase", "month_estimated_usd") == [(20, "spot", 0)]
+    assert 20 * 2 * 10 < early.rows[0]["month_projected_usd"] < 20 * 2 * 30
+    assert fields(due, "next_action", "next_purchase", "finish_probability") == [("launch", "on_demand", 1)]
+    assert "no time left to wait for spot. Launch on demand in us-east-1." in (tmp_path / "page.md").read_text()
+    for name, values in {"job_running": [0, 0], "job_must_go_on_demand": [0, 1]}.items():
+        assert [value for text in (calm, urgent) for _, value in samples(text, name)] == values
+    assert (late.rows[0]["finish_probability"], late.codes) == (0, ["job_late"])
+
+
+def test_a_spot_job_gets_no_credit_for_the_time_since_it_was_seen(account):
+    account.describe(TODAY - DAY, f"work = 30\ndeadline = {iso(TODAY + 9 * HOUR)}")
+    account.ran(TODAY - DAY)
+    fresh = account.jobs().rows[0]
+    account.now += 4 * HOUR
+
+    old = account.jobs(collect=False).rows[0]
+    account.now += 4 * HOUR
+
+    assert (old["remaining_hours"], old["running"]) == (fresh["remaining_hours"], True)
+    assert old["finish_probability"] < 0.5 < fresh["finish_probability"]
+    assert samples(account.metrics(), "job_running") == []  # by now nobody knows
+
+
+def test_a_job_that_has_done_its_work_raises_no_alarm(account):
+    account.describe(TODAY - DAY, f"work = 10\ndeadline = {iso(TODAY - HOUR)}")
+    account.ran(TODAY - DAY, TODAY - 13 * HOUR, end="aws-cli")
+
+    assert fields(account.jobs(), "remaining_hours", "next_action", "month_projected_usd") == [(0, None, 11 * 2 * 10)]
+    assert samples(account.metrics(), "job_running") == []
+
+
+def believed(account, forecast, nodes=1):
+    """The rows of `availability` by zone, and its warnings."""
+    account.collect()
+    result = forecast("availability", "p4d", "--nodes", nodes, json=True)
+    return {row["availability_zone"]: row for row in result.rows}, result.codes
+
+
+def test_refused_relaunches_do_not_show_that_spot_came_back_soon(account, forecast):
+    account.fell_back_daily(refused=True)
+
+    assert believed(account, forecast, nodes=2)[0][A]["available_ratio"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_ends_that_were_learnt_lengthen_the_life(account, forecast):
+    for start in range(TODAY - 10 * DAY, TODAY, DAY):
+        if start % (5 * DAY):
+            [number] = account.ran(start, start, nodes=1, end=None)
+            ended = spot_request(number, "instance-terminated-by-user", start, start + 20 * HOUR)
+            account.fake.account.requests[REGION].append(ended)
+        else:
+            account.ran(start, start + 2 * HOUR, nodes=1)
+
+    zones, codes = believed(account, forecast)
+
+    assert (zones[A]["losses"], zones[A]["hours_up"], codes) == (2, 164, [])
+    assert zones[A]["hours_between_losses"] > 20
+
+
+def test_no_life_is_told_from_the_evicted_alone(account, forecast):
+    shut_down_unseen(account)
+
+    zones, codes = believed(account, forecast)
+
+    assert (zones[A]["hours_between_losses"], zones[A]["losses"], codes) == (None, 0, ["ends_unclear"])
+
+
+@pytest.mark.parametrize(("caller", "pause"), [("karpenter.sh/1.8", HOUR), ("Boto3/1.45", 0)])
+def test_instances_that_their_launcher_ended_may_have_been_interrupted(account, forecast, caller, pause):
+    for start in range(TODAY - 300 * HOUR, TODAY, 5 * HOUR):
+        account.ran(start, start + 5 * HOUR - pause - 30, nodes=1, end=caller)
+
+    zones, codes = believed(account, forecast)
+    job = forecast("best-window", "p4d", "--zone", A, "--duration", "2d", "--offline", json=True).rows[0]
+
+    assert (zones[A]["hours_between_losses"], codes) == (None, ["ends_unclear"])
+    assert job["expected_interruptions"] > 2
+
+
+def test_instances_that_their_owner_stopped_lasted_at_least_that_long(account, forecast):
+    for start in range(TODAY - 300 * HOUR, TODAY, 10 * HOUR):
+        account.ran(start, start + 8 * HOUR, nodes=1, end="aws-cli")
+
+    zones, codes = believed(account, forecast)
+
+    assert (zones[A]["hours_up"], codes) == (240, [])
+
+
+def test_a_refusal_with_no_zone_counts_against_no_zone_that_granted(account, forecast, store):
+    starts = range(TODAY - 300 * HOUR, TODAY, 10 * HOUR)
+    for start in starts:
+        account.ran(start, start + 2 * HOUR, nodes=1, zone=B, end="aws-cli")
+    before = believed(account, forecast)[0][B]["available_ratio"]
+    account.happened(*(in_subnet(start - 20, "subnet-deleted") for start in starts))
+    with store.database.write() as connection:
+        connection.execute("DELETE FROM usage_read")  # so that the past is read again
+
+    zones, _ = believed(account, forecast)
+
+    assert (zones[B]["available_ratio"], store.evidence(90 * DAY).probes.height) == (before, 30)

@@ -1,0 +1,2 @@
+# Tells Prometheus where Alertmanager is.
+- targets: ["alertmanager:9093"]
