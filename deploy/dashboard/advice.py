@@ -38,7 +38,7 @@ LIKELY = 0.5  # as in the alert SpotcastSpikeLikely
 _BEST_COLOUR = "green"
 _CHOOSE_TYPE = "/d/spotcast?var-type=${__value.text:percentencode}&${daemon:queryparam}&${datasource:queryparam}"
 _JOB = "the job in the daemon's settings (`duration`, `nodes` and `within`)"
-_ALL_IN = "All in adds restarts and lost work, and needs evidence of availability."
+_ALL_IN = "All in adds restarts and lost work, by evidence of availability or else as is typical."
 _NOT_CHEAPEST = "It need not have the lowest price now: forecasts, interruptions and your limits count too."
 _SPIKE = "Spike is the chance of a rise of 10% or more within 72 hours."
 _INTERRUPT = "Interrupt is AWS's monthly interruption rate, or Google's share of stops that were preemptions."

@@ -17,7 +17,7 @@ class Request(JobQuery):
     )
     columns_help = (
         "$/hour is what a node is expected to cost for a start now, and Per GB is of accelerator memory. Per 1M is "
-        "of tokens. Those and Per accel. are all in where that is known. "
+        "of tokens. Those and Per accel. are all in. "
         "Catch is what could trip up work that was written for x86 and whole NVIDIA GPUs, or that spans "
         f"many nodes. {legends.COSTS} {legends.EVIDENCE}"
     )

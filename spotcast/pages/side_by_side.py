@@ -26,7 +26,7 @@ from storage.domain.times import spell_duration
 _HARDWARE = ["accelerator", "accelerator_count"]
 _CAPTION = (
     "Each type in the place that is advised for it. The job's cost is if never interrupted. Saving is against "
-    "on-demand, all in where that is known. Types differ in speed, so the cheapest hour may not do the cheapest work."
+    "on-demand, all in. Types differ in speed, so the cheapest hour may not do the cheapest work."
 )
 
 
