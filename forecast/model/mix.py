@@ -9,7 +9,7 @@ from forecast.history.series import Flags, Floats
 from forecast.model.examples import Examples
 from forecast.model.last_price import LastPrice
 from forecast.model.momentum import Momentum
-from forecast.model.output import AHEAD, COVERAGE, MODEL_NAMES, QUANTILES, RISES, SPIKE
+from forecast.model.output import AHEAD, COVERAGE, MODEL_NAMES, QUANTILES, RISES, SPIKE_HOURS
 from forecast.model.prediction import FEWEST_EXAMPLES, HIGH, LOW, MEDIAN, Prediction, log_odds, logistic
 from forecast.model.shipped import Edition
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
@@ -28,14 +28,14 @@ _JUDGED = np.flatnonzero(np.isin(AHEAD, (DAY_HOURS, 3 * DAY_HOURS, WEEK_HOURS)))
 # Pools move together, so a trial says far less than its rows would suggest. A cut of 1% in the error a day ahead
 # makes weights this much likelier, in log odds.
 _ODDS_PER_PERCENT = 0.3
-# Spikes come in clusters, so two weeks say still less of them.
-_SPIKE_ODDS_PER_PERCENT = 0.05
 # A smaller cut in the last price's error could be luck.
 _CLEAR_WIN = 0.02
 _DOUBT_WITHOUT_A_WIN = 0.7
 _STRETCHES = np.geomspace(0.5, 4, 31)
 # A trial is up to two weeks out of date, so it errs more than the model does.
 _STRETCH_POWER = 0.6
+# How much the band counts in the chances, and the furthest that its log odds go.
+_BANDS_SHARE, _SUREST_ODDS = 0.3, 7
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,9 @@ class Weights:
         changes = np.array([prediction.changes for prediction in predictions])
         medians = changes[..., MEDIAN : MEDIAN + 1]
         band = np.tensordot(self.of_bands, changes - medians, 1) * self.stretch[:, None]
-        chances = _mix_chances(self.of_chances, np.array([prediction.chances for prediction in predictions]))
-        return Prediction(np.tensordot(self.of_medians, medians, 1) + band, chances)
-
-
-def _mix_chances(weights: Floats, chances: Floats) -> Floats:
-    """In log odds. Most chances are tiny, so in a plain mean the roughest model's large ones would set the order."""
-    return logistic(np.tensordot(weights, log_odds(chances), 1))
+        # In log odds. Most chances are tiny, so in a plain mean the roughest model's large ones would set the order.
+        odds = np.tensordot(self.of_chances, log_odds(np.array([one.chances for one in predictions])), 1)
+        return Prediction(np.tensordot(self.of_medians, medians, 1) + band, logistic(odds))
 
 
 @dataclass(frozen=True)
@@ -69,6 +65,7 @@ class Mix:
     last_price: LastPrice
     network: Momentum  # the shipped one, after it has also learnt from the store
     weights: Weights
+    is_foreign: bool = False  # the market has other rules than the shipped models know
 
     @classmethod
     def of(cls, shipped: Edition) -> Self:
@@ -89,7 +86,7 @@ class Mix:
         unseen = _some_of(examples, examples.moving & (examples.hours_ago <= hours))
         trials = cls(shipped, *on_trial, untrained.weights).predict_each(unseen)
         weights = weigh(trials, unseen, hours, _IF_FOREIGN if is_foreign else expected_weights(examples.plenty()))
-        return cls(shipped, last_price.adapted(examples), network.adapted(examples, is_foreign), weights)
+        return cls(shipped, last_price.adapted(examples), network.adapted(examples, is_foreign), weights, is_foreign)
 
     def predict_each(self, examples: Examples) -> list[Prediction]:
         """The prediction of each of MODEL_NAMES."""
@@ -99,7 +96,21 @@ class Mix:
 
     def predict(self, examples: Examples) -> Prediction:
         """The mix of them."""
-        return self.weights.apply(self.predict_each(examples))
+        mixed = self.weights.apply(self.predict_each(examples))
+        return mixed if self.is_foreign else _with_chances_of_the_band(mixed)
+
+
+def _with_chances_of_the_band(prediction: Prediction) -> Prediction:
+    """Moves the chances toward what the band says. Every move teaches the band, and only the rare rises the chances.
+
+    This holds for ramps, which are still up at the end of SPIKE_HOURS, and not for short bursts.
+    """
+    _, median, high = prediction.changes[:, AHEAD == SPIKE_HOURS].transpose(2, 0, 1)
+    # The scale of the logistic distribution that has this median and top.
+    scale = np.maximum(high - median, 1e-4) / log_odds(QUANTILES[HIGH])
+    of_band = np.clip((median - RISES) / scale, -_SUREST_ODDS, _SUREST_ODDS)
+    odds = (1 - _BANDS_SHARE) * log_odds(prediction.chances) + _BANDS_SHARE * of_band
+    return Prediction(prediction.changes, logistic(odds))
 
 
 def _some_of(examples: Examples, rows: Flags) -> Examples:
@@ -141,13 +152,8 @@ def weigh(trials: list[Prediction], unseen: Examples, hours: int, expected: Floa
     stretch = np.ones(len(AHEAD))
     for n, horizon in horizons.items():
         stretch[n:] = horizon.best_stretch(of_medians, of_bands) ** _STRETCH_POWER
-
-    known = np.isfinite(unseen.peak)
-    chances = _mix_chances(tried, np.array([trial.chances[known, SPIKE] for trial in trials]))
-    # One made-up miss, so that weeks without spikes don't tell the models apart.
-    brier = np.square(chances - (unseen.peak[known] >= RISES[SPIKE])).sum(axis=1) + 1
-    of_chances = _likeliest(tried, expected, _SPIKE_ODDS_PER_PERCENT * _in_percent(brier))
-    return Weights(of_medians, of_bands, of_chances, stretch)
+    # Spikes come in clusters, so weights that suit those of two weeks do worse on the next ones.
+    return Weights(of_medians, of_bands, expected, stretch)
 
 
 class _Horizon:
