@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.answering import first_answer, growing, querying, refitting
+from benchmarks.answering import backtesting, first_answer, first_answer_ever, growing, querying, refitting
 from benchmarks.busy_account import busy_account
 from benchmarks.intake import collecting, importing, small_collections
 from benchmarks.measuring import compile_sources, isolate
@@ -23,6 +23,8 @@ BENCHMARKS = {
         small_collections,
         refitting,
         first_answer,
+        first_answer_ever,
+        backtesting,
         querying,
         streaming,
         hours,

@@ -12,9 +12,13 @@ import polars as pl
 from benchmarks import market
 from benchmarks.measuring import BASELINES, FORECAST, Run, forecast, in_turns, report
 from benchmarks.stores import ALL_POOLS, DAYS, USUAL_POOLS, Stores, add_prices, refit, retrain
+from storage.db.engine.files import StoreFiles
+from storage.domain.times import WEEK, iso
 
 _SAMPLED_POOLS = 200
-_FEW_POOLS = 1300
+_ONE_TYPE, _FEW_POOLS = 66, 1300
+# By pools, in multiples of the imports: a third of what a backtest took when it trained every model from nothing.
+_BACKTEST_TARGETS = {_ONE_TYPE: 1, _FEW_POOLS: 1}
 _ROUNDS = 15
 _IMPORTS = [sys.executable, "-c", "import duckdb, polars"]
 _THREE_YEARS = 3 * 365
@@ -54,9 +58,38 @@ def first_answer(stores: Stores) -> None:
         return forecast("best-window", "p4d", "--offline", "--db", database)
 
     ours, theirs = in_turns(_ROUNDS, after_new_prices, _IMPORTS)
-    ratio = ours.seconds / theirs.seconds
-    work = f"The first answer after new prices, {_FEW_POOLS:,} pools"
-    report(work, ours, f"`import duckdb, polars`: {theirs}", f"{ratio:.1f}x its time (5x)", ratio <= 5)
+    _report_against_imports(f"The first answer after new prices, {_FEW_POOLS:,} pools", ours, theirs, 5)
+
+
+def first_answer_ever(stores: Stores) -> None:
+    """With neither an outlook nor trained models beside the store."""
+
+    def ask(pools: int, *options: object) -> Run:
+        files = StoreFiles(stores.database(pools))
+        for cache in (files.outlook, files.models):
+            cache.unlink(missing_ok=True)
+        return forecast("best-window", "p4d", "--offline", "--db", files.database, *options)
+
+    works = {
+        f"The first answer ever, one type in {_ONE_TYPE} pools": (partial(ask, _ONE_TYPE), 4),
+        f"The first answer ever, {_FEW_POOLS:,} pools": (partial(ask, _FEW_POOLS), 6),
+        "`--as-of`, one type": (partial(ask, _ONE_TYPE, "--as-of", iso(stores.now - WEEK)), 4),
+    }
+    theirs, *runs = in_turns(_ROUNDS, _IMPORTS, *(work for work, _ in works.values()))
+    for (name, (_, most)), ours in zip(works.items(), runs, strict=True):
+        _report_against_imports(name, ours, theirs, most)
+
+
+def backtesting(stores: Stores) -> None:
+    for pools, most in _BACKTEST_TARGETS.items():
+        backtest: list[object] = [*FORECAST, "backtest", "--offline", "--db", stores.database(pools)]
+        ours, theirs = in_turns(3, backtest, _IMPORTS)
+        _report_against_imports(f"A backtest of 8 origins, {pools:,} pools", ours, theirs, most)
+
+
+def _report_against_imports(work: str, ours: Run, imports: Run, most: float) -> None:
+    ratio = ours.seconds / imports.seconds
+    report(work, ours, f"`import duckdb, polars`: {imports}", f"{ratio:.1f}x its time ({most}x)", ratio <= most)
 
 
 def querying(stores: Stores) -> None:
