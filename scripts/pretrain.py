@@ -26,7 +26,7 @@ from forecast.model.panel import Panel
 from forecast.model.regression import Regression
 from forecast.model.shipped import Edition
 from forecast.outlook.batches import offered_pools
-from forecast.outlook.state import describe
+from forecast.outlook.state import priced_pools
 from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from storage.domain.times import DAY, HOUR, WEEK_HOURS
@@ -53,11 +53,11 @@ def read_examples(history: Path) -> tuple[Examples, int]:
 def _stretches(store: Store, end: int) -> Iterator[Examples]:
     """Goes back from `end` to the first prices."""
     for hours_ago in range(0, end // HOUR, _STRETCH_HOURS):
-        snapshot = store.snapshot(batch.LONG_HOURS * HOUR, end - hours_ago * HOUR)
-        if snapshot.records.is_empty():
+        prices = store.prices_until("aws", end - hours_ago * HOUR, batch.LONG_HOURS * HOUR)
+        if prices.records.is_empty():
             return
-        pools = offered_pools(describe(snapshot, 0).pools.filter(provider="aws"), snapshot.as_of)
-        panel = batch.hourly_panel(snapshot, pools, batch.LONG_HOURS)
+        pools = offered_pools(priced_pools(prices).filter(provider="aws"), prices.as_of)
+        panel = batch.hourly_panel(prices, pools, batch.LONG_HOURS)
         memory = batch.remember(panel)
         # The stretch after this one has the last weeks' examples, with all their outcomes.
         last = batch.LONG_HOURS - int(AHEAD[-1])

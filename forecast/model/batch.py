@@ -12,7 +12,7 @@ from forecast.model import bounds, jumps
 from forecast.model.cycles import forecast_profiles
 from forecast.model.examples import Examples, build_examples
 from forecast.model.panel import Panel
-from storage.domain.frames import MARKET, Snapshot
+from storage.domain.frames import MARKET, Prices
 from storage.domain.times import DAY_HOURS, WEEK_HOURS
 
 LONG_HOURS = 13 * WEEK_HOURS
@@ -64,10 +64,10 @@ class Present(NamedTuple):
     span: Floats  # from its lowest log price to its highest
 
 
-def hourly_panel(snapshot: Snapshot, pools: pl.DataFrame, hours: int) -> Panel:
+def hourly_panel(prices: Prices, pools: pl.DataFrame, hours: int) -> Panel:
     """That many hours of the pools' prices, up to each one's `forecast_from`."""
-    coverage = snapshot.coverage.join(pools, MARKET, "semi")
-    series = Series(steps(pools, of_pools(snapshot.records, pools), coverage))
+    coverage = prices.coverage.join(pools, MARKET, "semi")
+    series = Series(steps(pools, of_pools(prices.records, pools), coverage))
     return Panel(pools, series.hourly_logs(pools, hours))
 
 

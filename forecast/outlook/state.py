@@ -10,7 +10,7 @@ from forecast.history.liveness import current_state
 from forecast.outlook.capacity import with_evidence, with_on_demand_use, with_quotas
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
 from forecast.outlook.specs import specs_of
-from storage.domain.frames import MARKET, METERED_DAYS, ON_DEMAND_LIFETIME, OWN_ACCOUNT, USAGE_READ, Snapshot
+from storage.domain.frames import MARKET, METERED_DAYS, ON_DEMAND_LIFETIME, OWN_ACCOUNT, USAGE_READ, Prices, Snapshot
 
 
 @dataclass(frozen=True)
@@ -48,22 +48,24 @@ class Outlook:
         return Seen(self.sightings, self.losses, self.cycles)
 
 
-def describe(snapshot: Snapshot, now: int) -> Outlook:
-    """An outlook without forecasts, for queries that need no model."""
-    on_demand = snapshot.on_demand.select(*MARKET, "confirmed_at", on_demand_usd_per_hour="usd_per_hour")
-    specs = specs_of(snapshot.pools, snapshot.specs)
-    pools = (
-        current_state(snapshot.pools, snapshot.records, snapshot.coverage)
-        .join(on_demand, MARKET, "left", maintain_order="left")
-        .join(specs, ["provider", "instance_type"], "left", maintain_order="left")
-    )
+def priced_pools(prices: Prices) -> pl.DataFrame:
+    """Each pool with its current spot and on-demand prices."""
+    on_demand = prices.on_demand.select(*MARKET, "confirmed_at", on_demand_usd_per_hour="usd_per_hour")
+    pools = current_state(prices.pools, prices.records, prices.coverage)
+    pools = pools.join(on_demand, MARKET, "left", maintain_order="left")
     recent = pl.col("confirmed_at") >= pl.col("price_checked_at") - ON_DEMAND_LIFETIME
-    pools = pools.with_columns(
+    return pools.with_columns(
         pl.col("price_checked_at").alias("forecast_from"),
         # Local Zones have on-demand prices of their own, above the region's.
         pl.when(~pl.col("is_edge"), recent).then("on_demand_usd_per_hour"),
         is_unconfirmed=False,
     ).drop("confirmed_at")
+
+
+def describe(snapshot: Snapshot, now: int) -> Outlook:
+    """An outlook without forecasts, for queries that need no model."""
+    specs = specs_of(snapshot.pools, snapshot.specs)
+    pools = priced_pools(snapshot).join(specs, ["provider", "instance_type"], "left", maintain_order="left")
     runs = recent_runs(snapshot.usage.runs, (snapshot.as_of or now) - LONGEST_MONTH)
     vcpus = specs_of(runs, snapshot.specs).select("provider", "instance_type", "vcpus")
     runs = runs.join(vcpus, ["provider", "instance_type"], "left", maintain_order="left")

@@ -13,8 +13,8 @@ from forecast.model.batch import Memory
 from forecast.model.forecaster import Fit
 from forecast.model.shipped import Edition, edition_at
 from forecast.outlook.batches import in_families, offered_pools
-from forecast.outlook.state import describe
-from storage.domain.frames import Snapshot
+from forecast.outlook.state import priced_pools
+from storage.domain.frames import Prices
 from storage.domain.times import DAY, HOUR
 
 # How far back the records that are learnt from should go.
@@ -47,12 +47,12 @@ def untrained(time: int) -> Trained:
     return Trained(Fit.untrained(edition_at(time)), batch.NO_MEMORY)
 
 
-def train(history: Snapshot, provider: str, until: int, thorough: bool = True) -> dict[str, Trained]:
+def train(history: Prices, provider: str, until: int, thorough: bool = True) -> dict[str, Trained]:
     """Learns from the store as it stood at the cutoff `until`. A product that had no prices then is left out.
 
     Unless it is `thorough`, only QUICK_POOLS of a product teach the networks and are searched for cycles.
     """
-    pools = offered_pools(describe(history, 0).pools.filter(provider=provider), history.as_of)
+    pools = offered_pools(priced_pools(history).filter(provider=provider), history.as_of)
     by_product = pools.partition_by("product", as_dict=True)
     return {str(product): _train(history, some, edition_at(until), thorough) for (product,), some in by_product.items()}
 
@@ -62,7 +62,7 @@ def is_small(products: dict[str, Trained]) -> bool:
     return all(len(trained.memory.pool_ids) <= QUICK_POOLS for trained in products.values())
 
 
-def _train(history: Snapshot, pools: pl.DataFrame, shipped: Edition, thorough: bool) -> Trained:
+def _train(history: Prices, pools: pl.DataFrame, shipped: Edition, thorough: bool) -> Trained:
     """The models learn from the first batch, which is a fair draw. Every pool is remembered."""
     first, *later = in_families(pools, _TRAINING_POOLS if thorough else QUICK_POOLS)
 

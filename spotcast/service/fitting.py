@@ -100,7 +100,7 @@ def _models_of(
     if saved and _may_serve(saved, cutoff, thorough) and saved.learnt_from == digest_until(saved.cutoff):
         return saved
     learnt_from = digest_until(cutoff)
-    history = store.snapshot(0, cutoff, record_span=lambda name: training.HISTORY_NEEDED if name == provider else 0)
+    history = store.prices_until(provider, cutoff, training.HISTORY_NEEDED)
     # A first collection brings months of spot prices, but on-demand prices only from that day on.
     products = training.train(replace(history, on_demand=on_demand), provider, cutoff, thorough)
     return Saved(cutoff, learnt_from, thorough or training.is_small(products), products)

@@ -40,6 +40,7 @@ from storage.domain.frames import (
     Catalogue,
     Origin,
     PriceBatch,
+    Prices,
     Snapshot,
     pool_account,
 )
@@ -312,6 +313,11 @@ class Store:
         """Changes whenever the provider's prices up to `until` do, and not with later ones."""
         with self.database.read() as connection:
             return digest.of_prices(connection, provider, until)
+
+    def prices_until(self, provider: str, until: int, span: int) -> Prices:
+        """The prices as they stood at `until`, with the last `span` seconds of one provider's records."""
+        with self.database.read() as connection:
+            return snapshots.read_prices(connection, until, lambda name: span if name == provider else 0)
 
     def snapshot(
         self, span: int, as_of: int | None = None, record_span: Callable[[str], int] | None = None

@@ -209,13 +209,20 @@ class AccountUsage:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """One consistent read of the store."""
+class Prices:
+    """The part of a Snapshot that the price models read."""
 
     pools: pl.DataFrame  # pool_id, POOL_FIELDS, account, is_edge, name_is_foreign
     records: pl.DataFrame  # pool_id, time, usd_per_hour; sorted so
     coverage: pl.DataFrame  # COVERAGE and source
     on_demand: pl.DataFrame
+    as_of: int | None
+
+
+@dataclass(frozen=True)
+class Snapshot(Prices):
+    """One consistent read of the store."""
+
     specs: pl.DataFrame
     offerings: pl.DataFrame  # provider, region, instance_type, accelerator
     attempts: pl.DataFrame  # provider, region, part, subject, attempted_at, succeeded_at, error, failures_in_a_row
@@ -225,7 +232,6 @@ class Snapshot:
     regions: list[str]  # enabled in the account
     simulated: bool
     fingerprint: str
-    as_of: int | None
     evidence: Evidence  # every spot run, and the probes of the same span as the records
     zones: pl.DataFrame  # as our own account names them
     account: Account

@@ -21,15 +21,13 @@ from storage.db.tables import (
 from storage.db.tables import attempts as attempt_log
 from storage.db.tables.prices import Selection
 from storage.domain.evidence import Evidence
-from storage.domain.frames import Snapshot
+from storage.domain.frames import Prices, Snapshot
 
 END_OF_TIME = 2**62
 
 
-def read(
-    connection: DuckDBPyConnection, span: int, as_of: int | None, record_span: Callable[[str], int], fingerprint: str
-) -> Snapshot:
-    """See `Store.snapshot`."""
+def read_prices(connection: DuckDBPyConnection, as_of: int | None, record_span: Callable[[str], int]) -> Prices:
+    """Each provider's newest `record_span` seconds of records, and what it takes to read them."""
     until = END_OF_TIME if as_of is None else as_of
     newest_records = prices.newest_times(connection, until)
     all_pools = pools.read(connection)
@@ -41,12 +39,18 @@ def read(
         known_until = pl.col("provider").replace_strict(by_provider, default=0, return_dtype=pl.Int64)
         intervals = coverage.cut_at(intervals, known_until)
         on_demand_prices = on_demand_prices.with_columns(pl.col("confirmed_at").clip(upper_bound=known_until))
+    records = prices.read(connection, _select_newest(all_pools, newest_records, record_span))
+    return Prices(all_pools, records, intervals, on_demand_prices, as_of)
+
+
+def read(
+    connection: DuckDBPyConnection, span: int, as_of: int | None, record_span: Callable[[str], int], fingerprint: str
+) -> Snapshot:
+    """See `Store.snapshot`."""
+    until = END_OF_TIME if as_of is None else as_of
     used = usage.read(connection, until)
     return Snapshot(
-        pools=all_pools,
-        records=prices.read(connection, _select_newest(all_pools, newest_records, record_span)),
-        coverage=intervals,
-        on_demand=on_demand_prices,
+        **vars(read_prices(connection, as_of, record_span)),
         specs=catalogue.specs(connection),
         offerings=catalogue.offerings(connection),
         attempts=attempt_log.read(connection),
@@ -56,7 +60,6 @@ def read(
         regions=catalogue.enabled_regions(connection),
         simulated=loads.is_simulated(connection),
         fingerprint=fingerprint,
-        as_of=as_of,
         evidence=Evidence(evidence.probes(connection, span, until), used.spot_runs),
         zones=pools.own_zones(connection),
         account=accounts.current(connection),
