@@ -101,7 +101,8 @@ def test_the_warning_names_each_pool_once(market):
 
     assert notice.message.startswith(f"{P4D} in us-east-1b fell 90% and {P4D} in us-east-2a rose 498% at a stroke in")
     assert "other pool" not in notice.message
-    assert notice.message.endswith("The range reaches back to the old one.")
+    assert notice.message.endswith("until a later record bears it out.")
+    assert caveats(jumped.filter(region="us-east-2"), T0, T0)[0].message.endswith("reaches back to the old one.")
 
 
 def test_chance_band_and_median_agree(market):
