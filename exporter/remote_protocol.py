@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from exporter.matchers import OPERATORS, Matcher
 from exporter.sample_times import Hints, Sampling
-from forecast.history.series import Floats, Ints
+from forecast.prices.history.series import Floats, Ints
 from storage.domain.errors import BadInput
 
 MAX_REQUEST_BYTES = 64 * 1024  # compressed or not

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from forecast.history.series import Ints
+from forecast.prices.history.series import Ints
 
 _MINUTE_MS = 60 * 1000
 LOOKBACK_MS = 5 * _MINUTE_MS

@@ -12,13 +12,13 @@ import polars as pl
 from exporter.matchers import Matcher, matching
 from exporter.sample_times import Sampling
 from exporter.table import PREFIX
-from forecast.history.liveness import steps
-from forecast.history.series import Floats, Ints, Series
-from forecast.model.output import REACH
 from forecast.offers.scope import Scope
 from forecast.offers.selection import allowed_pools
 from forecast.outlook.paths import Band, prices_at
 from forecast.outlook.state import Outlook
+from forecast.prices.history.liveness import steps
+from forecast.prices.history.series import Floats, Ints, Series
+from forecast.prices.model.output import REACH
 from storage.domain.clouds import EVERY_PROVIDER, max_age_of
 from storage.domain.clouds.provider import SILENCE_LIMIT
 from storage.domain.errors import NoAnswer

@@ -16,17 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
-from forecast.model import batch, encoding, shipped
-from forecast.model.examples import Examples
-from forecast.model.last_price import LastPrice
-from forecast.model.momentum import Momentum
-from forecast.model.network import Schedule
-from forecast.model.output import AHEAD, SMALLEST_JUMP
-from forecast.model.panel import Panel
-from forecast.model.regression import Regression
-from forecast.model.shipped import Edition
 from forecast.outlook.batches import offered_pools
 from forecast.outlook.state import priced_pools
+from forecast.prices.model import batch, encoding, shipped
+from forecast.prices.model.examples import Examples
+from forecast.prices.model.last_price import LastPrice
+from forecast.prices.model.momentum import Momentum
+from forecast.prices.model.network import Schedule
+from forecast.prices.model.output import AHEAD, SMALLEST_JUMP
+from forecast.prices.model.panel import Panel
+from forecast.prices.model.regression import Regression
+from forecast.prices.model.shipped import Edition
 from storage.db.engine.files import StoreFiles
 from storage.db.store import Store
 from storage.domain.times import DAY, HOUR, WEEK_HOURS

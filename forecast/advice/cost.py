@@ -13,9 +13,9 @@ import polars as pl
 
 from forecast.advice.job import Job
 from forecast.availability.futures import normal_quantiles
-from forecast.history.series import Floats, Ints, Series
-from forecast.model.output import REACH
 from forecast.outlook.paths import prices_at, whole_hours
+from forecast.prices.history.series import Floats, Ints, Series
+from forecast.prices.model.output import REACH
 from storage.domain.times import HOUR, WEEK
 
 

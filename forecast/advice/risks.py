@@ -2,8 +2,8 @@
 
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
-from forecast.model.output import SPIKE_RISE
 from forecast.offers.offer import Grade, Pool
+from forecast.prices.model.output import SPIKE_RISE
 
 # An alternative's chance of a spike must be lower by this much.
 _CLEARLY_SAFER = 0.05

@@ -6,7 +6,7 @@ import numpy as np
 
 from forecast.advice.cost import WindowCosts
 from forecast.advice.job import Job
-from forecast.history.series import Flags, Floats, Ints
+from forecast.prices.history.series import Flags, Floats, Ints
 from storage.domain.times import DAY
 
 # A smaller share of the cost than this is no sure saving, whatever a delay is worth.

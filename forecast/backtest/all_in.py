@@ -15,12 +15,12 @@ from forecast.advice.zones import Basis, name_in_evidence
 from forecast.availability import evidence
 from forecast.availability.futures import Step
 from forecast.availability.play import play, player
-from forecast.history.series import Flags, Ints, Series
 from forecast.offers.market import on_spot
 from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
 from forecast.offers.scope import Scope
 from forecast.offers.selection import current_pools
 from forecast.outlook.state import Outlook
+from forecast.prices.history.series import Flags, Ints, Series
 from storage.domain.errors import NoAnswer
 from storage.domain.evidence import Evidence
 from storage.domain.times import HOUR, MINUTE

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.advice.job import Job
-from forecast.model.output import COVERAGE, MODEL_NAMES, SPIKE_HOURS, model_columns
 from forecast.outlook.spikes import AT_RISK
+from forecast.prices.model.output import COVERAGE, MODEL_NAMES, SPIKE_HOURS, model_columns
 from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Remedy
 from storage.domain.times import DAY, HOUR, WEEK, spell_duration

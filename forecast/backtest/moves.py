@@ -12,13 +12,13 @@ from forecast.advice.job import Job
 from forecast.advice.move import Move, stay_or_move
 from forecast.advice.ranking import rank
 from forecast.advice.transfer import Transfer
-from forecast.history.series import Series
 from forecast.offers.market import TypeOffers, on_spot
 from forecast.offers.offer import Offer
 from forecast.offers.running import Home
 from forecast.offers.scope import Scope
 from forecast.offers.selection import current_pools
 from forecast.outlook.state import Outlook
+from forecast.prices.history.series import Series
 from storage.domain.errors import NoAnswer
 from storage.domain.times import DAY
 

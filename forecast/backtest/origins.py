@@ -9,15 +9,15 @@ from forecast.advice.cost import actual_costs
 from forecast.advice.job import Job
 from forecast.advice.ranking import Ranking, rank
 from forecast.backtest.measures import HORIZONS, Trial
-from forecast.history.liveness import steps
-from forecast.history.series import Floats, Ints, Series
-from forecast.model.output import MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
 from forecast.offers.market import on_spot
 from forecast.offers.offer import forecasts_of
 from forecast.offers.scope import Scope
 from forecast.offers.selection import current_pools
 from forecast.outlook.paths import prices_at, whole_hours
 from forecast.outlook.state import Outlook
+from forecast.prices.history.liveness import steps
+from forecast.prices.history.series import Floats, Ints, Series
+from forecast.prices.model.output import MODEL_NAMES, SPIKE_HOURS, SPIKE_RISE, model_columns
 from storage.domain.codes import Code
 from storage.domain.errors import Hint, NoAnswer, Remedy
 from storage.domain.frames import ZONE_FIELDS

@@ -6,11 +6,11 @@ from dataclasses import replace
 import polars as pl
 
 from forecast.availability.evidence import recent, sum_up
-from forecast.model import batch, forecaster, repricing
-from forecast.model.output import FORECAST_COLUMNS, SMALLEST_JUMP
 from forecast.outlook.batches import forecast_origin, in_families, offered_pools
 from forecast.outlook.state import Outlook, describe
 from forecast.outlook.training import Models, Trained, untrained
+from forecast.prices.model import batch, forecaster, repricing
+from forecast.prices.model.output import FORECAST_COLUMNS, SMALLEST_JUMP
 from storage.domain.clouds import traits
 from storage.domain.frames import Snapshot
 from storage.domain.times import DAY, HOUR

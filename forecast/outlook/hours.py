@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from forecast.availability.cycles import TYPE_IN_REGION, fit_cycles
-from forecast.history import seasons
-from forecast.history.groups import Groups
-from forecast.history.series import Floats, Series, StepsOf, in_batches
 from forecast.outlook import score_hours
+from forecast.prices.history import seasons
+from forecast.prices.history.groups import Groups
+from forecast.prices.history.series import Floats, Series, StepsOf, in_batches
 from storage.domain.frames import MARKET, POOL_FIELDS
 from storage.domain.regions import PLACES
 from storage.domain.times import DAY, DAY_HOURS, HOUR, WEEK, WEEK_HOURS, WEEKDAYS

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from forecast.model import encoding
 from forecast.outlook.cache import VERSION, verified, with_checksum
 from forecast.outlook.training import Trained
+from forecast.prices.model import encoding
 from storage.db.engine.files import replace_file
 
 

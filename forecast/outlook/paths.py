@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from forecast.history.series import Floats, Ints
-from forecast.model.output import KNOTS, REACH
+from forecast.prices.history.series import Floats, Ints
+from forecast.prices.model.output import KNOTS, REACH
 from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
 from storage.domain.frames import POOL_FIELDS

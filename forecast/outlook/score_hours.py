@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forecast.history.series import Floats
+from forecast.prices.history.series import Floats
 from storage.domain.frames import MARKET
 from storage.domain.times import DAY, DAY_HOURS, HOUR
 

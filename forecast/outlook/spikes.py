@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from forecast.model.output import SPIKE_RISE
+from forecast.prices.model.output import SPIKE_RISE
 from storage.domain.frames import POOL_FIELDS
 
 # The chance of a spike from which users are warned.

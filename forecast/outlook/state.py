@@ -6,10 +6,10 @@ import polars as pl
 
 from forecast.availability.cycles import CYCLES
 from forecast.availability.evidence import LOSSES, SIGHTINGS, Seen
-from forecast.history.liveness import current_state
 from forecast.outlook.capacity import with_evidence, with_on_demand_use, with_quotas
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
 from forecast.outlook.specs import specs_of
+from forecast.prices.history.liveness import current_state
 from storage.domain.frames import MARKET, METERED_DAYS, ON_DEMAND_LIFETIME, OWN_ACCOUNT, USAGE_READ, Prices, Snapshot
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from forecast.model import batch, forecaster
-from forecast.model.batch import Memory
-from forecast.model.forecaster import Fit
-from forecast.model.shipped import Edition, edition_at
 from forecast.outlook.batches import in_families, offered_pools
 from forecast.outlook.state import priced_pools
+from forecast.prices.model import batch, forecaster
+from forecast.prices.model.batch import Memory
+from forecast.prices.model.forecaster import Fit
+from forecast.prices.model.shipped import Edition, edition_at
 from storage.domain.frames import Prices
 from storage.domain.times import DAY, HOUR
 

@@ -14,8 +14,8 @@ from forecast.advice.roaming import Position
 from forecast.backtest import measures, origins
 from forecast.backtest.all_in import try_all_in
 from forecast.backtest.moves import try_moving
-from forecast.model.output import MODEL_NAMES
 from forecast.offers.selection import allowed_pools
+from forecast.prices.model.output import MODEL_NAMES
 from spotcast.commands.backtest import Request
 from spotcast.render.answer import Answer
 from spotcast.render.numbers import UNKNOWN, clock, count, dollars

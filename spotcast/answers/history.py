@@ -6,8 +6,8 @@ from datetime import tzinfo
 
 import polars as pl
 
-from forecast.history.summary import HISTORY_FIELDS, price_history
 from forecast.offers.selection import allowed_pools
+from forecast.prices.history.summary import HISTORY_FIELDS, price_history
 from spotcast.commands.history import Request
 from spotcast.render import charts
 from spotcast.render.answer import Answer

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from forecast.history.summary import PRICE_FIELDS
 from forecast.offers.selection import allowed_pools, current_pools, usable_pools
+from forecast.prices.history.summary import PRICE_FIELDS
 from spotcast.commands.prices import Request
 from spotcast.render import evidence
 from spotcast.render.answer import Answer

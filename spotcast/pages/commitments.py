@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from forecast.model.output import REACH
 from forecast.offers.scope import Scope
 from forecast.plan.costing import Costing, cost_plan
 from forecast.plan.items import Total
 from forecast.plan.options import ON_DEMAND, SPOT
 from forecast.plan.plan import Phase, Plan
+from forecast.prices.model.output import REACH
 from spotcast.pages.context import Context
 from spotcast.pages.page import Grid, Part
 from spotcast.render.numbers import UNKNOWN, dollars

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from forecast.history.series import Floats, Ints
+from forecast.prices.history.series import Floats, Ints
 from spotcast.render.numbers import clock, swing
 from spotcast.render.text import place, printable
 from storage.domain.frames import POOL_FIELDS

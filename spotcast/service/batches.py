@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from forecast.history.liveness import steps
-from forecast.history.series import StepsOf, in_window, of_pools
+from forecast.prices.history.liveness import steps
+from forecast.prices.history.series import StepsOf, in_window, of_pools
 from spotcast.service.view import View
 
 if TYPE_CHECKING:

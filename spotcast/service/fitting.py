@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from forecast.model.shipped import edition_at
 from forecast.outlook import model_file, training
 from forecast.outlook.building import build_outlook, history_needed
 from forecast.outlook.model_file import Saved
 from forecast.outlook.state import Outlook
 from forecast.outlook.training import Models
+from forecast.prices.model.shipped import edition_at
 from storage.db.store import Store
 from storage.db.tables import digest
 from storage.domain import times

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from forecast.history.summary import price_table
 from forecast.outlook import hours
 from forecast.outlook.score_hours import DAYS_NEEDED
+from forecast.prices.history.summary import price_table
 from spotcast.service.service import Service
 from spotcast.service.view import View
 from storage.domain.codes import Code

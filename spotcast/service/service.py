@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from collector.report import Access, CollectRequest, NoRegion, Report, Scoring
-from forecast.history.series import StepsOf
 from forecast.offers.rate_card import with_on_demand
 from forecast.offers.scope import Scope
 from forecast.outlook import cache
 from forecast.outlook.state import Outlook, describe
+from forecast.prices.history.series import StepsOf
 from spotcast.config.settings import Settings
 from spotcast.render.hints import explain
 from spotcast.render.progress import Bar

@@ -6,10 +6,10 @@ import polars as pl
 
 from forecast.advice.job import Risk
 from forecast.advice.move import Move
-from forecast.model.output import FORECAST_COLUMNS
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.scope import Scope
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
+from forecast.prices.model.output import FORECAST_COLUMNS
 from forecast.spend.costs import MonthsSpend
 from forecast.spend.month import Month, cost_jobs, pools_of, runs_needed_since
 from forecast.spend.past_prices import PastPrices

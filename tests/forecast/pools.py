@@ -9,10 +9,10 @@ from forecast.advice.move import stay_or_move
 from forecast.advice.ranking import rank
 from forecast.advice.start import choices
 from forecast.availability.evidence import Seen, recent, sum_up
-from forecast.model.output import FORECAST_COLUMNS, KNOTS
 from forecast.offers.market import on_spot
 from forecast.offers.offer import Offer, Place, Purchase
 from forecast.offers.running import Home
+from forecast.prices.model.output import FORECAST_COLUMNS, KNOTS
 from spotcast.render.records.windows import WINDOW_FIELDS, Window
 from storage.domain.clouds.provider import Spec
 from storage.domain.evidence import Evidence

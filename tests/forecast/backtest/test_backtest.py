@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from forecast.model.output import MODEL_NAMES
+from forecast.prices.model.output import MODEL_NAMES
 from storage.domain.times import DAY, HOUR, iso
 from tests.prices import T0, busy_market, flat, pool
 

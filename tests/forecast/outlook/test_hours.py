@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from forecast.history.liveness import current_state, steps
-from forecast.history.series import of_pools
-from forecast.model import cycles
-from forecast.model.panel import Panel
 from forecast.outlook import hours
+from forecast.prices.history.liveness import current_state, steps
+from forecast.prices.history.series import of_pools
+from forecast.prices.model import cycles
+from forecast.prices.model.panel import Panel
 from storage.domain.times import DAY, HOUR, iso
 from tests.conftest import real_data
 from tests.forecast.snapshots import snapshot_of

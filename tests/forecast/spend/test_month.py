@@ -9,10 +9,10 @@ from exporter.spend import spend_sources
 from exporter.table import Source
 from forecast.advice.job import Job
 from forecast.advice.move import Move
-from forecast.history.liveness import steps
 from forecast.offers.inquiry import Inquiry
 from forecast.offers.scope import Scope
 from forecast.outlook.state import describe
+from forecast.prices.history.liveness import steps
 from forecast.spend.month import Month, cost_jobs
 from forecast.spend.past_prices import PastPrices
 from forecast.spend.watched import WatchedJob

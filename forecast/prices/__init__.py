@@ -1,0 +1,1 @@
+"""Spot prices: their history, and the models that forecast them."""
