@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from spotcast.commands import Command
@@ -10,6 +11,7 @@ from spotcast.config.salvage import salvage_settings
 from spotcast.config.settings import Settings, load_settings
 from spotcast.render.printout import Printout
 from spotcast.request.parsing import Arguments, parse_request, settings_among
+from storage.domain.errors import BadInput, NoCredentials
 
 if TYPE_CHECKING:
     from spotcast.service.service import ProgressBar
@@ -31,6 +33,37 @@ def dispatch(
         settings, _ = salvage_settings(flags)
     else:
         settings = load_settings(flags)
+    region = _cluster_region(arguments, settings)
+    if region is None:
+        return _ask(command, arguments, settings, bar, terminal_width)
+    settings = load_settings(flags | {"region": [region]})
+    printout, draw = _ask(command, arguments, settings, bar, terminal_width)
+    note = "Note", f"The cluster is taken to be in {region}, as your AWS settings say. For another, give --region."
+    return replace(printout, complaints=[*printout.complaints, note]), draw
+
+
+def _cluster_region(arguments: Arguments, settings: Settings) -> str | None:
+    """For Karpenter, whose cluster is in one region: the caller's own, unless the question points elsewhere.
+
+    It is looked up here because a daemon knows only its own.
+    """
+    if str(arguments.get("launch")).lower() != "karpenter" or "running_in" in arguments or "on_demand_in" in arguments:
+        return None
+    limits = settings.limits
+    if limits.only_region:
+        return None
+    from collector.aws.auth.region import own_region  # and so botocore
+
+    try:
+        region = own_region()
+    except NoCredentials as error:
+        raise BadInput(f"Your region is unknown, so give the cluster's with --region. {error}") from error
+    return region if region and limits.allows_region(region) and limits.may_have_zone(region) else None
+
+
+def _ask(
+    command: Command, arguments: Arguments, settings: Settings, bar: ProgressBar, terminal_width: int | None
+) -> tuple[Printout, Callable[[], None] | None]:
     # An option such as --db beats the `server` setting. Beside --server it is refused.
     is_local = "server" not in arguments and any(each.local_only and each.name in arguments for each in command.options)
     if settings.server and command.is_served and not is_local:

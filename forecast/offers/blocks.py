@@ -149,7 +149,7 @@ def regions_selling(instance_type: str, inquiry: Inquiry) -> tuple[str, ...]:
     names = {*spot, *outlook.offerings.filter(**kind)["region"]} - {""} or set(on_demand)
     if outlook.regions:  # the account's own, where they are known
         names &= set(outlook.regions)
-    allowed = [name for name in names if inquiry.allows_region(name) and inquiry.may_have_zone(name)]
+    allowed = [name for name in names if inquiry.allows_region(name) and inquiry.scope.limits.may_have_zone(name)]
 
     def likely_cost(name: str) -> tuple[bool, float, float, str]:
         return name != inquiry.data_region, on_demand.get(name, inf), spot.get(name, inf), name

@@ -11,11 +11,9 @@ from forecast.offers.scope import Scope
 from forecast.offers.selection import Selection, current_pools
 from forecast.outlook.state import Outlook
 from storage.domain.blocks import FindBlocks, Need
-from storage.domain.clouds.aws import region_of_zone
 from storage.domain.clouds.provider import Spec
 from storage.domain.errors import NoAnswer
 from storage.domain.frames import RATE_CARD, RESERVED
-from storage.domain.limits import is_glob
 
 
 class BlockInquiry(NamedTuple):
@@ -63,11 +61,3 @@ class Inquiry:
     def allows_region(self, region: str) -> bool:
         """Whether the user can and may run there."""
         return self.scope.limits.allows_region(region) and region not in self.closed_regions
-
-    def may_have_zone(self, region: str) -> bool:
-        """Whether any zone of the region could pass the limits on zones."""
-
-        def could_lie_there(zone: str) -> bool:
-            return is_glob(zone) or region_of_zone(zone) in (region, None)
-
-        return all(any(map(could_lie_there, layer.zones)) for layer in self.scope.limits.layers if layer.zones)

@@ -25,6 +25,6 @@ def offers(inquiry: Inquiry, found: Sequence[Offer]) -> Iterator[Offer]:
         names = requirement.select(names)
     prices = prices.filter(pl.col("instance_type").is_in(names)).sort("instance_type", "region")
     for provider, region, name, product, price, checked_at in prices.iter_rows():
-        if inquiry.may_have_zone(region):
+        if inquiry.scope.limits.may_have_zone(region):
             place = Place(provider, name, product, region)
             yield Offer(Purchase.ON_DEMAND, place, decide_spec(name), price, checked_at)

@@ -19,7 +19,7 @@ from forecast.offers.market import Market, scope_to_collect
 from forecast.offers.running import homes
 from spotcast.commands.best_window import Request
 from spotcast.launchers.choosing import choose
-from spotcast.launchers.order import Rules
+from spotcast.launchers.order import Rules, unknown_regions
 from spotcast.render import caveats, hardware, windows
 from spotcast.render.advice import about_following, advise_on_moving, advise_on_starting, near_miss
 from spotcast.render.answer import Answer
@@ -215,7 +215,8 @@ def _for_launcher(request: Request, found: _Found, rules: Rules) -> _Found:
     rankings = {choice.ranking.instance_type: choice.ranking for choice in found.overall}
     first = quoted.estimate
     ranking = rankings.get(first.offer.place.instance_type, found.overall[0].ranking)
-    quote = list(about_document(quoted, cost_across_regions(ranking, rules.opt_in_regions)))
+    closed = rules.opt_in_regions | unknown_regions((each.offer for each in ranking.all_earliest), rules.launcher)
+    quote = list(about_document(quoted, cost_across_regions(ranking, closed)))
     document, notes = write(quoted.sketch, rules, quote)
     found = found._replace(notices=[*notices, *found.notices, *notes], document=document)
     if request.running_in:

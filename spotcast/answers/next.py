@@ -12,7 +12,7 @@ from forecast.offers.market import Market, find_market
 from forecast.offers.offer import Offer
 from forecast.offers.running import Home, homes, on_demand_in
 from spotcast.commands.next import Request
-from spotcast.launchers.order import Rules, why_not_launchable
+from spotcast.launchers.order import Rules, about_unknown_regions, why_not_launchable
 from spotcast.render import caveats
 from spotcast.render import next as wording
 from spotcast.render.answer import Answer
@@ -49,13 +49,16 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
     closed = opt_in_regions(view.outlook, request.scope) - {site[1] if site else ""}
     offers = market.offers_of(running) if running else _of_one_type(market)
     offers = [offer for offer in offers if offer.place.region not in closed] or offers
+    left_out: list[Notice] = []
     if rules:
+        if running and (obstacle := why_not_launchable(running, rules.launcher)):
+            raise BadInput(f"{obstacle}. Leave out --launch, or change the launcher.")
+        left_out += about_unknown_regions(sorted(offers, key=lambda offer: offer.usd_per_hour), rules.launcher)
         offers = [offer for offer in offers if not why_not_launchable(offer, rules.launcher)]
     advice = what_next(offers, job, position, view.now, home, request.move_time)
     if advice is None:
-        raise NoAnswer(
-            Code.OVER_LIMIT, "Your quotas, --max-price or the launcher rule out every place.", market.warnings
-        )
+        message = "Your quotas, --max-price or the launcher rule out every place."
+        raise NoAnswer(Code.OVER_LIMIT, message, [*market.warnings, *left_out])
 
     summary = sentences(*wording.what_to_do(advice, request.tz))
     rows = to_frame([wording.Line(step, advice) for step in advice.steps], wording.NEXT_FIELDS)
@@ -65,7 +68,7 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
     if rules is None:
         return answer
     document, notes = _document(advice, rules, request)
-    return replace(answer, document=document, notices=[*notices, *notes])
+    return replace(answer, document=document, notices=[*notices, *left_out, *notes])
 
 
 def _of_one_type(market: Market) -> list[Offer]:

@@ -8,15 +8,12 @@ from forecast.advice.estimate import Estimate
 from forecast.advice.unattended import ON_TIME, Entry, Fallback, Quoted, Sketch, best_document, quote
 from forecast.availability.rule import LEAST_SPOT_SAVING
 from forecast.offers.offer import Purchase
-from spotcast.launchers.order import Rules, Target, target_of, why_not_launchable
+from spotcast.launchers.order import NEAR_THE_TOP, Rules, Target, about_unknown_regions, target_of, why_not_launchable
 from spotcast.render.costs import total_with_basis
 from spotcast.render.numbers import chance, dollars
 from storage.domain.codes import Code
 from storage.domain.errors import BadInput, NoAnswer, Notice, some_of
 from storage.domain.times import iso
-
-# Pools further down than this would not have been listed anyway.
-_NEAR_THE_TOP = 5
 
 
 class Chosen(NamedTuple):
@@ -29,10 +26,11 @@ class Chosen(NamedTuple):
 def choose(choices: Sequence[Choice], rules: Rules, fallback: Fallback, most_entries: int | None) -> Chosen:
     """`choices` has everything that meets the job's limits, the advice first."""
     obstacle = why_not_launchable(choices[0].to_buy.offer, rules.launcher)
-    choices = [choice for choice in choices if not why_not_launchable(choice.to_buy.offer, rules.launcher)]
+    left_out = list(about_unknown_regions([choice.estimate.offer for choice in choices], rules.launcher))
+    choices = [each for choice in choices for each in _launchable(choice, rules.launcher)]
     if not choices:
         raise BadInput(f"{obstacle}, and there is no other offer. Leave out --launch, or change the types or launcher.")
-    notices = list(_about_the_advice(choices[0], obstacle))
+    notices = [*_about_the_advice(choices[0], obstacle), *left_out]
     if fallback is Fallback.NEVER:
         choices = [choice for choice in choices if choice.estimate.is_spot]
         if not choices:
@@ -62,6 +60,17 @@ def choose(choices: Sequence[Choice], rules: Rules, fallback: Fallback, most_ent
     return Chosen(quoted, [*notices, *(Notice(Code.LAUNCHER, note) for note in notes)])
 
 
+def _launchable(choice: Choice, launcher: str) -> Iterator[Choice]:
+    """The choice, or what is left of it for a launcher that lacks a region."""
+    if not any(why_not_launchable(each.offer, launcher) for each in (choice.estimate, choice.to_buy)):
+        yield choice
+    elif choice.advice is Advice.ON_DEMAND:
+        # The ranking lists on-demand only in its best region.
+        others = [each for each in choice.ranking.estimates if each.offer.purchase is Purchase.ON_DEMAND]
+        others = [each for each in others if not why_not_launchable(each.offer, launcher)]
+        yield from (choice._replace(estimate=each) for each in others[:1])
+
+
 def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tuple[list[Entry], list[str]]:
     """The pools that could stand in for the first, and notes on any near the top that can't."""
     best = choices[0].estimate
@@ -72,7 +81,7 @@ def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tup
         if pool.is_spot and is_worth_it and not pool.exceeds_quota and _can_reach(pool, best, rules):
             pools.append(pool)
 
-    notes, near_top = [], pools[:_NEAR_THE_TOP]
+    notes, near_top = [], pools[:NEAR_THE_TOP]
     closed = rules.opt_in_regions - {best.offer.place.region}
     if unlike := [each.offer.place.instance_type for each in near_top if not _runs_the_same(each, best)]:
         notes.append(f"Left out, as needing another machine image or number of nodes: {some_of(unlike)}.")

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,15 +11,28 @@ import polars as pl
 from forecast.advice.estimate import Estimate
 from forecast.advice.unattended import Sketch
 from forecast.offers.offer import Offer, Place, Purchase
+from forecast.offers.scope import Scope
+from forecast.outlook.state import Outlook
 from spotcast.render.text import one_line
 from storage.domain.clouds import PROVIDERS, traits
 from storage.domain.clouds.aws import AWS
-from storage.domain.errors import BadInput, some_of
+from storage.domain.clouds.provider import Spec
+from storage.domain.codes import Code
+from storage.domain.errors import BadInput, Notice, some_of
 from storage.domain.hardware import SAGEMAKER_PREFIX
 
 # An imported file can hold any text. A launcher would read a slash or a star in a name as its own syntax.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 SIMULATED = "SIMULATED: made from made-up prices. Don't launch this."
+# The AWS regions in the catalogue of SkyPilot 0.14. One entry for any other region fails the whole task.
+SKYPILOT_REGIONS = frozenset(
+    {"us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "af-south-1", "me-central-1"}
+    | {"eu-central-1", "eu-north-1", "eu-south-1", "eu-south-2", "eu-west-1", "eu-west-2", "eu-west-3"}
+    | {"ap-east-1", "ap-northeast-1", "ap-northeast-2", "ap-northeast-3", "ap-south-1"}
+    | {"ap-southeast-1", "ap-southeast-2", "ap-southeast-3", "ap-southeast-4"}
+)
+# Pools further down than this would not have been listed anyway.
+NEAR_THE_TOP = 5
 
 
 class Target(NamedTuple):
@@ -32,12 +45,19 @@ class Target(NamedTuple):
     zone_id: str | None
     is_spot: bool
 
+    @property
+    def odd_names(self) -> list[str]:
+        """Those of its names that no document may hold."""
+        names = self.instance_type, self.region, self.zone_name, self.zone_id
+        return [name for name in names if name is not None and not _PLAIN_NAME.fullmatch(name)]
+
 
 @dataclass(frozen=True)
 class Order:
     """The advised target, then its fallbacks: spot from best to worst, and on-demand last."""
 
     targets: Sequence[Target]
+    specs: Mapping[str, Spec]  # of their types
     nodes: int
     max_price: float | None
     zones_are_limited: bool  # by the user, so that a target without a zone breaks a limit
@@ -66,10 +86,15 @@ class Rules:
     launcher: str
     template: str | None  # for a fleet
     trusts_zone_names: bool  # false where the store is not the user's own, as with a daemon or the demo
-    zones_are_limited: bool
-    simulated: bool
     opt_in_regions: frozenset[str]  # which the account may not have
     pools: pl.DataFrame  # every one that the limits allow, whether or not it is advised
+    scope: Scope
+    outlook: Outlook
+
+    @property
+    def zones_are_limited(self) -> bool:
+        """Whether the user allows only some zones."""
+        return any(layer.zones for layer in self.scope.limits.layers)
 
 
 def why_not_launchable(offer: Offer, launcher: str) -> str:
@@ -86,7 +111,25 @@ def why_not_launchable(offer: Offer, launcher: str) -> str:
     )
     if offer.purchase is Purchase.FIXED and not is_known:
         return f"The rate card's row for {name} names no region or no type of {traits(cloud).title}"
+    if _is_unknown_region(offer, launcher):
+        return f"SkyPilot doesn't know the region {region}"
     return ""
+
+
+def _is_unknown_region(offer: Offer, launcher: str) -> bool:
+    cloud, region = offer.site
+    return launcher == "skypilot" and cloud == AWS and region not in SKYPILOT_REGIONS
+
+
+def unknown_regions(offers: Iterable[Offer], launcher: str) -> set[str]:
+    """The offers' regions that the launcher doesn't know."""
+    return {offer.site[1] for offer in offers if _is_unknown_region(offer, launcher)}
+
+
+def about_unknown_regions(best_first: Sequence[Offer], launcher: str) -> Iterator[Notice]:
+    """A note, if one of the best offers is left out for its region."""
+    if regions := unknown_regions(best_first[:NEAR_THE_TOP], launcher):
+        yield Notice(Code.LAUNCHER, f"Left out {some_of(regions)}, which SkyPilot doesn't know.")
 
 
 def launch_order(sketch: Sketch, rules: Rules, header: Sequence[str]) -> Order:
@@ -94,10 +137,17 @@ def launch_order(sketch: Sketch, rules: Rules, header: Sequence[str]) -> Order:
     targets = [target_of(entry[0], rules) for entry in sketch.entries]
     if sketch.on_demand:
         targets += _on_demand(sketch.on_demand.offer, rules)
-    _check_names(targets)
+    if odd := [name for target in targets for name in target.odd_names]:
+        raise BadInput(f"No launcher would know the name {odd[0]!r}. Narrow the types or regions to leave it out.")
     job = sketch.estimates[0].job
     return Order(
-        list(dict.fromkeys(targets)), job.nodes, job.max_price, rules.zones_are_limited, rules.simulated, header
+        list(dict.fromkeys(targets)),
+        {each.offer.place.instance_type: each.offer.spec for each in sketch.estimates},
+        job.nodes,
+        job.max_price,
+        rules.zones_are_limited,
+        rules.outlook.simulated,
+        header,
     )
 
 
@@ -119,17 +169,13 @@ def _on_demand(offer: Offer, rules: Rules) -> list[Target]:
     there = rules.pools.filter(provider=provider, region=region, instance_type=name)
     if not rules.zones_are_limited or there.is_empty():
         return [Target(provider, name, region, None, None, is_spot=False)]
-    rows = there.sort("usd_per_hour").select("name_is_foreign", *Place._fields).iter_rows()
-    return [_target(Place(*place), is_foreign, rules)._replace(is_spot=False) for is_foreign, *place in rows]
+    return [target._replace(is_spot=False) for target in targets_of(there.sort("usd_per_hour"), rules)]
 
 
-def _check_names(targets: Sequence[Target]) -> None:
-    for target in targets:
-        for name in (target.instance_type, target.region, target.zone_name, target.zone_id):
-            if name is not None and not _PLAIN_NAME.fullmatch(name):
-                raise BadInput(
-                    f"No launcher would know the name {name!r}. Narrow the types or regions to leave it out."
-                )
+def targets_of(pools: pl.DataFrame, rules: Rules) -> list[Target]:
+    """Those of the outlook's pools, on spot."""
+    rows = pools.select("name_is_foreign", *Place._fields).iter_rows()
+    return [_target(Place(*place), is_foreign, rules) for is_foreign, *place in rows]
 
 
 def by_zone_id_or_name(order: Order) -> Order:

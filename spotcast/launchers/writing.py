@@ -19,7 +19,7 @@ def write(sketch: Sketch, rules: Rules, header: Sequence[str]) -> tuple[str, lis
             raise BadInput(f"SkyPilot launches Linux, and these are {product} prices. Leave out --product.")
         document = skypilot.document(order)
     else:
-        document = fleet.document(order, rules.template) if rules.template else karpenter.document(order)
+        document = fleet.document(order, rules.template) if rules.template else karpenter.document(order, rules)
 
     notes = list(document.notes)
     if product != LINUX:

@@ -1,12 +1,20 @@
 """The options that describe a job, and how to launch it."""
 
+from __future__ import annotations
+
 import re
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from spotcast.config import kinds, values
 from spotcast.request import shared
 from spotcast.request.options import FrontEnd, option, setting
+from storage.domain.clouds.aws import region_of_zone
 from storage.domain.errors import BadInput
+from storage.domain.limits import Limit
+
+if TYPE_CHECKING:
+    from forecast.offers.scope import Scope
 
 NOT_MCP = FrontEnd.COMMAND_LINE | FrontEnd.HTTP
 
@@ -72,6 +80,16 @@ class Launching(shared.Request):
     launch_template: str | None = option(
         kinds.LAUNCH_TEMPLATE, "For fleet: your EC2 launch template.", needs=["launch"], front_ends=NOT_MCP
     )
+
+    @property
+    def scope(self) -> Scope:
+        """The pools that it is about. Under Karpenter, a running job can't leave the region of its cluster."""
+        scope = super().scope
+        region = getattr(self, "on_demand_in", None) or region_of_zone(getattr(self, "running_in", None) or "")
+        if self.launch != "karpenter" or not region or scope.limits.only_region:
+            return scope
+        layers = (*scope.limits.layers, Limit((region,), origin="the cluster"))
+        return replace(scope, limits=replace(scope.limits, layers=layers))
 
     def check_launcher(self) -> None:
         """Raises BadInput unless the two options go together."""

@@ -73,10 +73,10 @@ def launcher_rules(request: Launching, scope: Scope, service: Service, view: Vie
         request.launch_template,
         # A daemon may use another account than its caller.
         trusts_zone_names=service.can_collect and not view.outlook.simulated,
-        zones_are_limited=any(layer.zones for layer in scope.limits.layers),
-        simulated=view.outlook.simulated,
         opt_in_regions=opt_in_regions(view.outlook, scope),
         pools=pools,
+        scope=scope,
+        outlook=view.outlook,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from storage.domain.clouds import traits
+from storage.domain.clouds.aws import region_of_zone
 from storage.domain.codes import Code
 from storage.domain.errors import Notice, some_of
 from storage.domain.regions import areas_of, is_restricted
@@ -72,6 +73,15 @@ class Limits:
             return False
         return all(_any_match([name, zone_id], layer.zones) for layer in self.layers if layer.zones)
 
+    def may_have_zone(self, region: str) -> bool:
+        """Whether any zone of the region could pass the limits on zones."""
+
+        def could_lie_there(zone: str) -> bool:
+            home = region_of_zone(zone)
+            return home is None or (region.startswith(home) if is_glob(zone) else region == home)
+
+        return all(any(map(could_lie_there, layer.zones)) for layer in self.layers if layer.zones)
+
     def unplaced_regions(self, regions: Iterable[str]) -> list[Notice]:
         """A warning for those of the regions that a limit on areas leaves out only because their area is unknown."""
         anywhere = Limits(tuple(replace(layer, areas=()) for layer in self.layers))
@@ -114,6 +124,16 @@ class Limits:
         """The allowed regions that were spelt out in full."""
         named = {region for layer in self.layers for region in layer.regions if not is_glob(region)}
         return set(filter(self.allows_region, named))
+
+    @property
+    def only_region(self) -> str | None:
+        """The one region that the limits leave, where they spell out regions or zones."""
+        for layer in self.layers:
+            for named in (layer.regions, [region_of_zone(zone) or "*" for zone in layer.zones]):
+                left = {region for region in named if self.allows_region(region) and self.may_have_zone(region)}
+                if len(left) == 1 and not any(map(is_glob, named)):
+                    return left.pop()
+        return None
 
     @property
     def names_every_region(self) -> bool:

@@ -1,7 +1,6 @@
 """boto3 clients whose every call ends in time, and fails with an explanation."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,13 +17,13 @@ from botocore.utils import parse_timestamp
 from collector.aws import price_pages
 from collector.aws.auth.credentials import SignIn, explain_settings
 from collector.aws.auth.partitions import Partitions
+from collector.aws.auth.region import own_region
 from collector.aws.error_messages import explain
 from collector.aws.failover import Failover
 from collector.failures import CallFailed
 from collector.redaction import redact
 from collector.report import BorrowTerminal
 from collector.threads import with_deadline
-from storage.domain.clouds.aws import REGION_SHAPE
 from storage.domain.errors import BadInput
 from storage.domain.limits import Limits
 
@@ -98,13 +97,11 @@ class Session:
         try:
             self._botocore = self._new_botocore_session()
             sign_in = SignIn(self._botocore, timeout, terminal)
-            # The AWS CLI reads AWS_REGION first, and botocore doesn't read it at all.
-            region = os.environ.get("AWS_REGION") or self._botocore.get_config_variable("region") or ""
             role_arn = sign_in.role_arn
         except BotoCoreError as error:
             raise explain_settings(error) from error
         self.profile = sign_in.profile
-        self.home_region = region if re.fullmatch(REGION_SHAPE, region) else None
+        self.home_region = own_region(self._botocore)
         self.partitions = Partitions(self._botocore)
         # A guess, until a region has taken the credentials.
         self.partition = self.partitions.guess(self.home_region, role_arn, limits)

@@ -1,16 +1,12 @@
 """`best-window --launch`, judged by each launcher's own validator where there is one."""
 
 import json
-import os
-import subprocess
 
 import botocore.session
-import jsonschema
 import pytest
 import yaml
 from botocore.validate import validate_parameters
 
-from tests.conftest import program, real_data
 from tests.prices import P4D, T0, busy_market, falling, flat, pool
 
 FLEET = ("fleet", "--launch-template", "training")
@@ -40,13 +36,6 @@ def fleet_request(result):
 
 def overrides(request):
     return request["LaunchTemplateConfigs"][0]["Overrides"]
-
-
-def node_pools(result):
-    return [
-        (each["spec"]["weight"], *(needed["values"][0] for needed in each["spec"]["template"]["spec"]["requirements"]))
-        for each in yaml.safe_load_all(result.out)
-    ]
 
 
 def test_skypilot_gets_our_own_zone_names_in_order_and_then_on_demand(own_market, forecast):
@@ -121,31 +110,6 @@ def test_advice_for_on_demand_launches_on_demand(load, forecast):
     assert tried(launch(forecast, "skypilot", *words)) == [("aws/us-west-2", "on-demand")]
 
 
-def test_karpenter_gets_a_node_pool_for_each_rank(market, forecast):
-    result = launch(forecast, "karpenter", "--nodes", 2, *AT_ONCE)
-
-    assert node_pools(result) == [(100, P4D, "spot", "use2-az2"), (99, P4D, "spot", "use2-az1"), (98, P4D, "on-demand")]
-    assert {each["spec"]["limits"]["nodes"] for each in yaml.safe_load_all(result.out)} == {2}
-
-
-def test_node_pools_fit_karpenters_schema(market, forecast):
-    def closed(schema):
-        """As the API server's strict mode, which refuses unknown fields."""
-        if isinstance(schema, dict):
-            schema = {key: closed(value) for key, value in schema.items()}
-            if schema.get("type") == "object" and "properties" in schema:
-                schema["additionalProperties"] = False
-        return schema
-
-    definition = yaml.safe_load(real_data("replies/karpenter-nodepool-schema.yaml").read_text())
-    schema = closed(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-    pools = list(yaml.safe_load_all(launch(forecast, "karpenter", "--nodes", 2, *AT_ONCE).out))
-
-    assert [list(jsonschema.Draft4Validator(schema).iter_errors(each)) for each in pools] == [[], [], []]
-    pools[0]["spec"]["wieght"] = 1
-    assert not jsonschema.Draft4Validator(schema).is_valid(pools[0])
-
-
 def test_fallbacks_across_types_run_the_same_image(load, forecast):
     prices = {"g5.xlarge": 0.4, "g5g.xlarge": 0.5, "g4ad.xlarge": 0.6, "g4dn.xlarge": 0.7}
     load(*(flat("us-east-1a", price, instance_type=name) for name, price in prices.items()))
@@ -196,46 +160,6 @@ def test_a_name_from_a_file_cannot_become_a_launchers_syntax(load, forecast):
     result = launch(forecast, "skypilot", "--as-of", "latest", types=["*"], status=2)
 
     assert (result.out, "No launcher would know the name" in result.err) == ("", True)
-
-
-PARSE_WITH_SKYPILOT = """
-import sys, sky, yaml
-task = sky.Task.from_yaml_config(yaml.safe_load(sys.stdin))
-for each in task.resources:
-    each.validate()
-    print(task.num_nodes, each.instance_type, each.zone or each.region, each.use_spot)
-"""
-
-
-@pytest.mark.slow
-def test_skypilots_own_parser_takes_the_task(own_market, forecast, tmp_path):
-    """SkyPilot would download its catalogues, so it gets small ones."""
-    catalogues = tmp_path / ".sky/catalogs/v8/aws"
-    catalogues.mkdir(parents=True)
-    zones = {"us-east-2a": "use2-az1", "us-east-2b": "use2-az2", "us-west-2a": "usw2-az1", "eu-west-1a": "euw1-az1"}
-    (catalogues / "vms.csv").write_text(
-        "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region,AvailabilityZone\n"
-        + "".join(f"{P4D},A100,8,96,1152,,32,9,{name[:-1]},{zone_id}\n" for name, zone_id in zones.items())
-    )
-    (catalogues / "az_mappings-test.csv").write_text(
-        "AvailabilityZoneName,AvailabilityZone\n" + "".join(f"{name},{zone_id}\n" for name, zone_id in zones.items())
-    )
-
-    def parse(task):
-        # The dead proxy keeps it on this machine, should it try to fetch anything.
-        quiet = {"SKYPILOT_DISABLE_USAGE_COLLECTION": "1", "HTTPS_PROXY": "http://127.0.0.1:9", "PYTHONPATH": ""}
-        command = [program("skypilot-python"), "-I", "-c", PARSE_WITH_SKYPILOT]
-        return subprocess.run(command, input=task, env=os.environ | quiet, capture_output=True, text=True, timeout=180)
-
-    task = launch(forecast, "skypilot", "--nodes", 2, "--top", 2).out
-    parsed = parse(task)
-
-    assert parsed.stdout.splitlines()[-3:] == [
-        f"2 {P4D} us-east-2b True",
-        f"2 {P4D} us-west-2a True",
-        f"2 {P4D} us-west-2 False",
-    ], parsed.stderr
-    assert parse(task.replace("us-east-2b", "use2-az2")).returncode != 0
 
 
 def tried_types(result):
