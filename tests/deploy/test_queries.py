@@ -13,8 +13,6 @@ import pytest
 from deploy.dashboard.document import FILE
 from exporter.daemon_health import attempt_sources
 from exporter.metrics import render
-from forecast.advice.job import Job
-from forecast.offers.scope import Scope
 from storage.domain.frames import SPOT_PRICES
 from storage.domain.times import DAY, HOUR
 from tests.conftest import ROOT, program
@@ -46,7 +44,7 @@ def health_of_a_real_source():
     """The exporter's lines about it. The demo asks no cloud, so it has none."""
     now = int(time.time())
     attempt = {"provider": "aws", "part": SPOT_PRICES, "error": None, "attempted_at": now, "succeeded_at": now}
-    page = render(None, Scope(), Job(), now, 0, attempt_sources(pl.DataFrame([attempt]), ["aws"], now)).decode()
+    page = render(attempt_sources(pl.DataFrame([attempt]), ["aws"], now)).decode()
     return "".join(line for line in page.splitlines(keepends=True) if 'provider="aws"' in line)
 
 
