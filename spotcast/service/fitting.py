@@ -41,9 +41,12 @@ def train(store: Store, may_save: bool, thorough: bool) -> dict[str, Saved]:
     return current
 
 
-def update(store: Store, models: dict[str, Saved]) -> Outlook:
-    """The outlook for the store as it is."""
+def update(store: Store, trained: dict[str, Saved] | None, may_save: bool) -> Outlook:
+    """The outlook for the store as it is, from a thorough training's models or else from a query's."""
+    models = trained or train(store, may_save, thorough=False)
     outlook = build_outlook(_recent(store, None), times.now(), _by_product(models))
+    if trained:
+        return outlook
     newest = dict(outlook.pools.group_by("provider").agg(pl.max("last_record_at")).iter_rows())
     are_best = (one.is_thorough and one.cutoff == training.cutoff(newest.get(name, 0)) for name, one in models.items())
     return replace(outlook, awaits_training=not all(are_best))

@@ -225,7 +225,7 @@ class Service:
                 return outlook
             may_publish = not self._is_older_releases()
             with self.bar("Fitting"):
-                outlook = fitting.update(self.store, trained or fitting.train(self.store, may_publish, thorough=False))
+                outlook = fitting.update(self.store, trained, may_publish)
             try:
                 if may_publish:
                     cache.publish(outlook, self.files.outlook_of(outlook.account), like=self.files.database)

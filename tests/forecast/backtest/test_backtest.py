@@ -5,6 +5,7 @@ import pytest
 
 from forecast.prices.model.output import MODEL_NAMES
 from storage.domain.times import DAY, HOUR, iso
+from tests.conftest import real_data
 from tests.prices import T0, busy_market, flat, pool
 
 ONE_ORIGIN = "--origins", "1", "--as-of", "latest"
@@ -66,3 +67,17 @@ def test_too_little_history(load, forecast):
     load(flat("us-east-1a", 10, days=20))
 
     assert "needs 28d8h of prices" in forecast("backtest", *ONE_ORIGIN, status=3).err
+
+
+@pytest.mark.slow
+def test_in_the_auction_market_the_shipped_models_give_way_to_the_stores_own(forecast):
+    forecast("import", real_data("history/auction-2015.parquet"))
+
+    found = figures(forecast("backtest", "--origins", "40", "--as-of", "latest", json=True))
+
+    assert sum(found[f"weight_of_{model}", "3d"][0] for model in ("regression", "shipped_network")) < 0.1
+    for horizon in ("1d", "3d", "7d"):
+        ours, last_price, _ = found["error_vs_last_price", horizon]
+        assert ours < last_price
+    ours, by_the_base_rate, _ = found["spike_brier", "3d"]
+    assert ours < 0.8 * by_the_base_rate

@@ -35,7 +35,7 @@ from tests.prices import P4D, flat, now, pool, together
 @pytest.fixture
 def start(files, monkeypatch):
     """Refits in this process, which is quicker, and lets a test's patches reach it."""
-    monkeypatch.setattr(Refitter, "refit", lambda self: Service(files).refit(must_publish=True))
+    monkeypatch.setattr(Refitter, "refit", lambda self: Service(files).refit(True, Service(files).train()))
 
     def call():
         config = DaemonConfig.of(load_settings({"scores": "p4d"}), Scope(), Risk())
@@ -222,3 +222,14 @@ def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypa
     print(f"MiB, threads and open files: {early} in cycles 100 to 200, {late} in the last 100")
     assert value(daemon, "price_usd_per_hour") == [10 + times[-1] % 7] * 2
     assert (late - early <= [2, 0, 0]).all()
+
+
+def test_the_daemon_trains_although_a_query_has_published_an_outlook(start, load, files, monkeypatch):
+    monkeypatch.setattr("forecast.outlook.training.QUICK_POOLS", 1)
+    load(flat("us-east-1a", 10, days=20), flat("us-west-2a", 10, days=20))
+    assert Service(files).refit().awaits_training
+
+    daemon = start()
+    daemon.republish()
+
+    assert not daemon.outlook.awaits_training
