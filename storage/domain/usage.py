@@ -171,8 +171,9 @@ def _follow(seen: Sequence[Sighting]) -> list[_Run]:
 
 def _start(runs: list[_Run], sighting: Sighting) -> None:
     if runs and runs[-1].ending == RUNNING:
-        # A listing may only be repeating itself, but a call shows that the instance had stopped unseen.
-        if sighting.source == LISTING or sighting.time <= runs[-1].start + _LAG:
+        # A spot request may only be repeating its status, but other sources show that the instance had stopped unseen.
+        is_request = sighting.source == LISTING and sighting.site.purchase in (SPOT, None)
+        if is_request or sighting.time <= runs[-1].start + _LAG:
             return
         runs[-1].ending = GONE
     runs.append(_Run(sighting.time, sighting.time))

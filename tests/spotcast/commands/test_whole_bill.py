@@ -247,6 +247,17 @@ def test_an_instance_on_demand_that_vanishes_between_collections_ended_then(acco
     assert (fields(result, "running", "month_estimated_usd"), result.codes) == ([(False, 28 * 24 * 30)], [])
 
 
+def test_an_instance_that_was_started_again_did_not_run_meanwhile(account):
+    account.fake.account.instances[REGION] = [instance(1, TODAY - HOUR)]
+    account.collect()
+    account.fake.account.instances[REGION] = [instance(1, TODAY + 10 * HOUR)]
+    account.now += 12 * HOUR
+
+    result = account.jobs()
+
+    assert (spent(result), result.codes) == ((1 + 2) * 30, ["end_not_seen"])
+
+
 def test_what_both_sources_count_counts_once(account):
     account.fell_back_daily()
     account.meter.enable(TODAY - 5 * DAY, TODAY - 3 * HOUR)
