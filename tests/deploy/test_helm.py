@@ -7,9 +7,9 @@ import tomllib
 import kubernetes_validate
 import pytest
 import yaml
-from spotcast.config.settings.requirements import _RequirementTable
 
 from spotcast.config.jobs import _JobTable
+from spotcast.config.requirements import _RequirementTable
 from spotcast.config.settings import DEFINITIONS, load_settings
 from spotcast.server.daemon.reload import _FIXED
 from tests.conftest import ROOT, program

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -13,6 +14,11 @@ import pytest
 from deploy.dashboard.document import FILE
 from exporter.daemon_health import attempt_sources
 from exporter.metrics import render
+from exporter.spend import spend_sources
+from forecast.advice.move import Move
+from forecast.offers.offer import Place
+from forecast.spend.costs import JobCost, MonthsSpend, Origin
+from forecast.spend.watched import WatchedJob
 from storage.domain.frames import SPOT_PRICES
 from storage.domain.times import DAY, HOUR
 from tests.conftest import ROOT, program
@@ -48,13 +54,24 @@ def health_of_a_real_source():
     return "".join(line for line in page.splitlines(keepends=True) if 'provider="aws"' in line)
 
 
+def state_of_a_seen_job():
+    """The exporter's lines about it. The demo has no account, so none of its jobs is seen."""
+    job, place = WatchedJob("seen", "p4d", "us-east-1a", 1, None, None, Move(0)), Place("aws", "p4d.24xlarge")
+    progress = SimpleNamespace(remaining=60, finish_probability=1.0, must_go_on_demand=False, first_step=None)
+    cost = JobCost(job, Origin.CONFIG, "on_demand", True, place, is_up=True, progress=progress)
+    lines = render(spend_sources(MonthsSpend([cost], [], [], 0), None)).decode().splitlines(keepends=True)
+    return "".join(line for line in lines if re.match("spotcast_job_(running|on_demand|finish|must_go)", line))
+
+
 @contextmanager
 def twin_of(daemon):
     """The address of a second daemon, as Prometheus sees one."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = with_a_zoneless_provider(daemon.get("/metrics")[1] + health_of_a_real_source()).encode()
+            body = with_a_zoneless_provider(
+                daemon.get("/metrics")[1] + health_of_a_real_source() + state_of_a_seen_job()
+            ).encode()
             self.send_response(200)
             self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.end_headers()
