@@ -15,15 +15,16 @@ from storage.domain.times import DAY, HOUR, MINUTE, WEEK
 HISTORY_NEEDED = 13 * WEEK
 # `zone` is a site's id, or else its name within its account. It is empty for evidence about a whole region.
 SITE_KEY = ["provider", "instance_type", "region", "zone"]
-# After these many seconds, evidence keeps 1/e of its weight: for how a pool usually is, and for how it is now.
-MEMORY, SHORT_MEMORY = 14 * DAY, DAY
+# Each sighting is weighed at three scales of time. After that many seconds, it keeps 1/e of its weight.
+MEMORY, SPELL_MEMORY, SHORT_MEMORY = 18 * DAY, 5 * DAY, DAY
+_MEMORIES = {"weight": MEMORY, "spell_weight": SPELL_MEMORY, "recent_weight": SHORT_MEMORY}
 
 _SITE = dict.fromkeys(SITE_KEY, pl.String())
 # `available` is null for a refusal of all or none. Weights are as of `seen_at`.
 SIGHTINGS = pl.Schema(
     _SITE
     | {"requested": pl.Int64(), "available": pl.Int64(), "is_probe": pl.Boolean(), "seen_at": pl.Int64()}
-    | dict.fromkeys(["weight", "recent_weight"], pl.Float64())
+    | dict.fromkeys(_MEMORIES, pl.Float64())
 )
 # For jobs of `nodes`: the hours in which a loss would have been seen, and the losses that were.
 LOSSES = pl.Schema(
@@ -114,11 +115,9 @@ def _weighed(seen: pl.DataFrame) -> pl.DataFrame:
         pl.col("count") / pl.col("count").sum().over(*request, hour) / (hour.n_unique().over(*request, "period") + 0.5)
     )
     age = pl.col("seen_at") - hour * HOUR
-    weighed = hourly.with_columns(
-        weight=weight * (-age / MEMORY).exp(), recent_weight=weight * (-age / SHORT_MEMORY).exp()
-    )
+    weighed = hourly.with_columns(**{name: weight * (-age / memory).exp() for name, memory in _MEMORIES.items()})
     # Rounded, since the order of a parallel sum would otherwise show in the last digits.
-    sums = weighed.group_by(*outcome, "seen_at").agg(pl.col("weight", "recent_weight").sum().round(6))
+    sums = weighed.group_by(*outcome, "seen_at").agg(pl.col(*_MEMORIES).sum().round(6))
     return sums.select(SIGHTINGS.names()).sort(outcome)
 
 

@@ -13,17 +13,19 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.availability import prior as priors
-from forecast.availability.evidence import LOSSES, MEMORY, SHORT_MEMORY, SIGHTINGS, Seen
+from forecast.availability.evidence import LOSSES, MEMORY, SHORT_MEMORY, SIGHTINGS, SPELL_MEMORY, Seen
 from forecast.availability.futures import Zone, shortage_while_up
 from forecast.availability.prior import Assumption, Prior
 from storage.domain.times import HOUR, WEEK_HOURS
 
 # What one period of evidence tells of a zone's usual level, as a precision. It is little: levels wander for days.
-_WORTH_OF_A_PERIOD, _PERIODS_FOR_FULL_TRUST = 0.15, 50
+_WORTH_OF_A_PERIOD = 0.15
+# The last few days can all lie within one good or bad spell, so at first they lose this share of their weight.
+_PART_OF_A_SPELL = 0.97
 # However much has been seen, a pool may drift by this much of a level.
-_DRIFT = 0.8
+_DRIFT = 0.5
 # The last hours move where the level starts by up to this much, and by half of it once they weigh _RECENT_DOUBT.
-_MOST_LEAN, _RECENT_DOUBT = 4.0, 3.0
+_MOST_LEAN, _RECENT_DOUBT = 6.0, 4.0
 # What the prior's rate of losses is worth against a type's own losses, and the type's against a zone's.
 _LOSSES_FOR_TYPE, _LOSSES_FOR_ZONE = 4, 6
 # What the usual effect of more nodes is worth, in periods.
@@ -71,7 +73,7 @@ class OfType(NamedTuple):
     """One type's rows of `Seen`, out of their frames, since they are few and are read again for each start."""
 
     provider: str
-    sightings: list[tuple[str, str, int, int | None, bool, int, float, float]]  # SIGHTINGS, from `region` on
+    sightings: list[tuple[str, str, int, int | None, bool, int, float, float, float]]  # SIGHTINGS, from `region` on
     losses: list[tuple[str, str, int, int, float, float]]  # LOSSES likewise, with the fewest nodes first
     cycles: dict[str, tuple[float, ...]]  # by region, in levels
 
@@ -95,10 +97,11 @@ class Beliefs:
         self._nodes = nodes
         self.seen_at: dict[str, int] = {}  # by region
         sightings = []
-        for region, zone, requested, available, is_probe, seen_at, weight, recent_weight in seen.sightings:
+        for region, zone, requested, available, is_probe, seen_at, weight, in_spell, recent in seen.sightings:
             self.seen_at[region] = max(seen_at, self.seen_at.get(region, 0))
             age = max(now - seen_at, 0)
-            weights = weight * exp(-age / MEMORY), recent_weight * exp(-age / SHORT_MEMORY)
+            lasting = weight * exp(-age / MEMORY) - _PART_OF_A_SPELL * in_spell * exp(-age / SPELL_MEMORY)
+            weights = lasting, recent * exp(-age / SHORT_MEMORY)
             sightings.append(_Sighting((region, zone), requested, available, is_probe, *weights))
         self._doubling = _doubling(sightings, priors.odds_of_doubling(seen.provider))
 
@@ -109,10 +112,6 @@ class Beliefs:
             worth = _WORTH_OF_A_PERIOD * each.weight
             self._usual[each.site] += Tally(up * worth, down * worth)
             self._recent[each.site] += Tally(up * each.recent_weight, down * each.recent_weight)
-        # A few days can all lie within one good or bad spell, so they count for less than their share.
-        for site, tally in self._usual.items():
-            trust = min(tally.total / _WORTH_OF_A_PERIOD / _PERIODS_FOR_FULL_TRUST, 1) ** 0.5
-            self._usual[site] = Tally(tally.up * trust, tally.down * trust)
         # How many doublings lie between the job and what was asked for, on average. The prior is for one node.
         beyond = sum(each.weight * max(log2(nodes / each.requested), 0) for each in sightings)
         weight = sum(each.weight for each in sightings)
@@ -142,16 +141,19 @@ class Beliefs:
         # An assumption is taken at its word, until evidence shows that the pool is a real one.
         by_evidence = 1 - tally.prior / tally.total
         realism = by_evidence if assumed else 1
-        doubt = hypot(tally.total**-0.5, _DRIFT * by_evidence**0.5, priors.DOUBT_PER_DOUBLING * self._doublings)
+        doubt = hypot(
+            prior.spread + by_evidence**2 * (_DRIFT - prior.spread), priors.DOUBT_PER_DOUBLING * self._doublings
+        )
         recent = self._recent.get(site, Tally())
         if site[1] and (regional := self._recent.get((site[0], ""))):
             recent += Tally(regional.up * of_any_zone, regional.down)
+        most_lean = _MOST_LEAN / 4 if assumed else _MOST_LEAN  # an assumption's level has no wander to dilute it
         zone = Zone(
             share,
             before.hours_between_losses,
             wander=realism * prior.wander,
             doubt=realism * doubt,
-            lean=realism * _MOST_LEAN * (recent.up - share * recent.total) / (recent.total + _RECENT_DOUBT),
+            lean=most_lean * (recent.up - share * recent.total) / (recent.total + _RECENT_DOUBT),
             together=before.together + realism * (prior.together - before.together),
             across=realism * prior.across,
             cycle=self._cycles.get(site[0], ()),
@@ -222,7 +224,7 @@ def expected(prior: Prior, assumed: Assumption | None, nodes: int, doubling: flo
 def _share(tally: Tally, prior_share: float, usual_share: float) -> float:
     """The weighted mean. Evidence that always says the same is less noisy, and so outweighs the prior sooner."""
     share = (tally.up + tally.prior * prior_share) / tally.total
-    for _ in range(2):
+    for _ in range(3):
         noise = min(share * (1 - share) / max(usual_share * (1 - usual_share), 1e-6), 1)
         weight = tally.prior * max(noise, 0.01)
         share = (tally.up + weight * prior_share) / (tally.up + tally.down + weight)

@@ -36,7 +36,7 @@ _WORST_BAND_BEGINS = 0.2
 # AWS, and a median of 0.58 for H100s at Google.
 _DOUBLING_AT_AWS, _DOUBLING_ELSEWHERE = 0.88, 0.58
 # Those figures differ widely, so each doubling beyond what was seen adds this to the standard deviation of a level.
-DOUBT_PER_DOUBLING = 0.15
+DOUBT_PER_DOUBLING = 0.25
 
 
 class Assumption(NamedTuple):

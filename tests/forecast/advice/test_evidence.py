@@ -107,7 +107,7 @@ def test_each_regions_evidence_has_its_own_age_and_fades_to_the_prior():
     alone, beside_a_refusal = by_region(job, old)[0]["r1"], by_region(job, old, probed("z0", [T0], [None]))[0]["r1"]
 
     assert alone.all_in.evidence_at == beside_a_refusal.all_in.evidence_at == T0 - 60 * DAY
-    assert beside_a_refusal.available_ratio <= alone.available_ratio < 0.62
+    assert beside_a_refusal.available_ratio <= alone.available_ratio < 0.68
     assert by_region(job, probed("z2", times, [1] * 300))[0]["r1"].available_ratio > 0.9
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from forecast.availability.evidence import recent, sum_up
 from forecast.availability.model import Beliefs, OfType
-from forecast.availability.prior import TYPICAL_GPU
+from forecast.availability.prior import TYPICAL_GPU, Assumption, typical
 from storage.domain.evidence import INTERRUPTED, PROBES, RUNNING, RUNS, STOPPED, Evidence
 from storage.domain.times import DAY, HOUR, MINUTE
 from tests.prices import P4D, T0
@@ -93,3 +93,22 @@ def test_a_refusal_for_the_whole_region_counts_against_its_zones():
     refused = zone("r/a", probed("r", [None] * 200, step=HOUR), runs=launches).share
 
     assert refused < 0.5 < zone("r/a", runs=launches).share
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_share_never_moves_against_a_probe_however_one_sided_the_record(seed):
+    random = np.random.default_rng(seed)
+    prior, assumed = [(TYPICAL_GPU, None), (typical(False, 0.0), None), (TYPICAL_GPU, Assumption(0.1))][seed % 3]
+    names = ["r/a", "r/b", "s/a"]
+    seen = [probed(name, [random.integers(2)] * random.choice([1, 20, 100, 900]), step=HOUR) for name in names]
+
+    def shares(*more):
+        evidence = recent(Evidence(pl.concat([*seen, *more])))
+        beliefs = Beliefs(OfType.of(sum_up(evidence), "aws", P4D), 1, T0)
+        return np.array([beliefs.zone((name[0], name), prior, assumed).share for name in names])
+
+    where, age = random.choice(names), random.choice([0, 3 * DAY, 50 * DAY])
+    refused, granted = (shares(probed(where, [count]).with_columns(pl.col("time") - age)) for count in (0, 1))
+
+    assert (refused <= shares() + 1e-6).all()
+    assert (granted >= shares() - 1e-6).all()
