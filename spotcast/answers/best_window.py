@@ -1,7 +1,7 @@
 """Answers `forecast best-window`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ from storage.domain.errors import BadInput, Hint, NoAnswer, Notice, Remedy, plur
 from storage.domain.times import spell_duration
 
 
-class _Section(NamedTuple):
+class Section(NamedTuple):
     """One paragraph of advice and its table: for one type, or for all of them where there is one answer."""
 
     choices: Sequence[Choice]
@@ -51,8 +51,18 @@ class _Section(NamedTuple):
         return len({id(choice.ranking) for choice in self.choices})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Advised(Answer):
+    """An answer with the results that it was made from, for a page to lay out."""
+
+    view: View
+    job: Job
+    sections: Sequence[Section]
+    assumptions: Sequence[str]
+
+
 class _Found(NamedTuple):
-    sections: Sequence[_Section]
+    sections: Sequence[Section]
     overall: Sequence[Choice]  # empty where each type stands for another running job
     notices: Sequence[Notice]
     opening: Sequence[str] = ()  # which type it is, where several were compared
@@ -110,10 +120,20 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
     rows = [Window(each, overall_ranks.get(id(each)), _block_status(each, market, request)) for each in shown]
     notices = [*how_read, *found.notices, *_warnings(sections, shown, view.now)]
     table = _table(request, sections, paragraphs, view.now)
-    answer = view.answer(to_frame(rows, WINDOW_FIELDS), notices, table, "\n".join(paragraphs))
-    if found.overall:
-        answer = replace(answer, advised_region=found.overall[0].to_buy.offer.place.region)
-    return replace(answer, document=found.document)
+    return Advised(
+        view.now,
+        view.outlook.simulated,
+        to_frame(rows, WINDOW_FIELDS),
+        notices,
+        "\n".join(paragraphs),
+        table,
+        document=found.document,
+        advised_region=found.overall[0].to_buy.offer.place.region if found.overall else None,
+        view=view,
+        job=job,
+        sections=sections,
+        assumptions=list(_assumptions(request)),
+    )
 
 
 def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market) -> _Found:
@@ -141,9 +161,9 @@ def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market
         notices += hardware.network_warnings([first.to_buy])
     elif compared == 1:
         words += hardware.about_a_larger_size(cheaper_larger_size(inquiry, first.to_buy))
-    sections = [_Section(overall if is_one_answer else own, words)]
+    sections = [Section(overall if is_one_answer else own, words)]
     if not is_one_answer:
-        sections += [_Section(choices, advise_on_starting(choices, request.tz)) for choices in by_type[1:]]
+        sections += [Section(choices, advise_on_starting(choices, request.tz)) for choices in by_type[1:]]
     return _Found(sections, overall, [*market.warnings, *notices], opening)
 
 
@@ -173,7 +193,7 @@ def _whether_to_move(request: Request, zone: str, job: Job, inquiry: Inquiry, ma
         )
     move = Move(request.move_time, request.data, request.transfer_rate)
     by_type = [stay_or_move(home, market.offers_of(home.offer), job, move, inquiry.now) for home in running]
-    sections = [_Section(choices, advise_on_moving(choices, request.tz)) for choices in by_type]
+    sections = [Section(choices, advise_on_moving(choices, request.tz)) for choices in by_type]
     return _Found(sections, by_type[0] if len(by_type) == 1 else [], [*market.warnings, *not_there])
 
 
@@ -182,7 +202,7 @@ def _top(choices: Sequence[Choice], most: int) -> list[Choice]:
     return [choice for n, choice in enumerate(choices) if n < most or choice.estimate is choice.staying]
 
 
-def _blocks(section: _Section, market: Market, request: Request) -> str:
+def _blocks(section: Section, market: Market, request: Request) -> str:
     ranking = section.choices[0].ranking
     search = market.block_searches.get(ranking.instance_type)
     return about_blocks(ranking, search, request.tz) if search else ""
@@ -195,7 +215,7 @@ def _block_status(choice: Choice, market: Market, request: Request) -> Status | 
     return Status.FOUND if choice.ranking.best_block else search.why_none if search else Status.UNKNOWN
 
 
-def _warnings(sections: Sequence[_Section], shown: Sequence[Choice], now: int) -> Iterator[Notice]:
+def _warnings(sections: Sequence[Section], shown: Sequence[Choice], now: int) -> Iterator[Notice]:
     yield from caveats.about_forecasts([choice.estimate for choice in shown], now)
     leaders = [section.choices[0] for section in sections]
     advised = [caveats.Advised(choice.to_buy, choice.ranking) for choice in leaders]
@@ -227,22 +247,21 @@ def _for_launcher(request: Request, found: _Found, rules: Rules) -> _Found:
         advice = Advice.ON_DEMAND if not each.is_spot else Advice.WAIT if each.start > ranking.now else Advice.START_NOW
         rows.append(Choice(each, advice, rank, rankings.get(each.offer.place.instance_type, ranking)))
     opening = found.opening if ranking is found.overall[0].ranking else []
-    return found._replace(sections=[_Section(rows, [*opening, *quote])], overall=rows)
+    return found._replace(sections=[Section(rows, [*opening, *quote])], overall=rows)
 
 
-def _table(request: Request, sections: Sequence[_Section], paragraphs: Sequence[str], now: int) -> Iterator[str]:
+def _table(request: Request, sections: Sequence[Section], paragraphs: Sequence[str], now: int) -> Iterator[str]:
     lines = [windows.lines_of(section.choices, request.top) for section in sections]
     every_line = [line for own in lines for line in own]
     columns = windows.columns(every_line, now, request.tz, across_types=sections[0].types > 1)
     for section, words, own in zip(sections, paragraphs, lines, strict=True):
         yield Prose(words)
         yield grid(own, columns, _title(request, section))
-    yield Prose(
-        sentences(*_assumptions(request), windows.footnote([line.estimate for line in every_line], now, request.tz))
-    )
+    footnote = windows.footnote([line.estimate for line in every_line], now, request.tz)
+    yield Prose(sentences(*_assumptions(request), footnote, windows.SEE_HELP))
 
 
-def _title(request: Request, section: _Section) -> str:
+def _title(request: Request, section: Section) -> str:
     length = spell_duration(request.duration) + (" more" if request.running_in else "")
     rankings = {id(choice.ranking): choice.ranking for choice in section.choices}.values()
     pools = [each.offer.place for ranking in rankings for each in ranking.all_earliest if each.is_spot]

@@ -15,7 +15,7 @@ from spotcast.render.comparison_tables import tables
 from spotcast.render.records.comparison import COMPARISON_FIELDS, Compared
 from spotcast.render.records.fields import to_frame
 from spotcast.render.text import Prose, sentences
-from spotcast.render.windows import footnote
+from spotcast.render.windows import SEE_HELP, footnote
 from spotcast.request.jobs import speeds_of
 from spotcast.service.answering import answer_query
 from spotcast.service.inquiries import inquiry_for, job_of
@@ -79,4 +79,4 @@ def _table(request: Request, wording: Wording, workload: Workload, summary: str,
     yield from tables(wording, workload)
     if lines := wording.break_evens():
         yield Prose(*lines)
-    yield Prose(footnote([entry.estimate for entry in wording.entries], now, request.tz))
+    yield Prose(sentences(footnote([entry.estimate for entry in wording.entries], now, request.tz), SEE_HELP))

@@ -29,7 +29,10 @@ def choose(choices: Sequence[Choice], rules: Rules, fallback: Fallback, most_ent
     left_out = list(about_unknown_regions([choice.estimate.offer for choice in choices], rules.launcher))
     choices = [each for choice in choices for each in _launchable(choice, rules.launcher)]
     if not choices:
-        raise BadInput(f"{obstacle}, and there is no other offer. Leave out --launch, or change the types or launcher.")
+        raise BadInput(
+            f"{obstacle}, and there is no other offer. Leave out --launch, or change the types or launcher.",
+            option="launch",
+        )
     notices = [*_about_the_advice(choices[0], obstacle), *left_out]
     if fallback is Fallback.NEVER:
         choices = [choice for choice in choices if choice.estimate.is_spot]

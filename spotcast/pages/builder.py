@@ -11,12 +11,14 @@ from forecast.spend.costs import MonthsSpend
 from forecast.spend.watched import this_month
 from spotcast.pages.banners import about_prices, banners, section_warnings
 from spotcast.pages.context import Context
+from spotcast.pages.decisions import budget_status, for_jobs, job_troubles
 from spotcast.pages.page import Page, TypeSection
 from spotcast.pages.plan_section import plan_section
 from spotcast.pages.side_by_side import side_by_side
 from spotcast.pages.spend_section import spend_section
 from spotcast.pages.type_section import type_section
 from spotcast.render.numbers import moment
+from spotcast.render.spending import month_name
 from spotcast.render.text import sentences
 from spotcast.service.watched_jobs import NO_JOBS, months_spend
 from storage.domain.codes import Code
@@ -66,10 +68,15 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
         *_said_of_every_type(sections),
     ]
     month = past_month or this_month(view.now)
+    budget = [budget_status(spend, settings.monthly_budget, month_name(month), bool(past_month))] if spend else []
+    under_way = [] if past_month else jobs
+    plans = [plan.decision] if plan else []
     page = Page(
         as_of=moment(view.now, settings.tz),
         about=_about(context, scope, types),
         banners=banners(on_the_page),
+        statuses=[*job_troubles(under_way), *budget],
+        decisions=[*for_jobs(under_way), *plans, *(decision for each in sections for decision in each.decisions)],
         spend=spend and spend_section(spend, month, bool(past_month), settings.monthly_budget),
         plan=plan,
         side_by_side=table,

@@ -9,7 +9,8 @@ from forecast.plan.options import ON_DEMAND, SPOT
 from forecast.plan.plan import Phase, Plan
 from forecast.prices.model.output import REACH
 from spotcast.pages.context import Context
-from spotcast.pages.page import Grid, Part
+from spotcast.pages.decisions import whether_to_commit
+from spotcast.pages.page import Decision, Grid, Part
 from spotcast.render.numbers import UNKNOWN, dollars
 from spotcast.render.plans import months_to_break_even
 from spotcast.render.tables import Column
@@ -21,7 +22,7 @@ from storage.domain.times import DAY
 _HOURS_A_MONTH = 720
 
 
-def commitments(context: Context, scope: Scope) -> tuple[Part, list[Notice]]:
+def commitments(context: Context, scope: Scope) -> tuple[Part, Decision | None, list[Notice]]:
     """For the scope's one type, with a warning if a month's work would never finish on spot."""
     (name,), nodes = scope.names, context.job.nodes
     plan = Plan([Phase("a month", name, nodes, _HOURS_A_MONTH)], risk=context.job.risk)
@@ -29,7 +30,7 @@ def commitments(context: Context, scope: Scope) -> tuple[Part, list[Notice]]:
     try:
         costing = cost_plan(plan, inquiry, None)
     except NoAnswer as nothing:
-        return Part(nothing.reason.message), []
+        return Part(nothing.reason.message), None, []
 
     totals = sorted(costing.totals.values(), key=lambda total: total.cost.expected)
     columns: list[Column[Total]] = [
@@ -55,9 +56,8 @@ def commitments(context: Context, scope: Scope) -> tuple[Part, list[Notice]]:
         if committed
         else "No commitment's rate is known for this type, so there is no break-even to tell."
     )
-    return Part(text, Grid.of(totals, columns), caption), [
-        each for each in costing.notices if each.code == Code.SPOT_STALLED
-    ]
+    stalled = [each for each in costing.notices if each.code == Code.SPOT_STALLED]
+    return Part(text, Grid.of(totals, columns), caption), whether_to_commit(name, costing), stalled
 
 
 def _about(costing: Costing, cheapest: Total) -> str:

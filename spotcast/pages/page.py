@@ -1,10 +1,11 @@
-"""What a report says, as plain text and figures. The templates lay it out, and escape it."""
+"""What a page says, as plain text and figures. The templates lay it out, and escape it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from spotcast.pages.chart import Chart
+from spotcast.pages.form import Form
 from spotcast.render.tables import Column
 from spotcast.render.text import Tip, sentences
 
@@ -22,6 +23,30 @@ class Figure(NamedTuple):
     label: str
     value: str
     remark: str = ""
+
+
+class Amount(NamedTuple):
+    """A sum of money, and what it is for."""
+
+    value: str
+    remark: str
+
+
+class Decision(NamedTuple):
+    """One thing to do, what it costs and what it saves."""
+
+    subject: str
+    section: str  # where its details are: "spend", "plan" or a type's name
+    action: str
+    cost: Amount
+    saving: Amount | None
+
+
+class Status(NamedTuple):
+    """How the budget or a job stands."""
+
+    text: str
+    is_trouble: bool = False
 
 
 class Bar(NamedTuple):
@@ -82,6 +107,7 @@ class PlanSection:
     figures: Sequence[Figure]
     ways: Part
     items: Part  # of the way that is advised
+    decision: Decision
     warnings: Sequence[str]
 
 
@@ -91,6 +117,7 @@ class TypeSection:
 
     name: str
     hardware: str
+    decisions: Sequence[Decision]
     advice: str  # its first sentence
     reasons: str  # the rest
     figures: Sequence[Figure]
@@ -104,19 +131,62 @@ class TypeSection:
 
 
 @dataclass(frozen=True)
+class AdviceSection:
+    """The answer to a question, for one type or for all that have the hardware."""
+
+    name: str
+    hardware: str
+    advice: str  # its first sentence
+    reasons: str  # the rest
+    figures: Sequence[Figure]
+    alternatives: Part
+    chart: Chart | None
+    forecast: str
+
+
+@dataclass(frozen=True)
 class Page:
     """A whole report."""
+
+    template: ClassVar[str] = "report.html"
 
     as_of: str
     about: str  # the job that is priced, and the limits
     banners: Sequence[Banner]
+    statuses: Sequence[Status]
+    decisions: Sequence[Decision]
     spend: Spend | None
     plan: PlanSection | None
     side_by_side: Part | None
     types: Sequence[TypeSection]
     warnings: Sequence[str]
+    form: Form | None = None  # on the daemon's page, and not in a file
 
-    @property
-    def mark(self) -> str:
-        """The banners in a few words, for whatever may be seen without them: a chart, or a printed page."""
-        return " · ".join(banner.title for banner in self.banners if banner.is_about_all)
+
+@dataclass(frozen=True)
+class AskPage:
+    """A question, and its answer unless the form has errors."""
+
+    template: ClassVar[str] = "ask.html"
+
+    form: Form
+    banners: Sequence[Banner] = ()
+    warnings: Sequence[str] = ()
+    as_of: str = ""
+    sections: Sequence[AdviceSection] = ()
+    legend: str = ""
+    document: str = ""
+    launchers: Mapping[str, str] = field(default_factory=dict)  # the query that gives each one's document
+    command: str = ""
+    query: str = ""
+    is_real: bool = True  # and not simulated
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Stands in for a page that can't be had just now."""
+
+    template: ClassVar[str] = "waiting.html"
+
+    reason: str
+    banners: Sequence[Banner] = ()

@@ -9,6 +9,7 @@ from forecast.offers.scope import Scope
 from forecast.plan.costing import Costing, cost_plan
 from forecast.plan.plan import Plan
 from spotcast.pages.context import Context
+from spotcast.pages.decisions import how_to_buy
 from spotcast.pages.page import Figure, Grid, Part, PlanSection, for_readers
 from spotcast.render import plans
 from spotcast.render.costs import cost_range
@@ -40,7 +41,7 @@ def plan_section(context: Context, plan: Plan, scope: Scope) -> tuple[PlanSectio
     verdict = for_readers([*plans.verdict(costing), plans.room_for_interruptions(costing)])
     ways = Part(verdict, Grid.of(list(costing.totals.values()), total_columns(costing)), caption)
     items = Part("", Grid.of(best.items, item_columns(best)))
-    return PlanSection(figures, ways, items, [notice.message for notice in notices]), notices
+    return PlanSection(figures, ways, items, how_to_buy(costing), [notice.message for notice in notices]), notices
 
 
 def _with_throughputs(costing: Costing, throughputs: Mapping[str, float]) -> Costing:

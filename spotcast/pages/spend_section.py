@@ -8,7 +8,6 @@ from spotcast.pages.page import Bar, Figure, Grid, Part, Spend
 from spotcast.render import spending
 from spotcast.render.numbers import count, dollars, percent
 from spotcast.render.tables import Column
-from spotcast.render.text import sentences
 from storage.domain.times import Interval
 
 _CAPTION = (
@@ -92,4 +91,4 @@ def _running(jobs: Sequence[JobCost]) -> Part | None:
         spike,
         *spending.advice_columns(jobs),
     ]
-    return Part(sentences(*spending.troubles(jobs)), Grid.of(jobs, columns), spending.ABOUT_MOVES) if jobs else None
+    return Part("", Grid.of(jobs, columns), spending.ABOUT_MOVES) if jobs else None

@@ -7,7 +7,7 @@ import polars as pl
 from forecast.advice.choice import Choice
 from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
-from forecast.offers.offer import Offer, Place, Purchase, forecasts_of
+from forecast.offers.offer import Offer, Place, forecasts_of
 from forecast.offers.scope import Scope
 from forecast.offers.selection import allowed_pools
 from forecast.outlook.paths import predict
@@ -16,12 +16,14 @@ from spotcast.pages import chart
 from spotcast.pages.banners import section_warnings
 from spotcast.pages.commitments import commitments
 from spotcast.pages.context import Context
-from spotcast.pages.page import Figure, Grid, Part, TypeSection, for_readers
-from spotcast.render import caveats, costs, evidence, hours, spikes
+from spotcast.pages.decisions import saving_of, where_to_run
+from spotcast.pages.form import Form
+from spotcast.pages.page import AdviceSection, Figure, Grid, Part, TypeSection, for_readers
+from spotcast.render import caveats, costs, evidence, hours, spikes, windows
 from spotcast.render.advice import advise_on_starting
 from spotcast.render.comparison import PURCHASES
 from spotcast.render.hardware import accelerators_of
-from spotcast.render.numbers import UNKNOWN, chance, dollar_rate, dollars, percent, short_rate
+from spotcast.render.numbers import chance, dollar_rate, dollars, percent, short_rate
 from spotcast.render.tables import REGION, TYPE, Column, number_column
 from spotcast.render.text import sentences
 from spotcast.service.history import hour_profiles, price_summary
@@ -31,7 +33,7 @@ from storage.domain.errors import Notice, plural
 from storage.domain.times import DAY, spell_duration
 
 PAST, AHEAD = 30 * DAY, 7 * DAY
-_MOST_LINES = 4
+_MOST_LINES = 8  # as many as there are colours
 _MOST_SPIKES = 5
 
 
@@ -46,22 +48,24 @@ def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_u
         *caveats.about_each(advised),
         *caveats.about_all([advised]),
     ]
-    commitments_part, of_plan = commitments(context, scope)
+    commitments_part, to_commit, of_plan = commitments(context, scope)
+    commit = to_commit and to_commit._replace(subject=ranking.instance_type, section=ranking.instance_type)
 
     drawn, outlook = None, ""
     regions = by_hour = risks = Part("No allowed pool has it on spot.")
     if ranking.pools:
         pools = forecasts_of([pool for each in ranking.pools if (pool := each.offer.pool)])
-        drawn, outlook = _chart(context, _pools_to_draw(ranking, in_use), in_use)
+        drawn, outlook = _chart(context, ranking.pools, in_use)
         regions, of_prices = _regions(context, pools, scope)
         by_hour, risks = _hours(hour_profiles(context.service, context.view, pools)[0]), _spikes(pools)
         notices += of_prices
     return TypeSection(
         name=ranking.instance_type,
         hardware=_hardware(ranking),
+        decisions=[where_to_run(choices[0], context.settings.tz), *([commit] if commit else [])],
         advice=advice,
         reasons=for_readers(reasons),
-        figures=_figures(best, ranking),
+        figures=_figures(choices[0]),
         chart=drawn,
         forecast=outlook,
         regions=regions,
@@ -69,6 +73,30 @@ def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_u
         spikes=risks,
         commitments=commitments_part,
         warnings=section_warnings([*notices, *of_plan]),
+    )
+
+
+def advice_section(
+    context: Context, form: Form, choices: Sequence[Choice], words: Sequence[str], most_rows: int, has_chart: bool
+) -> AdviceSection:
+    """From `best-window`'s choices, and its sentences about them."""
+    first, now, tz = choices[0], context.view.now, context.settings.tz
+    lines = windows.lines_of(choices, most_rows)
+    across_types = any(each.ranking is not first.ranking for each in choices)
+    _, *columns = windows.columns(lines, now, tz, across_types=across_types)  # without the rows' numbers
+    terms = windows.footnote([line.estimate for line in lines], now, tz)
+    pools = [each.estimate for each in choices if each.estimate.is_spot and each.ranking is first.ranking]
+    in_use = [first.staying.offer.place] if first.staying else []
+    drawn, outlook = _chart(context, pools, in_use) if pools and has_chart else (None, "")
+    return AdviceSection(
+        name=first.ranking.instance_type,
+        hardware=_hardware(first.ranking),
+        advice=form.in_its_words(words[0]),
+        reasons=form.in_its_words(sentences(*words[1:])),
+        figures=_figures(first),
+        alternatives=Part("", Grid.of(lines, columns), form.in_its_words(terms)),
+        chart=drawn,
+        forecast=outlook,
     )
 
 
@@ -82,8 +110,9 @@ def _hardware(ranking: Ranking) -> str:
     return " · ".join(filter(None, parts))
 
 
-def _figures(best: Estimate, ranking: Ranking) -> list[Figure]:
+def _figures(choice: Choice) -> list[Figure]:
     """Of what is advised."""
+    best = choice.to_buy
     offer = best.offer
     how = PURCHASES[offer.purchase].capitalize()
     remarks = [costs.cost_range(best.total) if best.total.low else "", costs.basis(best)]
@@ -94,30 +123,28 @@ def _figures(best: Estimate, ranking: Ranking) -> list[Figure]:
         Figure(f"{how}, per node-hour", dollar_rate(best.usd_per_hour), offer.place.label or offer.place.provider),
         Figure(job, dollars(best.total.expected), ", ".join(filter(None, remarks))),
     ]
-    on_demand_usd = best.on_demand_usd if best.is_spot else ranking.on_demand and ranking.on_demand.cost.expected
-    if offer.purchase is not Purchase.ON_DEMAND and on_demand_usd:
-        saving = percent(1 - best.total.expected / on_demand_usd)
-        figures.append(Figure("Saving", saving, f"against {dollars(on_demand_usd)} on demand"))
-    elif offer.purchase is not Purchase.ON_DEMAND:
-        figures.append(Figure("Saving", UNKNOWN, "the on-demand price is unknown"))
+    if saving := saving_of(choice):
+        figures.append(Figure("Saving", *saving))
     if offer.pool:
         figures.append(Figure("Spike risk", chance(offer.pool.spike_probability), "of a 10% rise in 72 hours"))
     return figures
 
 
-def _pools_to_draw(ranking: Ranking, in_use: Collection[Place]) -> list[Offer]:
-    """The best pool, those in use, and then each other region's best, for as many as there are lines."""
-    offers = [each.offer for each in ranking.pools]
+def _pools_to_draw(ranked: Sequence[Estimate], in_use: Collection[Place]) -> list[Offer]:
+    """The best pool, those in use, and then each other region's best."""
+    offers = [each.offer for each in ranked]
     best_by_region = {offer.place.region: offer for offer in reversed(offers)}
     others = [offer for offer in offers[1:] if offer.place in in_use or offer is best_by_region[offer.place.region]]
-    return [offers[0], *sorted(others, key=lambda offer: offer.place not in in_use)][:_MOST_LINES]
+    return [offers[0], *sorted(others, key=lambda offer: offer.place not in in_use)]
 
 
-def _chart(context: Context, shown: Sequence[Offer], in_use: Collection[Place]) -> tuple[chart.Chart, str]:
+def _chart(context: Context, ranked: Sequence[Estimate], in_use: Collection[Place]) -> tuple[chart.Chart, str]:
     """With a sentence on where the first pool is heading."""
-    view, first = context.view, shown[0]
+    offers = _pools_to_draw(ranked, in_use)
+    view, first, shown = context.view, offers[0], offers[:_MOST_LINES]
     pools = forecasts_of([offer.pool for offer in shown if offer.pool])
     steps = known_steps(context.service, view, pools, PAST)
+    steps = steps.with_columns(pl.col("until").clip(upper_bound=view.now))  # from there on, the forecast is drawn
     lines = []
     for offer, pool in zip(shown, pools.iter_slices(1), strict=True):
         label = offer.place.label + (", in use" if offer.place in in_use else "")
@@ -132,6 +159,8 @@ def _chart(context: Context, shown: Sequence[Offer], in_use: Collection[Place]) 
         words += f" (80% range ${short_rate(low)}-{short_rate(high)})"
     on_demand = first.pool.on_demand_usd_per_hour if first.pool else None
     words = sentences(f"{words}.", f"On-demand there is {dollar_rate(on_demand)}." if on_demand else "")
+    if left_out := len(offers) - len(shown):
+        words = sentences(words, f"The chart leaves out {plural(left_out, 'lower-ranked zone')}.")
     # One line for on-demand would be set against every region's spot, so it is drawn only if they share that price.
     is_shared = pools["on_demand_usd_per_hour"].n_unique() == 1
     period = view.now - PAST, view.now + AHEAD
@@ -152,8 +181,8 @@ def _regions(context: Context, pools: pl.DataFrame, scope: Scope) -> tuple[Part,
         f"cover all its zones over {PAST // DAY} days."
     )
     if rows["interruption_high_ratio"].count():
-        columns.append(Column("Lost", lambda row: evidence.interruption_band(evidence.of_row(row))))
-        caption += " Lost is the cloud's own figure for interruptions: at AWS, the share of instances in a month."
+        columns.append(Column("Band", lambda row: evidence.interruption_band(evidence.of_row(row))))
+        caption += " Band is the cloud's own figure for interruptions, which says little of how long a GPU lasts."
     return Part("", Grid.of(rows.rows(named=True), columns), caption), notices
 
 

@@ -1,12 +1,13 @@
 """Fills the templates. Every value is escaped, since names come from users and their files."""
 
 import re
+from functools import cache
 from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from spotcast.pages.page import Page
+from spotcast.pages.page import AskPage, Page, Waiting
 from spotcast.render.text import printable
 
 # What would make a link, a tag, emphasis or a cell. Viewers also link a bare address, and read $...$ as a formula.
@@ -23,9 +24,9 @@ def _for_markdown(value: object) -> str:
     return _MARKDOWN_MARKS.sub(r"\\\g<0>", " ".join(printable(str(value)).split()))
 
 
-def _fill(template: str, page: Page) -> str:
-    is_html = template.endswith(".html")
-    environment = Environment(
+@cache
+def _environment(is_html: bool) -> Environment:
+    return Environment(
         loader=PackageLoader("spotcast.pages"),
         autoescape=is_html,
         finalize=_for_html if is_html else _for_markdown,
@@ -34,14 +35,15 @@ def _fill(template: str, page: Page) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return environment.get_template(template).render(page=page, version=version("spotcast"))
 
 
-def to_html(page: Page) -> str:
+def to_html(page: Page | AskPage | Waiting) -> str:
     """One file, which runs no script and asks for nothing else."""
-    return _fill("report.html", page)
+    # The banners in a few words, for whatever may be seen without them: a chart, or a printed page.
+    mark = " · ".join(banner.title for banner in page.banners if banner.is_about_all)
+    return _environment(True).get_template(page.template).render(page=page, mark=mark, version=version("spotcast"))
 
 
 def to_markdown(page: Page) -> str:
-    """The same without the pictures, for a wiki or a ticket."""
-    return _fill("report.md", page)
+    """A report without the pictures, for a wiki or a ticket."""
+    return _environment(False).get_template("report.md").render(page=page, version=version("spotcast"))

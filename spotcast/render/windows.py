@@ -14,6 +14,7 @@ from spotcast.render.numbers import UNKNOWN, chance, clock, count, dollars, perc
 from spotcast.render.tables import Column, Use, age_of_prices
 from spotcast.render.text import sentences
 
+SEE_HELP = "See --help for the columns."
 _SLOW_POOLS = "A pool ranks lower where waiting for capacity makes the job take longer (--wait-cost)."
 _NOTABLE_WAIT = 0.1
 _BOUGHT = {Purchase.ON_DEMAND: "on-demand", Purchase.CAPACITY_BLOCK: "block", Purchase.FIXED: "rate card"}
@@ -157,5 +158,4 @@ def footnote(shown: Sequence[Estimate], now: int, tz: tzinfo) -> str:
         evidence.dates(list(map(evidence.of_estimate, shown)), tz),
         evidence.all_in_terms(shown),
         _SLOW_POOLS if any(map(_is_slow, shown)) else "",
-        "See --help for the columns.",
     )

@@ -93,7 +93,7 @@ class Launching(shared.Request):
 
     def check_launcher(self) -> None:
         """Raises BadInput unless the two options go together."""
-        if (self.launch == "fleet") != (self.launch_template is not None):
-            raise BadInput(
-                "--launch fleet and --launch-template NAME go together. The template has your image and keys."
-            )
+        if self.launch == "fleet" and self.launch_template is None:
+            raise BadInput("A fleet needs --launch-template, which has your image and keys.", option="launch_template")
+        if self.launch != "fleet" and self.launch_template is not None:
+            raise BadInput("--launch-template is only for a fleet. Leave it out.", option="launch_template")

@@ -53,9 +53,9 @@ def parse_request(request_type: type[R], arguments: Arguments, settings: Setting
     values = read_values(options, arguments, settings)
     for each in options:
         if each.name in arguments and (message := conflict(each, arguments, options)):
-            raise BadInput(message)
+            raise BadInput(message, option=each.name)
         if each.required and not (values[each.name] or each.has_yielded(arguments)):
-            raise BadInput(_missing(each))
+            raise BadInput(_missing(each), option=each.name)
     return request_type(settings=settings, given=frozenset(arguments), **values)
 
 

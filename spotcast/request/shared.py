@@ -58,7 +58,7 @@ def _naming(option_name: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise BadInput(f"{flag_of(option_name)}: {error}") from error
+        raise BadInput(f"{flag_of(option_name)}: {error}", option=option_name) from error
 
 
 @request
@@ -282,7 +282,7 @@ class Interruptions(Request):
         from forecast.availability.prior import Assumption
 
         if self.availability is None and self.interrupt_every is not None:
-            raise BadInput("--interrupt-every needs --availability too, such as 60%.")
+            raise BadInput("--interrupt-every needs --availability too, such as 60%.", option="interrupt_every")
         assumed = None if self.availability is None else Assumption(self.availability, self.interrupt_every)
         return Risk(self.restart_time, self.checkpoint_every, assumed)
 

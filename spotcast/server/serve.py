@@ -92,7 +92,8 @@ def undo_clock_setback(scheduler: BackgroundScheduler) -> None:
 
 def _announce(listener: socket.socket, token: str | None) -> None:
     host, port = listener.getsockname()[:2]
-    log.info("Serving http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log.info("Serving %s/ for a browser, and %s/metrics", address, address)
     if not token and not ip_address(host).is_loopback:
         log.warning(
             "No token is set, so anyone who can reach port %d can read your jobs, spend and quotas. "

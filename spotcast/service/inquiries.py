@@ -52,14 +52,18 @@ def _transfer(request: JobQuery) -> Transfer | None:
 def data_site(region: str, providers: Sequence[str]) -> tuple[str, str]:
     """The cloud and the region that --data-region names."""
     if region not in PLACES:
-        raise BadInput(f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, PLACES)}")
+        raise BadInput(
+            f"--data-region: {region!r} is not a region that we know.{did_you_mean(region, PLACES)}",
+            option="data_region",
+        )
     provider = PLACES[region].provider
     # us-east1 is a real region of one cloud, and more often a slip for another's us-east-1.
     lookalike = re.sub(r"(\d+)$", r"-\1", region)
     if lookalike in PLACES and provider not in providers:
         raise BadInput(
             f"--data-region: {region} is a region of {traits(provider).title}. Did you mean {lookalike}? "
-            f"If not, add {provider} to --provider."
+            f"If not, add {provider} to --provider.",
+            option="data_region",
         )
     return provider, region
 

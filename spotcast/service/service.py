@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 ProgressBar = Callable[[str], AbstractContextManager[Bar]]
 NO_CARD = RATE_CARD.to_frame()
-NOT_READY = "The daemon has no outlook yet. Try again soon, or see its `status`."
+NOT_READY = "The daemon is starting, and has no outlook yet. Try again soon."
 # Of a reply that is made whole in memory, such as a table. A daemon has other callers to think of.
 MAX_ROWS, MAX_SERVED_ROWS = 12_000_000, 300_000
 MAX_SERVED_POOLS = 5000

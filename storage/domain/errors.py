@@ -88,6 +88,10 @@ class BadInput(SpotcastError):
 
     exit_status = 2
 
+    def __init__(self, message: str, hint: Hint | None = None, option: str = "") -> None:
+        super().__init__(message, hint)
+        self.option = option  # the one to change, so that a form can point at its field
+
 
 class NoCredentials(SpotcastError):
     """A cloud can't be asked, because no credentials for it were found."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from http import HTTPStatus
 from typing import NamedTuple
@@ -38,6 +39,7 @@ HTTP_STATUSES = {
     2: HTTPStatus.BAD_REQUEST,
     3: HTTPStatus.NOT_FOUND,
 }
+_BUSY = "The daemon is busy. Try again soon."
 _JSON = "application/json"
 
 
@@ -79,8 +81,8 @@ class Api:
 
     def configure(self, settings: Settings, service: Service) -> None:
         """Sets the defaults, limits and rate card for the requests that follow."""
-        self._settings = settings.as_daemons()
-        self._service = service.answering_from(self._outlook)
+        self.settings = settings.as_daemons()
+        self.service = service.answering_from(self._outlook)
 
     def respond(
         self,
@@ -91,24 +93,44 @@ class Api:
         width: int = 0,
     ) -> Reply:
         """The command's JSON, or for `--server`, what it would print, to a terminal of that width if there is one."""
-        if not self._slots.acquire(blocking=False):
-            return self.busy(as_printout)
         try:
-            request = self._parse(command, query_string, body, as_printout)
-            answer = command.run(request, self._service)
-            answer = replace(answer, notices=[*self._failures(), *answer.notices])
-            status = HTTP_STATUSES[answer.exit_status]
-            if not as_printout:
-                return _reply(formats.to_json(answer), status, _JSON)
-            return _reply(formats.to_printout(answer, request.format, width).to_lines(), status, MEDIA_TYPE)
+            with self.admitting(query_string):
+                parameters = parse_qs(query_string, keep_blank_values=True)
+                limits = {
+                    key: parameters.pop(CONFIG_LIMIT_PREFIX + key)
+                    for key in LIMIT_KEYS
+                    if CONFIG_LIMIT_PREFIX + key in parameters
+                }
+                format_name = parameters.pop("format", ["table"])[-1] if as_printout else "json"
+                request = self.request_of(command, parameters, body, limits, format_name)
+                answer = self.answer(command, request)
+                status = HTTP_STATUSES[answer.exit_status]
+                if not as_printout:
+                    return _reply(formats.to_json(answer), status, _JSON)
+                return _reply(formats.to_printout(answer, request.format, width).to_lines(), status, MEDIA_TYPE)
         except SpotcastError as error:
             return self._failure(error, as_printout)
+
+    @contextmanager
+    def admitting(self, query_string: str) -> Iterator[None]:
+        """Holds one of the slots for a query. Raises if none is free, or the query is too long."""
+        if len(query_string) > MAX_QUERY_CHARACTERS:
+            raise BadInput(f"The query is longer than {MAX_QUERY_CHARACTERS} characters. Use globs for long lists.")
+        if not self._slots.acquire(blocking=False):
+            raise SpotcastError(_BUSY)
+        try:
+            yield
         finally:
             self._slots.release()
 
+    def answer(self, command: Command, request: Request) -> Answer:
+        """The command's answer, with a warning for each of the daemon's steps that is failing."""
+        answer = command.run(request, self.service)
+        return replace(answer, notices=[*self._failures(), *answer.notices])
+
     def busy(self, as_printout: bool) -> Reply:
         """The refusal of a request for which there is no room just now."""
-        return self._failure(SpotcastError("The daemon is busy. Try again soon."), as_printout)
+        return self._failure(SpotcastError(_BUSY), as_printout)
 
     def _failure(self, error: SpotcastError, as_printout: bool) -> Reply:
         status = HTTP_STATUSES[error.exit_status]
@@ -116,24 +138,22 @@ class Api:
             printout = Printout(complaints=[("Error", explain(error))], exit_status=error.exit_status)
             return Reply("".join(printout.to_lines()), status, MEDIA_TYPE)
         reason = Notice(Code.BAD_REQUEST if isinstance(error, BadInput) else Code.UNAVAILABLE, explain(error))
-        answer = Answer(times.now(), self._settings.demo, pl.DataFrame(), error=reason)
+        answer = Answer(times.now(), self.settings.demo, pl.DataFrame(), error=reason)
         return Reply("".join(formats.to_json(answer)), status, _JSON)
 
-    def _parse(self, command: Command, query_string: str, body: bytes, as_printout: bool) -> Request:
-        if len(query_string) > MAX_QUERY_CHARACTERS:
-            raise BadInput(f"The query is longer than {MAX_QUERY_CHARACTERS} characters. Use globs for long lists.")
+    def request_of(
+        self,
+        command: Command,
+        parameters: Mapping[str, Sequence[str]],
+        body: bytes = b"",
+        config_limits: Mapping[str, object] | None = None,
+        format_name: str = "json",
+    ) -> Request:
+        """What the parameters ask, with the daemon's settings for the rest. `config_limits` are the caller's own."""
         if len(body) > MAX_BODY_BYTES:
             raise BadInput(f"The {command.name} is over {MAX_BODY_BYTES // 1024} KiB. Shorten it, or run it locally.")
-        parameters = parse_qs(query_string, keep_blank_values=True)
-        config_limits = {
-            key: parameters.pop(CONFIG_LIMIT_PREFIX + key)
-            for key in LIMIT_KEYS
-            if CONFIG_LIMIT_PREFIX + key in parameters
-        }
-        arguments: dict[str, object] = {"format": parameters.pop("format", ["table"])[-1] if as_printout else "json"}
-        arguments |= _arguments(command, parameters, body)
-
-        settings = self._settings.overridden_by(config_limits, "your config file")
+        arguments = {"format": format_name, **_arguments(command, parameters, body)}
+        settings = self.settings.overridden_by(config_limits or {}, "your config file")
         settings = settings.overridden_by(settings_among(arguments, command.options), "the options")
         return parse_request(command.request_type, arguments, settings)
 

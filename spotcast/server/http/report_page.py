@@ -3,13 +3,17 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from forecast.outlook.state import Outlook
 from spotcast.pages.builder import build_report
 from spotcast.pages.context import Context
+from spotcast.pages.form import Form
 from spotcast.pages.writer import to_html
+from spotcast.render.text import sentences
 from spotcast.server.config import DaemonConfig
+from spotcast.server.http.ask_page import OPTIONS
 from spotcast.service.service import NOT_READY
 from spotcast.service.view import View
 from storage.domain import times
@@ -82,9 +86,10 @@ class ReportPage:
     def _write(self) -> bytes:
         state = self._state()
         if state.outlook is None:
-            raise SpotcastError(NOT_READY)
+            raise SpotcastError(sentences(NOT_READY, *(each.message for each in state.failures)))
         config, view = state.config, View(state.outlook, times.now(), state.failures)
         context = Context(config.settings, config.service, view, config.job)
-        html = to_html(build_report(context, config.scope).page).encode(errors="replace")
+        page = replace(build_report(context, config.scope).page, form=Form(OPTIONS, config.settings, {}))
+        html = to_html(page).encode(errors="replace")
         self._written = _Written(state, time.monotonic(), html)
         return html

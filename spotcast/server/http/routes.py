@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
 from itertools import chain
+from urllib.parse import parse_qs
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import MethodNotAllowed
@@ -18,10 +19,13 @@ from werkzeug.wsgi import wrap_file
 from exporter.metrics import CONTENT_TYPE
 from exporter.remote_protocol import MAX_REQUEST_BYTES
 from spotcast.commands import Command, all_commands
+from spotcast.pages.page import Waiting
+from spotcast.pages.writer import to_html
 from spotcast.render.hints import explain
 from spotcast.render.printout import MEDIA_TYPE, WIDTH_HEADER
 from spotcast.server.http import hosts, openapi
 from spotcast.server.http.api import HTTP_STATUSES, MAX_BODY_BYTES, Api
+from spotcast.server.http.ask_page import ask, query_of
 from spotcast.server.http.connections import MAX_STREAMS, Outbox
 from spotcast.server.http.remote_read import BUSY, RemoteRead
 from spotcast.server.http.report_page import ReportPage
@@ -67,13 +71,16 @@ def _read_remotely(reads: RemoteRead, outbox: Outbox) -> Response:
     return response
 
 
-def _ask_browser_for(token: str) -> Response | None:
-    """A browser can't send a bearer token, so for the report it may give the token as a password."""
-    password = request.authorization.password if request.authorization else None
-    if password and hmac.compare_digest(password.encode(), token.encode()):
+def _check_token(token: str) -> Response | None:
+    """A browser can't send a bearer token, so it may give the token as a password."""
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        given = (request.authorization and request.authorization.password) or ""
+    if hmac.compare_digest(given.encode(), token.encode()):
         return None
     refusal = _text(
-        "Give the token as the password, with any name, or send `Authorization: Bearer TOKEN`.", HTTPStatus.UNAUTHORIZED
+        "Send the header `Authorization: Bearer TOKEN`, or give the token as the password, with any name.",
+        HTTPStatus.UNAUTHORIZED,
     )
     refusal.headers.setlist("WWW-Authenticate", ["Bearer", 'Basic realm="spotcast", charset="UTF-8"'])
     return refusal
@@ -89,17 +96,36 @@ def _check_host(own_names: Collection[str] | None) -> Response | None:
     )
 
 
-def _report(report: ReportPage) -> Response:
-    if request.query_string:
-        return _text(
-            "This page takes no parameters. For another report, run `forecast report`.", HTTPStatus.BAD_REQUEST
-        )
-    try:
-        response = _download(io.BytesIO(report.html()), "text/html; charset=utf-8")
-    except SpotcastError as error:
-        return _text(explain(error), HTTPStatus.SERVICE_UNAVAILABLE)
+def _page(file: io.BytesIO, status: HTTPStatus = HTTPStatus.OK) -> Response:
+    response = _download(file, "text/html; charset=utf-8", status)
     response.headers["Cache-Control"] = "no-store"  # it tells what the jobs cost
     return response
+
+
+def _waiting(words: str) -> Response:
+    """A page that asks again by itself."""
+    return _page(io.BytesIO(to_html(Waiting(words)).encode(errors="replace")), HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def _report(report: ReportPage) -> Response:
+    try:
+        return _page(io.BytesIO(report.html()))
+    except SpotcastError as error:
+        return _waiting(explain(error))
+
+
+def _ask(api: Api, outbox: Outbox) -> Response:
+    query_string = request.query_string.decode(errors="replace")
+    sent = parse_qs(query_string, keep_blank_values=True)
+    typed = {name: texts for name in sent if (texts := [text for text in sent[name] if text.strip(", ")])}
+    if typed != sent:  # a form sends its empty fields too, which would clutter the address
+        return Response(status=HTTPStatus.SEE_OTHER, headers={"Location": f"ask?{query_of(typed)}"})
+    try:
+        html, status = ask(api, query_string, typed)
+    except SpotcastError as error:
+        return _waiting(explain(error))
+    file = outbox.admit(html.encode(errors="replace"))
+    return _page(file, status) if file else _waiting(BUSY)
 
 
 def application(
@@ -122,18 +148,10 @@ def application(
     def check_caller() -> Response | None:
         if request.path in _OPEN_PATHS:
             return None
-        if not token:
-            return _check_host(own_names)
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode()):
-            return None
-        if request.path == "/":
-            return _ask_browser_for(token)
-        refusal = _text("Send the header `Authorization: Bearer TOKEN`.", HTTPStatus.UNAUTHORIZED)
-        refusal.headers["WWW-Authenticate"] = "Bearer"
-        return refusal
+        return _check_token(token) if token else _check_host(own_names)
 
     app.add_url_rule("/", "report", partial(_report, report))
+    app.add_url_rule("/ask", "ask", partial(_ask, api, outbox))
 
     @app.get("/healthz")
     def health() -> Response:

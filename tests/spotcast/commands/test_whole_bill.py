@@ -341,7 +341,7 @@ def test_a_launch_that_was_too_large_to_record_is_missing_spend(account):
     assert "2 calls" in result.json["warnings"][0]["message"]
 
 
-def test_a_job_with_work_is_told_what_next_would_say(account, forecast):
+def test_a_job_with_work_is_told_what_next_would_say(account, forecast, tmp_path):
     start, deadline = TODAY - 2 * DAY, TODAY + 10 * DAY
     account.describe(start, f"work = 100\ndeadline = {iso(deadline)}")
     account.ran(start, start + 10 * HOUR + 10 * MINUTE)
@@ -355,6 +355,8 @@ def test_a_job_with_work_is_told_what_next_would_say(account, forecast):
     row = result.rows[0]
     assert (row["next_action"], row["next_purchase"]) == (first["action"], first["purchase"]) == ("launch", "spot")
     assert (row["finish_probability"], row["expected_end"]) == (first["finish_probability"], first["expected_end"])
+    forecast("report", "--offline", "--output", tmp_path / "page.md")
+    assert "**Job llama is running on demand.**" in (tmp_path / "page.md").read_text()
     metrics = account.metrics()
     assert [labels["region"] for labels, _ in samples(metrics, "job_on_demand_info")] == [REGION]
     assert [labels["action"] for labels, _ in samples(metrics, "job_next_action_info")] == ["launch"]
@@ -377,7 +379,9 @@ def test_a_job_that_is_down_goes_on_demand_when_its_time_runs_short(account, for
     assert fields(early, "remaining_hours", "next_purchase", "month_estimated_usd") == [(20, "spot", 0)]
     assert 20 * 2 * 10 < early.rows[0]["month_projected_usd"] < 20 * 2 * 30
     assert fields(due, "next_action", "next_purchase", "finish_probability") == [("launch", "on_demand", 1)]
-    assert "no time left to wait for spot. Launch on demand in us-east-1." in (tmp_path / "page.md").read_text()
+    opening = (tmp_path / "page.md").read_text().partition("\n## ")[0]
+    assert "**Job llama has no time left to wait for spot. Launch on demand in us-east-1.**" in opening
+    assert "| Job llama | Launch on demand in us-east-1. |" in opening
     for name, values in {"job_running": [0, 0], "job_must_go_on_demand": [0, 1]}.items():
         assert [value for text in (calm, urgent) for _, value in samples(text, name)] == values
     assert (late.rows[0]["finish_probability"], late.codes) == (0, ["job_late"])

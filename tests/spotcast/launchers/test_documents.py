@@ -141,8 +141,8 @@ def test_simulated_prices_are_marked_in_every_document(forecast):
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        (["fleet"], "--launch-template NAME go together"),
-        (["skypilot", "--launch-template", "mine"], "go together"),
+        (["fleet"], "A fleet needs --launch-template"),
+        (["skypilot", "--launch-template", "mine"], "only for a fleet"),
         (["fleet", "--launch-template", "a b; c"], "is not a launch template's name"),
     ],
 )

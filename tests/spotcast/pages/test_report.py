@@ -2,11 +2,13 @@
 
 import re
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
 
 from spotcast.commands import load_command
+from spotcast.pages.decisions import budget_status
 from storage.domain.times import DAY, HOUR, iso
 from tests.collector.test_public import version
 from tests.prices import P4D, T0, flat, now, pool
@@ -83,6 +85,47 @@ def test_it_has_the_commands_answers_and_users_text_stays_text(market, report, f
     assert not page.tags & {"script", "i", "em", "img", "link", "iframe"}
     assert [value for key, value in page.attributes if key in ("href", "src") and not value.startswith("#")] == []
     assert ("svg" in page.tags) == name.endswith(".html")
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.md"])
+@pytest.mark.usefixtures("never_interrupted")
+def test_it_opens_with_the_budget_and_the_decisions(market, report, name):
+    page = report(name=name, config=JOB.replace("10000", "2000"))
+
+    assert "Budget of $2,000: over by $400. Spent $2,400 in March 2024, and $7,440 by its end." in page.text
+    assert page.rows[:3] == [
+        ["For", "What to do", "Costs", "Saves"],
+        [f"Job {NASTY}", "Move to us-west-2a (usw2-az1)", "$842 for 7d more", "$838 against staying"],
+        # On-demand costs $32 in the other region, which must not flatter this one.
+        [
+            P4D,
+            "Use spot in us-west-2a (usw2-az1)",
+            "$40.00 8h if never interrupted, $5.00 a node-hour",
+            "$40.00 50% of $80.00 on demand",
+        ],
+    ]
+    links = {value[1:] for key, value in page.attributes if key == "href"}
+    assert links <= {value for key, value in page.attributes if key == "id"}
+    assert links == ({"spend", "type-1"} if name == "r.html" else set())
+    assert ("class", "on-demand") not in page.attributes  # the chart's regions don't share that price
+
+
+@pytest.mark.parametrize(
+    ("budget", "gaps", "verdict", "is_trouble"),
+    [
+        (50, [], "over by $50.00.", True),
+        (50, ["gap"], "over by at least $50.00.", True),
+        (200, [], "will be over by $100.", True),
+        (500, [], "$200 to spare.", False),
+        (500, ["gap"], "at most $200 to spare.", False),
+    ],
+)
+def test_how_the_budget_stands(budget, gaps, verdict, is_trouble):
+    spend = SimpleNamespace(is_known=True, gaps=gaps, spent_usd=100, projected_usd=300)
+
+    status = budget_status(spend, budget, "March", is_past=False)
+
+    assert (f": {verdict}" in status.text, status.is_trouble) == (True, is_trouble)
 
 
 @pytest.mark.slow
@@ -169,4 +212,5 @@ def test_a_plans_total_and_the_cost_of_a_token(market, report, forecast, tmp_pat
     assert f"${total / (4320 * 9):.2f}" in page.text
     assert [NASTY, "$6,000.00"] in [[row[0], row[-1]] for row in page.rows]
     assert f"${compared['usd_per_million_tokens']:.2f} per million tokens" in page.text
+    assert page.rows[1][:3] == ["The plan", "Use spot", f"${total:,.0f} in all"]
     assert "script" not in page.tags

@@ -12,6 +12,7 @@ from forecast.offers.scope import Scope
 from spotcast.config.settings import load_settings
 from spotcast.server.config import DaemonConfig
 from spotcast.server.http import report_page, routes
+from spotcast.server.http.api import Api
 from spotcast.server.http.report_page import ReportPage, State
 from storage.domain import times
 from storage.domain.errors import Notice, SpotcastError
@@ -24,7 +25,8 @@ class Site:
         config = DaemonConfig.of(load_settings({}), Scope(), Risk())
         self.state = State(config, config.service.refit(), [])
         self.page = ReportPage(lambda: self.state)
-        self.get = routes.application(lambda: None, None, token, None, self.page, None).test_client().get
+        self.api = Api(config.settings, config.service, lambda: self.state.outlook, lambda: self.state.failures)
+        self.get = routes.application(lambda: None, self.api, token, None, self.page, None).test_client().get
 
 
 def test_it_is_behind_the_token_which_a_browser_gives_as_a_password(three_pools):
@@ -36,8 +38,9 @@ def test_it_is_behind_the_token_which_a_browser_gives_as_a_password(three_pools)
     assert "Basic" in str(refused.headers)
     assert (page.content_type, "Start now in us-east-1a" in page.text) == ("text/html; charset=utf-8", True)
     assert get("/", auth=("anyone", "s3cret")).text == page.text
-    assert get("/metrics", auth=("anyone", "s3cret")).status_code == 401
-    assert get("/?type=p5", auth=("", "s3cret")).status_code == 400
+    assert get("/?utm_source=chat", auth=("", "s3cret")).text == page.text
+    for path in ("/ask?type=p4d", "/api/v1/best-window?type=p4d"):
+        assert [get(path, auth=auth).status_code for auth in (None, ("", "wrong"), ("", "s3cret"))] == [401, 401, 200]
 
 
 def test_it_is_kept_until_something_changes(three_pools, monkeypatch):
@@ -57,7 +60,10 @@ def test_it_is_kept_until_something_changes(three_pools, monkeypatch):
     monkeypatch.setattr(report_page, "KEPT_SECONDS", -1)
     assert writes() == 2
     site.state = site.state._replace(outlook=None)
-    assert site.get("/").status_code == 503
+    starting = site.get("/")
+    assert (starting.status_code, 'http-equiv="refresh"' in starting.text) == (503, True)
+    assert "The daemon is starting" in starting.text
+    assert "The refit failed." in starting.text
 
 
 class SlowWriter:
