@@ -6,7 +6,7 @@ import polars as pl
 
 from exporter.table import Source, Sources
 from forecast.offers.offer import Place
-from forecast.spend.costs import JobCost, MonthsSpend, Origin
+from forecast.spend.costs import JobCost, MonthsSpend, Origin, fallback_of, rows_by_name
 from forecast.spend.gaps import GAPS
 from storage.domain.frames import CAPACITY_BLOCK, ON_DEMAND_PURCHASE, POOL_FIELDS, SPOT
 
@@ -28,10 +28,7 @@ def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
     sources = {Source.BUDGET: pl.DataFrame({"usd": budget})} if budget else {}
     if spend is None:
         return sources
-    # A job has a row for each way of buying, and each entry in the config file.
-    by_name: dict[str, list[JobCost]] = {}
-    for each in spend.jobs:
-        by_name.setdefault(each.job.name, []).append(each)
+    by_name = rows_by_name(spend.jobs)
     # Names that were seen come and go, so one has series only while it runs. The month's sums still have them all.
     described = [rows for rows in by_name.values() if rows[0].origin is Origin.CONFIG]
     observed = [rows for rows in by_name.values() if rows[0].origin is Origin.OBSERVED and _running(rows)]
@@ -42,7 +39,7 @@ def spend_sources(spend: MonthsSpend | None, budget: float | None) -> Sources:
         Source.JOBS: pl.DataFrame(list(map(_figures, jobs)), columns, orient="row"),
         Source.PLACED_JOBS: _places([(each.job.name, each.place) for each in running]),
         Source.MOVES: _places([(each.job.name, each.move_to) for each in running]),
-        Source.FALLBACKS: _places([(each.job.name, each.place) for each in filter(None, map(_fallback, jobs))]),
+        Source.FALLBACKS: _places([(each.job.name, each.place) for each in filter(None, map(fallback_of, jobs))]),
         Source.NEXT_STEPS: _next_steps(spend.jobs),
         Source.GAPS: pl.DataFrame({"cause": list(map(str, GAPS)), "applies": [int(gap in spend.gaps) for gap in GAPS]}),
     }
@@ -75,13 +72,6 @@ def _figures(rows: Sequence[JobCost]) -> tuple[object, ...]:
         progress and progress.finish_probability,
         progress and float(progress.must_go_on_demand),
     )
-
-
-def _fallback(rows: Sequence[JobCost]) -> JobCost | None:
-    """An instance that nobody described, and that never ran on spot, is on demand by choice."""
-    if rows[0].origin is Origin.OBSERVED and (rows[0].job.is_mixed or all(each.purchase != SPOT for each in rows)):
-        return None
-    return next((each for each in _running(rows) if each.purchase == ON_DEMAND_PURCHASE), None)
 
 
 def _next_steps(jobs: Sequence[JobCost]) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from forecast.spend.progress import Progress
 from forecast.spend.watched import WatchedJob
 from storage.domain.codes import Code
 from storage.domain.errors import Notice
+from storage.domain.frames import ON_DEMAND_PURCHASE, SPOT
 
 
 class Origin(StrEnum):
@@ -61,6 +62,22 @@ class JobCost(NamedTuple):
     def move_saving_usd(self) -> float | None:
         """What the advised move saves, or 0 if the advice is to stay."""
         return self.advice and (self.advice.saving.usd if self.advice.saving else 0.0)
+
+
+def rows_by_name(jobs: Sequence[JobCost]) -> dict[str, list[JobCost]]:
+    """A job has a row for each way of buying, and each entry in the config file."""
+    by_name: dict[str, list[JobCost]] = {}
+    for each in jobs:
+        by_name.setdefault(each.job.name, []).append(each)
+    return by_name
+
+
+def fallback_of(rows: Sequence[JobCost]) -> JobCost | None:
+    """Of one job's rows, that which runs on demand instead of spot."""
+    # An instance that nobody described, and that never ran on spot, is on demand by choice.
+    if rows[0].origin is Origin.OBSERVED and (rows[0].job.is_mixed or all(each.purchase != SPOT for each in rows)):
+        return None
+    return next((each for each in rows if each.is_running and each.purchase == ON_DEMAND_PURCHASE), None)
 
 
 class MonthsSpend(NamedTuple):

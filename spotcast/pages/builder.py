@@ -76,7 +76,12 @@ def build_report(context: Context, scope: Scope, past_month: Interval | None = N
         about=_about(context, scope, types),
         banners=banners(on_the_page),
         statuses=[*job_troubles(under_way), *budget],
-        decisions=[*for_jobs(under_way), *plans, *(decision for each in sections for decision in each.decisions)],
+        decisions=[
+            *for_jobs(under_way),
+            *plans,
+            *(each.decision for each in sections),
+            *(each.to_commit for each in sections if each.to_commit),
+        ],
         spend=spend and spend_section(spend, month, bool(past_month), settings.monthly_budget),
         plan=plan,
         side_by_side=table,

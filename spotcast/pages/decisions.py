@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from forecast.advice.choice import Advice, Choice
+from forecast.advice.next import Next
 from forecast.offers.offer import Purchase
 from forecast.plan.costing import Costing
 from forecast.plan.options import ON_DEMAND
-from forecast.spend.costs import JobCost, MonthsSpend, Origin
-from forecast.spend.watched import WatchedJob
+from forecast.spend.costs import JobCost, MonthsSpend, fallback_of, rows_by_name
 from spotcast.pages.page import Amount, Decision, Status
 from spotcast.render import costs
 from spotcast.render.next import decision
 from spotcast.render.numbers import UNKNOWN, chance, clock, dollar_rate, dollars, percent
 from spotcast.render.spending import troubles
 from spotcast.render.text import sentences
-from storage.domain.frames import ON_DEMAND_PURCHASE
+from storage.domain.errors import some_of
 from storage.domain.times import spell_duration
 
 _MOST_MOVES = 5  # the section on spend has them all
@@ -78,37 +78,32 @@ def _against_on_demand(usd: float, on_demand_usd: float | None) -> Amount:
 
 
 def job_troubles(jobs: Sequence[JobCost]) -> Iterator[Status]:
-    """For each described job that is down, must go on demand, or runs on demand."""
-    for rows in _by_job(jobs):
-        name = rows[0].job.name
+    """Each job that is down or must go on demand, and then those that run on demand instead of spot."""
+    by_name = rows_by_name(jobs)
+    for rows in by_name.values():
         if words := sentences(*troubles(rows)):
             yield Status(words, is_trouble=True)
-        elif any(
-            each.origin is Origin.CONFIG and each.is_running and each.purchase == ON_DEMAND_PURCHASE for each in rows
-        ):
-            yield Status(f"Job {name} is running on demand.", is_trouble=True)
+    if on_demand := [name for name, rows in by_name.items() if fallback_of(rows)]:
+        yield Status(f"Running on demand instead of spot: {some_of(on_demand)}.", is_trouble=True)
 
 
 def for_jobs(jobs: Sequence[JobCost]) -> list[Decision]:
     """The next step of each job that has `work`, and then the other jobs' moves that save most."""
     found, moves = [], []
-    for rows in _by_job(jobs):
-        if advice := rows[0].progress and rows[0].progress.next:
-            odds = advice.all_in.course.finish_probability
-            on_time = "" if odds is None else f", {'>99%' if odds > 0.995 else chance(odds)} chance to be on time"
-            cost = Amount(dollars(advice.all_in.cost.expected), f"for the rest{on_time}")
-            found.append(Decision(f"Job {rows[0].job.name}", "spend", sentences(*decision(advice)), cost, None))
-        else:
-            moves += [(each.job.name, each.advice) for each in rows if each.is_running and each.advice and each.move_to]
+    for name, rows in rows_by_name(jobs).items():
+        # Each of a job's rows has the same progress.
+        steps = {each.job: each.progress.next for each in rows if each.progress and each.progress.next}
+        found += [_next_step(name, advice) for advice in steps.values()]
+        moves += [(name, each.advice) for each in rows if each.job not in steps and each.advice and each.move_to]
     moves.sort(key=lambda move: -_saved_by(move[1]))
     return [*found, *(_move(name, choice) for name, choice in moves[:_MOST_MOVES])]
 
 
-def _by_job(jobs: Sequence[JobCost]) -> list[list[JobCost]]:
-    rows: dict[WatchedJob, list[JobCost]] = {}
-    for each in jobs:
-        rows.setdefault(each.job, []).append(each)
-    return list(rows.values())
+def _next_step(name: str, advice: Next) -> Decision:
+    odds = advice.all_in.course.finish_probability
+    on_time = "" if odds is None else f", {'>99%' if odds > 0.995 else chance(odds)} on time"
+    cost = Amount(dollars(advice.all_in.cost.expected), f"for the rest{on_time}")
+    return Decision(f"Job {name}", "spend", sentences(*decision(advice)).removesuffix("."), cost, None)
 
 
 def _saved_by(move: Choice) -> float:

@@ -117,7 +117,8 @@ class TypeSection:
 
     name: str
     hardware: str
-    decisions: Sequence[Decision]
+    decision: Decision
+    to_commit: Decision | None
     advice: str  # its first sentence
     reasons: str  # the rest
     figures: Sequence[Figure]

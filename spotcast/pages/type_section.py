@@ -49,7 +49,6 @@ def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_u
         *caveats.about_all([advised]),
     ]
     commitments_part, to_commit, of_plan = commitments(context, scope)
-    commit = to_commit and to_commit._replace(subject=ranking.instance_type, section=ranking.instance_type)
 
     drawn, outlook = None, ""
     regions = by_hour = risks = Part("No allowed pool has it on spot.")
@@ -62,7 +61,8 @@ def type_section(context: Context, choices: Sequence[Choice], scope: Scope, in_u
     return TypeSection(
         name=ranking.instance_type,
         hardware=_hardware(ranking),
-        decisions=[where_to_run(choices[0], context.settings.tz), *([commit] if commit else [])],
+        decision=where_to_run(choices[0], context.settings.tz),
+        to_commit=to_commit and to_commit._replace(subject=ranking.instance_type, section=ranking.instance_type),
         advice=advice,
         reasons=for_readers(reasons),
         figures=_figures(choices[0]),

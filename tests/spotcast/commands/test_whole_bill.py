@@ -356,7 +356,7 @@ def test_a_job_with_work_is_told_what_next_would_say(account, forecast, tmp_path
     assert (row["next_action"], row["next_purchase"]) == (first["action"], first["purchase"]) == ("launch", "spot")
     assert (row["finish_probability"], row["expected_end"]) == (first["finish_probability"], first["expected_end"])
     forecast("report", "--offline", "--output", tmp_path / "page.md")
-    assert "**Job llama is running on demand.**" in (tmp_path / "page.md").read_text()
+    assert "**Running on demand instead of spot: llama.**" in (tmp_path / "page.md").read_text()
     metrics = account.metrics()
     assert [labels["region"] for labels, _ in samples(metrics, "job_on_demand_info")] == [REGION]
     assert [labels["action"] for labels, _ in samples(metrics, "job_next_action_info")] == ["launch"]
@@ -381,7 +381,7 @@ def test_a_job_that_is_down_goes_on_demand_when_its_time_runs_short(account, for
     assert fields(due, "next_action", "next_purchase", "finish_probability") == [("launch", "on_demand", 1)]
     opening = (tmp_path / "page.md").read_text().partition("\n## ")[0]
     assert "**Job llama has no time left to wait for spot. Launch on demand in us-east-1.**" in opening
-    assert "| Job llama | Launch on demand in us-east-1. |" in opening
+    assert "| Job llama | Launch on demand in us-east-1 |" in opening
     for name, values in {"job_running": [0, 0], "job_must_go_on_demand": [0, 1]}.items():
         assert [value for text in (calm, urgent) for _, value in samples(text, name)] == values
     assert (late.rows[0]["finish_probability"], late.codes) == (0, ["job_late"])

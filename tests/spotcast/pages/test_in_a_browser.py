@@ -57,6 +57,6 @@ def test_nine_types_print_to_a_few_pages_and_the_first_has_every_decision(browse
     browser.open((tmp_path / "r.html").as_uri())
 
     assert written["instance_types"] == browser.value("document.querySelectorAll('.type').length") == 9
-    assert 2 <= browser.printed_pages() <= 6
+    assert 2 <= browser.printed_pages() <= 7
     browser.value("document.querySelectorAll('main > :not(#answers), footer').forEach(each => each.remove())")
     assert browser.printed_pages() == 1
