@@ -94,15 +94,22 @@ def _report_against_imports(work: str, ours: Run, imports: Run, most: float) -> 
 
 def querying(stores: Stores) -> None:
     query: list[object] = [*FORECAST, "best-window", "p4d", "--db"]
-    plain, all_in, theirs, helping = in_turns(
+    running = ["next", "p4d", "--remaining", "2d", "--deadline", "60h", "--data", "100GB"]
+    plain, all_in, following, theirs, helping = in_turns(
         _ROUNDS,
         [*query, stores.fitted(ALL_POOLS)],
         [*query, stores.with_probes(ALL_POOLS, "p4d.24xlarge")],
+        [*FORECAST, *running, "--db", stores.fitted(ALL_POOLS)],
         _IMPORTS,
         [*FORECAST, "--help"],
     )
     baseline = f"`import duckdb, polars`: {theirs}"
-    for work, ours in (("`best-window p4d`", plain), ("The same, with probes of each pool", all_in)):
+    works = {
+        "`best-window p4d`": plain,
+        "The same, with probes of each pool": all_in,
+        "`next p4d`, with a deadline": following,
+    }
+    for work, ours in works.items():
         ratio = ours.seconds / theirs.seconds
         report(work, ours, baseline, f"{ratio:.2f}x its time (2x, under 250 MB)", ratio <= 2 and ours.megabytes < 250)
     report(

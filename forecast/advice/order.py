@@ -9,7 +9,7 @@ from forecast.advice.cost import job_cost
 from forecast.advice.estimate import Estimate
 from forecast.advice.job import node_hours
 from forecast.advice.starts import ROUNDING, cost_of_delay
-from forecast.availability.rule import LEAST_SPOT_SAVING, PRICE_OF_WAITING
+from forecast.availability.rule import LEAST_SPOT_SAVING, PRICE_OF_WAITING, paid_hours_per_hour
 from storage.domain.times import DAY
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ _Weighed = tuple[Merit, int, Estimate]
 def _with_ties_settled(pools: Sequence[_Weighed]) -> list[_Weighed]:
     """Pools that tie with the best one left keep their original order, in which better evidence comes first.
 
-    A region's pools share an all-in cost, so they stand together, in the order to try them: the cheapest first.
+    A region's pools share an all-in cost, so they stand together, in the order in which the rule tries them.
     """
     groups: list[list[_Weighed]] = []
     ceiling = None
@@ -129,4 +129,10 @@ def _settle(tied: Sequence[_Weighed]) -> list[_Weighed]:
         _, position, estimate = entry
         launch = (estimate.offer.place.region, estimate.start) if estimate.all_in else position
         by_launch.setdefault(launch, []).append(entry)
-    return [entry for zones in by_launch.values() for entry in sorted(zones, key=lambda each: each[2].cost.expected)]
+    return [entry for zones in by_launch.values() for entry in sorted(zones, key=_cost_with_restarts)]
+
+
+def _cost_with_restarts(entry: _Weighed) -> float:
+    """What the rule goes by when it chooses a zone."""
+    pool, work = entry[2], entry[2].job.work()
+    return pool.cost.expected * paid_hours_per_hour(pool.hours_between_losses, work.restart, work.checkpoint)

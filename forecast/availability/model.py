@@ -27,7 +27,7 @@ _DRIFT = 0.5
 # The last hours move where the level starts by up to this much, and by half of it once they weigh _RECENT_DOUBT.
 _MOST_LEAN, _RECENT_DOUBT = 6.0, 4.0
 # What the prior's rate of losses is worth against a type's own losses, and the type's against a zone's.
-_LOSSES_FOR_TYPE, _LOSSES_FOR_ZONE = 4, 6
+_LOSSES_FOR_TYPE, _LOSSES_FOR_ZONE = 4, 2
 # What the usual effect of more nodes is worth, in periods.
 _PERIODS_FOR_DOUBLING = 10
 # How much a region's zones move together under an assumption, which has no doubt or wander of its own.

@@ -9,6 +9,7 @@ from forecast.availability.model import Beliefs, OfType
 from forecast.availability.prior import TYPICAL_GPU, Assumption, typical
 from storage.domain.evidence import INTERRUPTED, PROBES, RUNNING, RUNS, STOPPED, Evidence
 from storage.domain.times import DAY, HOUR, MINUTE
+from tests.conftest import real_data
 from tests.prices import P4D, T0
 
 
@@ -112,3 +113,13 @@ def test_a_share_never_moves_against_a_probe_however_one_sided_the_record(seed):
 
     assert (refused <= shares() + 1e-6).all()
     assert (granted >= shares() - 1e-6).all()
+
+
+def test_real_probes_of_one_node_give_the_share_of_sixteen():
+    trace = pl.read_parquet(real_data("availability/v100-16-nodes.parquet")).sort("Timestamp")
+    zones = trace.partition_by("AvailabilityZone", as_dict=True)
+    names = {f"{zone[:-1]}/{zone}": own["Available"] for (zone,), own in zones.items()}
+    seen = [probed(name, counts.clip(0, 1), step=5 * MINUTE) for name, counts in names.items()]
+
+    for name, counts in names.items():
+        assert zone(name, *seen, nodes=16).share == pytest.approx((counts == 16).mean(), abs=0.12)
