@@ -88,7 +88,7 @@ def test_skypilot_agrees(own_market, forecast):
     assert (set(regions), set(fast_at_google)) == (SKYPILOT_REGIONS, set(FAST_AT_GOOGLE))
     assert parsed == [
         [2, P4D, "us-east-2b", True, "best"],
-        [2, P4D, "us-west-2a", True, "best"],
+        [2, P4D, "us-east-2a", True, "best"],
         [2, P4D, "us-west-2", False, "best"],
     ]
     assert refused == [None, None]
