@@ -3,7 +3,7 @@ BIN := .venv/bin
 # With bytecode turned off, each process that a test starts would compile the source again.
 PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo install test lint dashboard test-slow test-image benchmark
+.PHONY: demo install test lint docs dashboard test-slow test-image benchmark
 
 demo: install
 	@$(BIN)/forecast best-window p4d --demo
@@ -21,6 +21,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m scripts.reference
 
 dashboard: .venv/installed-dev
 	$(BIN)/python -m deploy.dashboard

@@ -1,4 +1,4 @@
-# On top of compose.yaml: sends the alerts to Slack. See docs/deploying.md.
+# On top of compose.yaml: sends the alerts to Slack. See docs/guides/deploying.md.
 services:
   alertmanager:
     restart: unless-stopped

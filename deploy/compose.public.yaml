@@ -1,4 +1,4 @@
-# On top of compose.yaml: real prices from a public catalogue, with no AWS account. See docs/public.md.
+# On top of compose.yaml: real prices from a public catalogue, with no AWS account. See docs/guides/public.md.
 name: spotcast-public
 
 services:

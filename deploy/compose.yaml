@@ -1,4 +1,4 @@
-# The daemon, Prometheus and Grafana. See docs/deploying.md.
+# The daemon, Prometheus and Grafana. See docs/guides/deploying.md.
 name: spotcast
 
 x-service: &service

@@ -1,7 +1,7 @@
 """Every metric that spotcast exports, in the order of a scrape.
 
-Names and labels are a public contract: see docs/metrics.md. A source is one of the frames that the other
-modules make, and each of its rows is a series. A metric whose source is absent is left out of the scrape.
+Names and labels are a public contract: see docs/reference/metrics.md. A source is one of the frames that the
+other modules make, and each of its rows is a series. A metric whose source is absent is left out of the scrape.
 """
 
 from collections.abc import Sequence
@@ -68,7 +68,9 @@ _ESTIMATE = "An estimate from list prices:"
 METRICS = [
     # The daemon's health
     Definition("build_info", "The version of spotcast.", ["version"], Source.PROCESS, None),
-    Definition("memory_bytes", "The daemon's resident memory, without its refits.", [], Source.PROCESS, "memory_bytes"),
+    Definition(
+        "memory_bytes", "The daemon's resident memory on Linux, without its refits.", [], Source.PROCESS, "memory_bytes"
+    ),
     Definition("database_bytes", "The size of the database and its log.", [], Source.PROCESS, "database_bytes"),
     Definition("backup_interval_seconds", "How often a backup is due.", [], Source.PROCESS, "backup_every"),
     Definition(
@@ -82,7 +84,7 @@ METRICS = [
     Definition("step_failing", "1 if the step's last run failed.", ["step"], Source.STEPS, "is_failing"),
     Definition(
         "source_failing",
-        "1 if the last try at that source failed in any region.",
+        "1 if the last try at that source failed or was denied in any region.",
         ["provider", "source"],
         Source.FEEDS,
         "is_failing",
@@ -134,11 +136,15 @@ METRICS = [
     ),
     Definition("job_move_info", "The pool that it should move to.", [*_JOB, *POOL_FIELDS], Source.MOVES, None),
     Definition(
-        "job_running", "0 if a described job should be running, and was seen not to be.", _JOB, Source.JOBS, "running"
+        "job_running",
+        "0 if a described job should be running and was seen not to be, or has work and lacks some nodes.",
+        _JOB,
+        Source.JOBS,
+        "running",
     ),
     Definition(
         "job_on_demand_info",
-        "A job that runs on demand instead of spot.",
+        "A job on demand that is described, or ran on spot earlier in the month.",
         [*_JOB, *POOL_FIELDS],
         Source.FALLBACKS,
         None,
@@ -186,7 +192,13 @@ METRICS = [
         "applies",
     ),
     # Advice
-    Definition("best_placement_info", "The place to start in now.", POOL_FIELDS, Source.PLACEMENTS, None),
+    Definition(
+        "best_placement_info",
+        "The place to start in now: rank 1 of `best-window --within 0h`.",
+        POOL_FIELDS,
+        Source.PLACEMENTS,
+        None,
+    ),
     Definition("best_placement_usd_per_hour", "Its current price.", _TYPE, Source.PLACEMENTS, "current_usd_per_hour"),
     Definition("best_window_job_info", "The configured job.", ["nodes", "duration"], Source.RANKED_JOB, None),
     Definition("best_window_info", "The best place for the configured job.", POOL_FIELDS, Source.WINDOWS, None),
@@ -204,7 +216,7 @@ METRICS = [
     Definition("best_window_cost_usd", "Its expected cost if never interrupted.", _TYPE, Source.WINDOWS, "cost_usd"),
     Definition(
         "best_window_all_in_usd",
-        "The job's expected cost there with interruptions, and its 80% range.",
+        "The job's expected cost there with interruptions, and its 80% range. Only where the advice is spot.",
         [*_TYPE, "bound"],
         Source.ALL_IN_COSTS,
         "usd",

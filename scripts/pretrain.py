@@ -2,7 +2,7 @@
 
     python -m scripts.pretrain HISTORY... --editions DATE...
 
-docs/development.md has the call that made the shipped file. Training is seeded.
+docs/guides/development.md has the call that made the shipped file. Training is seeded.
 """
 
 import argparse

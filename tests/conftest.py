@@ -226,12 +226,12 @@ def duckdb_shell(files):
 def program(name):
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: see docs/development.md")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: see docs/guides/development.md")
     return path
 
 
 def real_data(name):
-    """Public price histories that are too large to commit. docs/development.md says where they go."""
+    """Public price histories that are too large to commit. docs/guides/development.md says where they go."""
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
         pytest.skip(f"needs the public data file {name}")

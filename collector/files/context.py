@@ -11,7 +11,8 @@ import polars as pl
 from storage.domain.errors import BadInput
 
 MIB = 2**20
-# Each is far above real use: docs/files.md has the comparison.
+# Each is far above real use: lines of 300 bytes, JSON 3 deep, 2 layers of packing, 0.5 GB packed for a year of the
+# archive, 12 columns, under 300,000 pools, 100 million rows, probes of 16 instances and cards of 200 rows.
 LONGEST_LINE = MIB
 DEEPEST_JSON = 32
 DEEPEST_PACKING = 4

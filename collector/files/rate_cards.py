@@ -1,4 +1,8 @@
-"""Turns the rows of a rate card, as the importer reads them, into offers at fixed prices."""
+"""Turns the rows of a rate card, as the importer reads them, into offers at fixed prices.
+
+A machine's tiers are named like "big (secure)", and different machines of one name like "n1 (2x T4)". A committed rate
+with no plain one beside it gets a provider like acme-1-year. A price per GPU with no count is for one GPU.
+"""
 
 import re
 import tempfile

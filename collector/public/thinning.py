@@ -1,7 +1,7 @@
 """Chooses which earlier versions one collection downloads.
 
-GitHub may allow an address only 60 raw files an hour, and three weeks have about 84 versions. docs/public.md has the
-scores behind this choice.
+GitHub may allow an address only 60 raw files an hour, and three weeks have about 84 versions. docs/guides/public.md
+has the scores behind this choice.
 """
 
 from collections.abc import Collection, Sequence

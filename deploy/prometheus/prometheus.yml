@@ -12,7 +12,7 @@ scrape_configs:
     static_configs:
       - targets: ["spotcast:9754"]
 
-# Stored prices and forecasts, for the dashboard's chart. See docs/grafana.md.
+# Stored prices and forecasts, for the dashboard's chart. See docs/guides/grafana.md.
 remote_read:
   - url: http://spotcast:9754/api/v1/read
     authorization: {credentials_file: /tmp/spotcast-token}

@@ -1,4 +1,8 @@
-"""Capacity Blocks, and SageMaker's training plans: an offer for each one that has room for the job in time."""
+"""Capacity Blocks, and SageMaker's training plans: an offer for each one that has room for the job in time.
+
+A block fits if it has the nodes, lies in an allowed zone, keeps to the budget and the price cap, and starts in time.
+Slack before a deadline counts only if the user gave it. Blocks come in days up to 14, and then in weeks up to 26.
+"""
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, StrEnum, auto

@@ -1,4 +1,12 @@
-"""Shares out the instances that were seen: first to the jobs that the user has described, then by launch."""
+"""Shares out the instances that were seen: first to the jobs that the user has described, then by launch.
+
+Instances of one type that start in one zone, each within a minute of the last, are one launch. A later launch of that
+type and size in the region, however bought, carries on the job if it comes within a day of an interruption, or an hour
+of any other end.
+
+A described job takes instances in its zone, then launches no larger than it in its region, and then launches of just
+its size anywhere.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Answers `forecast doctor`."""
+"""Answers `forecast doctor`.
+
+It creates no file, though boto3 may renew its own token. A feed whose address may be in a wrong setting is skipped, and
+its default is not tried instead.
+"""
 
 import os
 import platform

@@ -10,7 +10,7 @@ PURPOSES = {
     "Serve others": ("serve", "mcp"),
 }
 # A command's options that are not named here come first.
-_TOPICS = {
+TOPICS = {
     "The job": "duration remaining nodes memory accelerators deadline budget max-price data data-region transfer-rate",
     "When to start": "within slack wait-cost",
     "A job that is running": "running-in on-demand-in move-time",
@@ -34,7 +34,7 @@ class GroupedByTopic(click.Command):
         records = {max(each.opts, key=len): record for each in options if (record := each.get_help_record(ctx))}
         sections = {}
         if len(records) > _MOST_UNGROUPED:
-            for topic, names in _TOPICS.items():
+            for topic, names in TOPICS.items():
                 sections[topic] = [records.pop(f"--{name}") for name in names.split() if f"--{name}" in records]
         for topic, rows in ({"Options": list(records.values())} | sections).items():
             if rows:

@@ -14,7 +14,7 @@ from storage.domain.errors import SpotcastError
 
 @shared.request
 class ServeRequest(shared.Sources, shared.Interruptions, shared.Evidence, shared.Pools, shared.PublicOrDemo):
-    """Collect on a schedule, refit, and serve Prometheus metrics and the API."""
+    """Collect on a schedule, refit, and serve a page, Prometheus metrics and the API."""
 
     examples = ("serve p4d p5 --listen 0.0.0.0:9754",)
 
@@ -22,10 +22,10 @@ class ServeRequest(shared.Sources, shared.Interruptions, shared.Evidence, shared
     listen: tuple[str, int] = setting("Where to serve the metrics and the API.")
     interval: int = setting("How often to collect.")
     max_series: int = setting("The most per-pool series to publish.")
-    log_format: str = setting("How to write the log.")
+    log_format: str = setting("How to write the log. Each line of json has time, level and message.")
     backup_dir: Path | None = setting("Keep checked backups of the database in this folder.")
-    backup_every: int = setting("How often to make one.")
-    backup_keep: int = setting("How many of them to keep.")
+    backup_every: int = setting("How often to make a backup.")
+    backup_keep: int = setting("How many backups to keep.")
 
 
 def serve(arguments: Arguments) -> int:

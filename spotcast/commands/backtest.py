@@ -32,7 +32,7 @@ class Request(shared.Interruptions, shared.PriceQuery):
     origins: int = option(kinds.whole_number(1000), "How many past times to forecast from.", "8")
     move_time: int = setting("Given here, it also tests the advice to stay or move, with moves that take this long.")
     data: float | None = option(kinds.SIZE, "Data that must follow a move, such as 5TB.")
-    transfer_rate: float | None = setting("The price of moving it, per GB. By default 0.02, and 0.09 between clouds.")
+    transfer_rate: float | None = setting("The price of moving data, per GB. By default 0.02, and 0.09 between clouds.")
 
     @property
     def tests_moves(self) -> bool:

@@ -31,7 +31,9 @@ class Request(Launching, JobQuery):
     wait_cost: float | None = setting(
         "What a day's delay is worth. 0 asks for the cheapest start. By default a wait must save $5, and 1% a day."
     )
-    max_price: float | None = option(kinds.DOLLARS, "The most that one node may cost an hour.")
+    max_price: float | None = option(
+        kinds.DOLLARS, "The most that one node may cost in any hour, by the median forecast."
+    )
     top: int = option(
         kinds.whole_number(10**6), "How many pools to list: for each type, or in all if you give hardware.", "5"
     )

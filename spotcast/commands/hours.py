@@ -11,9 +11,9 @@ class Request(shared.PriceQuery, shared.Served):
 
     examples = ("hours p4d --plot hours.png",)
     columns_help = (
-        "Swing is the dearest time against the cheapest. Local is the region's time. Best capacity is the hour with "
-        "the highest placement scores, and Most available is when probes got instances most often. Each has its lead "
-        "over the worst, in points."
+        "Swing is the most expensive time against the cheapest. Local is the region's time. Best capacity is the hour "
+        "with the highest placement scores, and Most available is when probes got instances most often. Each has its "
+        "lead over the worst, in points."
     )
 
     types: tuple[str, ...] = shared.types_argument(required=True)

@@ -38,6 +38,6 @@ class Request(Launching, shared.RateCard, shared.Interruptions, shared.Evidence,
         "Where that is while nothing runs. Without it, nothing is saved yet.",
         excludes=["running_in", "on_demand_in"],
     )
-    transfer_rate: float | None = setting("The price of moving it, per GB. By default 0.02.", needs=["data"])
+    transfer_rate: float | None = setting("The price of moving data, per GB. By default 0.02.", needs=["data"])
     move_time: int = setting("How long a move from one spot pool to another takes.", needs=["running_in"])
     max_price: float | None = option(kinds.DOLLARS, "The most that one node may cost an hour.")

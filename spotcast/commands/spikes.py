@@ -1,4 +1,4 @@
-"""`forecast spikes`: the pools that are about to get dearer."""
+"""`forecast spikes`: the pools that are about to get more expensive."""
 
 from spotcast.config import kinds
 from spotcast.request import shared

@@ -98,7 +98,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Every setting, by its key. docs/settings.md says what each means."""
+    """Every setting, by its key. docs/reference/settings.md says what each means."""
 
     db: Path | None = _setting(kinds.PATH)
     format: str = _setting(one_of("table", "json", "csv"), "table")

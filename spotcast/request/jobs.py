@@ -58,13 +58,13 @@ class JobQuery(
     deadline: str | None = option(
         kinds.DEADLINE, "The latest end, such as friday, 'tomorrow 9:00' or 5d.", excludes=["within"]
     )
-    budget: float | None = option(kinds.DOLLARS, "The most that the high end of the total may reach.")
+    budget: float | None = option(kinds.DOLLARS, "The most that the high end of the all-in range may reach.")
     data: float | None = option(
         kinds.SIZE, "Data that must follow the job to another region, such as 5TB.", needs=["data_region", "running_in"]
     )
     data_region: str | None = option(kinds.REGION, "Where that data is now.", needs=["data"])
     transfer_rate: float | None = setting(
-        "The price of moving it, per GB. By default 0.02, and 0.09 between clouds.", needs=["data"]
+        "The price of moving data, per GB. By default 0.02, and 0.09 between clouds.", needs=["data"]
     )
 
 

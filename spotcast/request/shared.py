@@ -50,7 +50,7 @@ def types_argument(*, required: bool, or_hardware: bool = False) -> Any:
 
 def plot_option() -> Path | None:
     """For commands whose answer has a picture."""
-    return option(kinds.PICTURE, "Also draw it, to a .png or .svg file.", local_only=True)
+    return option(kinds.PICTURE, "Also draw it, to a .png or .svg file. This needs the `plot` extra.", local_only=True)
 
 
 @contextmanager
@@ -273,7 +273,7 @@ class Interruptions(Request):
     availability: float | None = setting(
         "Assume capacity this share of the time, like 60%, instead of what is typical. 100% is never interrupted."
     )
-    interrupt_every: int | None = setting("With that: assume an interruption this often, like 4h.")
+    interrupt_every: int | None = setting("With --availability: assume an interruption this often, like 4h.")
 
     @property
     def risk(self) -> Risk:
@@ -314,9 +314,9 @@ class RateCard(Request):
 
     rate_card: Path | None = setting("A file of fixed prices, from GPU clouds or private quotes.", local_only=True)
     rate_card_date: int | None = setting("For the card's rows with no date.", front_ends=_HERE, local_only=True)
-    rate_card_provider: str | None = setting("For its rows with no provider.", front_ends=_HERE, local_only=True)
+    rate_card_provider: str | None = setting("For a card's rows with no provider.", front_ends=_HERE, local_only=True)
     rate_card_column: tuple[tuple[str, str], ...] = setting(
-        "Names a column of it, as in price=Cost, price-per-gpu=Rate or gpu=Model.", front_ends=_HERE, local_only=True
+        "Names a card's column, as in price=Cost or price-per-gpu=Rate.", front_ends=_HERE, local_only=True
     )
 
 

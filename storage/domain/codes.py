@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
-    """What a notice is about. `python -m storage.domain.codes` prints the table in docs/warnings.md."""
+    """What a notice is about. `make docs` lists these in docs/reference/warnings.md."""
 
     meaning: str
 
@@ -161,12 +161,3 @@ class Code(StrEnum):
 
 # These say what was done or how, and so are notes and not warnings.
 NOTES = frozenset({Code.WRITTEN, Code.DEADLINE_READ, Code.LAUNCHER, Code.PUBLIC_PRICES})
-
-
-def reference() -> str:
-    """Every code and its meaning, as a Markdown table."""
-    return "\n".join(["| Code | Meaning |", "|---|---|", *(f"| `{code}` | {code.meaning} |" for code in sorted(Code))])
-
-
-if __name__ == "__main__":
-    print(reference())

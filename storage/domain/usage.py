@@ -2,6 +2,16 @@
 
 Sources tell of an instance piece by piece, in any order and more than once. So each piece is kept as a sighting, and
 an instance's runs are worked out afresh from all of its sightings.
+
+How a run ends:
+- Taken back for capacity, it is interrupted, even if its owner ended it during the two minutes' warning.
+- Stopped by its owner, a price cap or a fault experiment, it lasted at least that long. CloudTrail alone can't tell the
+  last two from an interruption.
+- Ended by Karpenter, Auto Scaling or EKS with no eviction on record, it is replaced, perhaps during the warning.
+- No longer listed and with no known end, it lasted until it was last seen, and is gone unless listings were steady.
+
+A stopped instance that starts again is a new run. A launch that is refused for capacity, or gets fewer than it asked
+for, is a probe. A dry run is none, and neither is a refusal on demand, for a quota or for a price cap.
 """
 
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""What a file's rows say of spot capacity: probes, and in an export also runs."""
+"""What a file's rows say of spot capacity: probes, and in an export also runs.
+
+A price file can have columns like Available by chance. So bad counts cost it only its probes, unless the user named
+those columns or some rows hold only a probe. Yes means all that were requested, and no means fewer.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Which column holds what, by its name. Where two could, the user is asked."""
+"""Which column holds what, by its name. Where two could, the user is asked.
+
+Two columns that are named like the time or the price are rivals if they differ in the first rows. Date-only and hour-
+only columns are ignored. If two columns give the same instants, the one with a UTC offset is used. `Price` is no rival
+beside `SpotPrice`, and beside AWS's own columns neither is another price or a time that every row shares.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

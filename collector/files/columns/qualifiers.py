@@ -1,4 +1,10 @@
-"""Tells what kind of price a heading or a row has, in lists that mix spot prices with others: its market and unit."""
+"""Tells what kind of price a heading or a row has, in lists that mix spot prices with others: its market and unit.
+
+Only the spot price of a whole machine is imported, and no option overrides what a file says. A heading or a title that
+says otherwise refuses the file. Where columns name the market, a row needs one that says spot and none that says on-
+demand or reserved. Under a heading that says spot, nothing marks a row as another market's. A file that says nothing is
+taken to hold spot prices.
+"""
 
 import re
 import unicodedata

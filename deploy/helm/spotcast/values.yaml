@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The config file, with the keys of docs/settings.md. For example:
+# The config file, with the keys of docs/reference/settings.md. For example:
 #   types: [p4d, p5]
 #   nodes: 4
 #   demo: true

@@ -1,6 +1,9 @@
 """Tells one set of AWS credentials from another, without loading boto3 or asking AWS.
 
 A collection learns which account a sign-in leads to, and the store remembers that. Queries then only look it up.
+
+A sign-in that has not collected yet, such as renewed keys, uses no account's data until it has. If STS doesn't answer,
+a known sign-in keeps its account, and a new one counts as an account of its own.
 """
 
 import configparser

@@ -72,7 +72,7 @@ def test_the_description_is_valid_and_offers_no_file_or_refit(start_api):
 
 
 def test_the_notebook_in_the_docs(start_api):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/api.md").read_text(), re.S)[1]
     names = {}
 
     exec(code.replace("http://127.0.0.1:9754", start_api()), names)
