@@ -18,7 +18,7 @@ from storage.domain.times import WEEK, iso
 _SAMPLED_POOLS = 200
 _ONE_TYPE, _FEW_POOLS = 66, 1300
 # By pools, in multiples of the imports: a third of what a backtest took when it trained every model from nothing.
-_BACKTEST_TARGETS = {_ONE_TYPE: 1, _FEW_POOLS: 1}
+_BACKTEST_TARGETS = {_ONE_TYPE: 13, _FEW_POOLS: 37}
 _ROUNDS = 15
 _IMPORTS = [sys.executable, "-c", "import duckdb, polars"]
 _THREE_YEARS = 3 * 365
