@@ -11,6 +11,7 @@ from spotcast.render.hints import explain
 from storage.db.engine.files import StoreFiles
 from storage.domain.errors import SpotcastError
 
+# Not the idle priority, at which a busy machine could starve the refit while it holds the database.
 _LOW_PRIORITY = 10
 _LONGEST_SECONDS = 30 * 60
 _KILLED = -9
