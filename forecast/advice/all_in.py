@@ -27,6 +27,7 @@ Window = tuple[int, int]
 _LATEST_END = 10 * YEAR
 # The rule sees a region's prices in steps of this ratio, so that regions which look alike are played once.
 _PRICE_STEP = 1.1
+_SAME_PRICE = 1.001
 
 
 class Course(NamedTuple):
@@ -130,6 +131,8 @@ class _Pricer:
         if job.max_price:
             rows = [row for row in rows if self._windows.peak[row, start] <= job.max_price] or rows
         rows = sorted(rows, key=usd.__getitem__)
+        if job.waits_for_the_cheapest and zones[rows[0]] == zones[rows[-1]]:
+            rows = [row for row in rows if usd[row] <= usd[rows[0]] * _SAME_PRICE]
         in_order = tuple(zone for row in rows for zone in zones[row])
         rows = [row for row in rows for _ in zones[row]]
 

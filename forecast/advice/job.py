@@ -51,6 +51,11 @@ class Job:
         """The compute that the whole job takes."""
         return node_hours(self.nodes, self.duration)
 
+    @property
+    def waits_for_the_cheapest(self) -> bool:
+        """Whether waiting costs nothing, so that of zones which behave alike, only the cheapest is worth taking."""
+        return self.wait_cost == 0 and self.deadline is None
+
     def work(self, transfer_usd: float = 0) -> Work:
         """The job as the rule sees it, given the cost of each move to another region."""
         return Work(

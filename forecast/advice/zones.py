@@ -8,6 +8,7 @@ from forecast.availability.evidence import site_zone
 from forecast.availability.futures import Zone
 from forecast.availability.model import Beliefs, OfType, expected
 from forecast.offers.offer import Offer
+from storage.domain.clouds import traits
 from storage.domain.frames import IMPORT_ACCOUNT
 
 # Where one price covers a whole region, a job is taken to have this many zones to choose from.
@@ -40,7 +41,7 @@ class Expectations:
         count = _ZONES_OF_A_REGION if is_whole_region and not assumed else 1
         beliefs = self._beliefs_about(offer, start)
         if beliefs is None:
-            return (expected(prior, assumed, self._nodes, priors.odds_of_doubling(place.provider)),) * count
+            return (expected(prior, assumed, self._nodes, traits(place.provider).odds_of_doubling),) * count
 
         region = place.region or ""
         names = beliefs.zones_seen(region)

@@ -16,6 +16,7 @@ from forecast.availability import prior as priors
 from forecast.availability.evidence import LOSSES, MEMORY, SHORT_MEMORY, SIGHTINGS, SPELL_MEMORY, Seen
 from forecast.availability.futures import Zone, shortage_while_up
 from forecast.availability.prior import Assumption, Prior
+from storage.domain.clouds import traits
 from storage.domain.times import HOUR, WEEK_HOURS
 
 # What one period of evidence tells of a zone's usual level, as a precision. It is little: levels wander for days.
@@ -103,7 +104,7 @@ class Beliefs:
             lasting = weight * exp(-age / MEMORY) - _PART_OF_A_SPELL * in_spell * exp(-age / SPELL_MEMORY)
             weights = lasting, recent * exp(-age / SHORT_MEMORY)
             sightings.append(_Sighting((region, zone), requested, available, is_probe, *weights))
-        self._doubling = _doubling(sightings, priors.odds_of_doubling(seen.provider))
+        self._doubling = _doubling(sightings, traits(seen.provider).odds_of_doubling)
 
         self._usual: dict[Site, Tally] = defaultdict(Tally)
         self._recent: dict[Site, Tally] = defaultdict(Tally)

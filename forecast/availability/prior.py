@@ -7,8 +7,6 @@ from functools import cache
 from math import log2
 from typing import NamedTuple
 
-from storage.domain.clouds.aws import AWS
-
 
 class Prior(NamedTuple):
     """How pools of some kind behave, for a job of one node."""
@@ -32,10 +30,7 @@ _BEST_BAND = TYPICAL_GPU._replace(share=0.97, hours_between_losses=148, rate_dou
 _WORST_BAND = _BEST_BAND._replace(share=0.85, hours_between_losses=45)
 _WORST_BAND_BEGINS = 0.2
 
-# The odds of getting twice the nodes, over those of getting the nodes. Published traces have 0.84 to 0.97 for V100s at
-# AWS, and a median of 0.58 for H100s at Google.
-_DOUBLING_AT_AWS, _DOUBLING_ELSEWHERE = 0.88, 0.58
-# Those figures differ widely, so each doubling beyond what was seen adds this to the standard deviation of a level.
+# The effect of more nodes differs widely, so each doubling beyond what was seen adds this to the doubt about a level.
 DOUBT_PER_DOUBLING = 0.25
 
 
@@ -53,11 +48,6 @@ def typical(has_accelerator: bool, band_begins: float | None) -> Prior:
         return TYPICAL_GPU
     badness = 0.5 if band_begins is None else min(band_begins / _WORST_BAND_BEGINS, 1)
     return Prior(*(best + badness * (worst - best) for best, worst in zip(_BEST_BAND, _WORST_BAND, strict=True)))
-
-
-def odds_of_doubling(provider: str) -> float:
-    """The usual effect of twice the nodes at a cloud."""
-    return _DOUBLING_AT_AWS if provider == AWS else _DOUBLING_ELSEWHERE
 
 
 def for_nodes(share: float, nodes: int, doubling: float) -> float:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from storage.domain.clouds.aws import AWS
+from storage.domain.clouds import providers_where
 from storage.domain.evidence import INTERRUPTED, REPLACED, RUNNING
 from storage.domain.frames import POOL_FIELDS
 from storage.domain.products import LINUX
@@ -40,7 +40,8 @@ def recent_runs(runs: pl.DataFrame, since: int) -> pl.DataFrame:
     )
     recent = alike.filter(pl.col("until") >= since).join(_launches(alike), _LAUNCH, nulls_equal=True)
     is_lost_early = (pl.col("outcome") == INTERRUPTED) & (pl.col("until") - start < HOUR)
-    is_free = is_lost_early & (pl.col("provider") == AWS) & (pl.col("product").fill_null(LINUX) == LINUX)
+    forgives = pl.col("provider").is_in(providers_where(lambda provider: provider.forgives_first_hour))
+    is_free = is_lost_early & forgives & (pl.col("product").fill_null(LINUX) == LINUX)
     return recent.with_columns(is_free=is_free).sort("start", "until", *_LAUNCH, "outcome")
 
 

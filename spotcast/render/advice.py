@@ -198,7 +198,7 @@ def _about_slower(ranking: Ranking, best: Estimate) -> Iterator[str]:
 def _about_zones(best: Estimate, ranking: Ranking) -> Iterator[str]:
     region = best.offer.place.region
     others = [each.offer.place for each in ranking.pools if each.offer.place.region == region and each is not best]
-    if best.counts_interruptions and others:
+    if best.counts_interruptions and others and not best.job.waits_for_the_cheapest:
         names = [place.availability_zone or place.availability_zone_id or place.label for place in others]
         more = [f"the rest of {region}"] if len(names) > _MOST_ZONES_NAMED else []
         yield f"Whenever that zone has no capacity, try {', then '.join([*names[:_MOST_ZONES_NAMED], *more])}."

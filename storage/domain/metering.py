@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from storage.domain.clouds.aws import AWS
+from storage.domain.clouds import providers_where
 from storage.domain.evidence import GONE, INTERRUPTED, REPLACED, RUNNING, STOPPED
 from storage.domain.frames import METERED_DAYS, OWN_RUNS, SPOT, AccountUsage
 from storage.domain.products import LINUX
@@ -20,6 +20,8 @@ from storage.domain.usage import ON_DEMAND_METER, SPOT_METER
 _MARKET = ["provider", "region", "instance_type"]
 # Sources differ on when an instance starts and ends, so a smaller difference in an hour is noise.
 _NOISE_SECONDS, _NOISE_SHARE = 5 * MINUTE, 0.02
+
+_IS_METERED = pl.col("provider").is_in(providers_where(lambda provider: provider.meters_usage))
 
 
 @dataclass(slots=True)
@@ -46,8 +48,8 @@ def with_metered(runs: pl.DataFrame, metered: pl.DataFrame, read: pl.DataFrame) 
             continue
         edges = np.arange(first, last + 1, HOUR)
         counts = metered.filter(is_its, pl.col("time").is_between(first, last - HOUR))
-        completed.append(runs.filter(is_its, pl.col("provider") != AWS))
-        for seen, counted in _by_pool(runs.filter(is_its, provider=AWS), counts):
+        completed.append(runs.filter(is_its, ~_IS_METERED))
+        for seen, counted in _by_pool(runs.filter(is_its, _IS_METERED), counts):
             pool = _Pool(seen, counted, edges)
             completed.append(pool.completed())
             days.append(pool.days())

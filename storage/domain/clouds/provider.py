@@ -87,6 +87,10 @@ class Provider:
     has_reserved_rates: bool = False
     sells_blocks: bool = False  # Capacity Blocks, of its types with accelerators
     interruption_basis: str | None = None
+    meters_usage: bool = False  # it can tell an account's hours by zone, as Capacity Manager does
+    forgives_first_hour: bool = False  # it doesn't bill a Linux instance that it interrupts within an hour
+    # The odds of getting twice the nodes over those of getting the nodes: the median of published traces of H100s.
+    odds_of_doubling: float = 0.58
 
     # Regions
     places: Mapping[str, Place] = field(default_factory=dict)

@@ -109,6 +109,13 @@ def test_a_regions_zones_help_each_other_but_fail_together():
     assert 24 / (1 - 0.5**3) * 1.05 < hours_taken(3) < hours_taken(1) * 0.85
 
 
+def test_where_waiting_is_free_a_more_expensive_zone_does_not_raise_the_cost():
+    pools = forecast_pools({0: 10}, {0: 12}).with_columns(region=pl.lit("r0"))
+    patient = Job(within=0, wait_cost=0)
+
+    assert best(patient, pools=pools)["all_in_cost_usd"] == best(patient, on_demand=None)["all_in_cost_usd"]
+
+
 def test_it_is_seeded_and_other_regions_make_no_difference():
     task = job(48, 0.6, 4, restart=0.25, due=60)
     wider = forecast_pools({0: 10}, {0: 20}, {0: 21}, on_demand=[30] * 3).with_columns(

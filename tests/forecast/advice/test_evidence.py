@@ -42,7 +42,7 @@ def random_case(seed):
     probes = []
     for zone in ZONES:
         count, requested = int(random.choice([0, 1, 30, 500])), int(random.choice([1, 4, 16]))
-        times = T0 - random.integers(0, random.choice([1, 20]) * DAY, count)
+        times = T0 - HOUR * np.arange(count) * random.choice([1, 7])
         probes.append(probed(zone, times, requested * (random.random(count) < random.random()), requested))
     return random, job.starting_at(T0, deadline), probes
 

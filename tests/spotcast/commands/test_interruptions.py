@@ -170,7 +170,7 @@ def test_googles_zones_serve_its_one_regional_price(load, forecast):
 
     assert (row["provider"], row["all_in_basis"]) == ("gcp", "observed")
     # Two weeks don't rule out an outage, in which the job would run on demand at four times the price.
-    assert (row["available_ratio"] > 0.9, row["all_in_low_usd"]) == (True, pytest.approx(48, rel=0.01))
+    assert (row["available_ratio"] > 0.85, row["all_in_low_usd"]) == (True, pytest.approx(48, rel=0.01))
     assert row["all_in_cost_usd"] < 1.3 * 48
 
 

@@ -130,7 +130,8 @@ def test_every_surface_agrees(seed, market, forecast, report, tmp_path, monkeypa
     }
     assert answers == dict.fromkeys(answers, (region, pytest.approx(usd)))
     page = report(*among_others())
-    in_table = next(row for row in page.rows if row[0] == name)
+    decision, in_table, *_ = (row for row in page.rows if row[0] == name)
+    assert (region in decision[1], decision[2].startswith(dollars(usd))) == (True, True)
     assert in_table[3].split(",")[0] == region
     assert dollars(usd) in [cell.lstrip("~") for cell in in_table]
     assert f"node{'s' * (nodes > 1)} for {spell_duration(hours * HOUR)} {dollars(usd)}" in page.text
