@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(PYTEST)
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow or end_to_end'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ from tests.fake_clouds.azure import item
 from tests.fake_clouds.gcp import check
 from tests.prices import now
 
+pytestmark = pytest.mark.end_to_end
+
 ND96, A2 = "Standard_ND96asr_v4", "a2-highgpu-8g"
 
 

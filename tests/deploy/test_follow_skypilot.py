@@ -20,6 +20,8 @@ from tests.deploy.fake_sky import FakeSky
 from tests.prices import P4D, T0, flat
 from tests.skypilot import in_skypilot
 
+pytestmark = pytest.mark.end_to_end
+
 SPOT = {"us-east-1a": 10, "us-west-2a": 11}
 EAST, WEST = SPOT
 TASK = {"run": "python train.py", "setup": "pip install .", "resources": {"disk_size": 500, "infra": "aws/eu-west-1"}}

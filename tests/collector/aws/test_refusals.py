@@ -13,6 +13,8 @@ from tests.fake_aws.identity import ACCOUNT
 from tests.fake_aws.server import HISTORY, SCORES, SCP
 from tests.prices import P4D, flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 
 def market(*regions, on_demand=32):
     return [flat(f"{region}a", 10, now(), days=3, on_demand=on_demand) for region in regions]

@@ -14,6 +14,8 @@ from tests.exporter.samples import metrics_of, promtool_complaints, samples
 from tests.prices import P4D, T0, busy_market, flat, now, ramping
 from tests.spotcast.server.daemon.test_daemon import Served
 
+pytestmark = pytest.mark.end_to_end
+
 ND96, A2 = "Standard_ND96asr_v4", "a2-highgpu-8g"
 CARD = f"""\ufeffProvider;Instance type;GPU;GPUs;GPU memory (GB);Price;Date;Region
 Lambda;8x A100;NVIDIA A100 SXM4;8;40;$10,32;{iso(now() - DAY)[:10]};us

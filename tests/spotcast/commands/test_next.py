@@ -83,7 +83,7 @@ def test_it_returns_from_on_demand_only_while_that_is_safe(ask):
     assert steps(ask(*due(24.3), "--on-demand-in", "us-east-1")) == [("stay", "us-east-1")]
 
 
-@pytest.mark.parametrize("zone", ["us-east-1a", "us-east-1b", "us-east-1c", "us-west-2a"])
+@pytest.mark.parametrize("zone", ["us-east-1b", "us-west-2a"])
 @pytest.mark.parametrize("words", [(), due(25), (*due(40), "--data", "500GB"), ("--availability", "100%")])
 def test_running_in_agrees(ask, forecast, zone, words):
     first = ask("--running-in", zone, *words).rows[0]

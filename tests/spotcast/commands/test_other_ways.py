@@ -19,6 +19,8 @@ from tests.fake_aws.blocks import Stock
 from tests.fake_aws.server import BLOCKS
 from tests.prices import P4D, flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 G5 = "g5.xlarge"
 LIMIT = "CapacityBlockDescribeLimitExceeded"
 JOB = "best-window", "p4d", "--duration", "3d", "--nodes", "2"

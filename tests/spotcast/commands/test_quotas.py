@@ -8,6 +8,8 @@ from spotcast.service.service import Service
 from tests.exporter.samples import metrics_of, samples
 from tests.prices import flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 SPOT, ON_DEMAND = "All P Spot Instance Requests", "Running On-Demand P instances"
 EAST, WEST = "us-east-1", "us-west-2"
 P5 = "p5.48xlarge"

@@ -13,6 +13,8 @@ from tests.fake_aws.blocks import Stock
 from tests.fake_aws.server import BLOCKS, PLANS
 from tests.prices import P4D, flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 ML = f"ml.{P4D}"
 JOB = "best-window", "ml.p4d", "--duration", "3d"
 

@@ -27,6 +27,8 @@ from tests.fake_aws.usage import (
 )
 from tests.prices import T0, flat
 
+pytestmark = pytest.mark.end_to_end
+
 REGION, A, B = "us-east-1", "us-east-1a", "us-east-1b"
 TODAY = T0 + 28 * DAY
 SCARCE = "Server.InsufficientInstanceCapacity"

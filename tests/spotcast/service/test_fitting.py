@@ -9,6 +9,8 @@ from storage.db.engine.files import StoreFiles
 from storage.domain.times import DAY, HOUR, WEEK, iso, now, to_datetime
 from tests.prices import T0, busy_market, flat, ramping, together
 
+pytestmark = pytest.mark.end_to_end
+
 MARKET = together(
     *busy_market(T0 + DAY + 6 * HOUR, pools=6, days=30), ramping("us-east-1a", 10, 1, T0 + DAY + 6 * HOUR)
 )

@@ -8,6 +8,8 @@ from storage.domain.times import HOUR, MINUTE
 from tests.fake_aws.server import HISTORY
 from tests.prices import flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.fixture
 def fake(aws):

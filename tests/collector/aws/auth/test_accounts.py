@@ -14,6 +14,8 @@ from tests.fake_aws.usage import run_instances, spot_request
 from tests.prices import P4D, flat, now
 from tests.storage.test_released_formats import RELEASED
 
+pytestmark = pytest.mark.end_to_end
+
 REGION, P_QUOTA = "us-east-1", "All P Spot Instance Requests"
 LAUNCH = "best-window", "p4d", "--launch", "skypilot"
 STS = "GetCallerIdentity"

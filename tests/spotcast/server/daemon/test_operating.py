@@ -20,6 +20,8 @@ from tests.exporter.samples import promtool_complaints, samples
 from tests.prices import P4D, flat, now
 from tests.spotcast.server.daemon.test_daemon import Served, winners
 
+pytestmark = pytest.mark.end_to_end
+
 G5 = "g5.xlarge"
 
 

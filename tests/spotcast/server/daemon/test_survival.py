@@ -31,6 +31,8 @@ from tests.exporter.samples import samples
 from tests.fake_aws.market import Market
 from tests.prices import P4D, flat, now, pool, together
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.fixture
 def start(files, monkeypatch):
