@@ -26,7 +26,7 @@ RUN cd /opt/spotcast/lib/python3*/site-packages \
  && rm -f pyarrow/libarrow_python*.so pyarrow/libarrow_python*.so.*.* \
  # AWS's services, but for those in the IAM policy and those that sign in.
  && find botocore/data -mindepth 1 -maxdepth 1 -type d -regextype posix-extended \
-      ! -regex '.*/(ec2|pricing|savingsplans|service-quotas|cloudtrail|sts|sso|sso-oidc|signin)' -exec rm -r {} + \
+      ! -regex '.*/(ec2|pricing|savingsplans|service-quotas|cloudtrail|sagemaker|sts|sso|sso-oidc|signin)' -exec rm -r {} + \
  # Symbol tables. Stripping can break the libraries that NumPy and SciPy bundle, so they keep theirs.
  && strip --strip-unneeded _polars_runtime*/*.so _awscrt*.so pyarrow/*.so* yaml/*.so \
  # Bytecode, of which the demo below writes back the small part that is used.

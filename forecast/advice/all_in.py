@@ -5,7 +5,7 @@ A launch may use any allowed zone of its region, so a region's pools share one a
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache
 from math import inf, log
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from forecast.advice.zones import Basis, Expectations
 from forecast.availability.futures import Sites, Zone
 from forecast.availability.play import player
 from forecast.availability.rule import Menu, Option, Situation, Work, menu, paid_hours_per_hour
-from forecast.availability.simulation import Launch, Outcome, simulate
+from forecast.availability.simulation import Launch, Outcome, Simulator
 from forecast.offers.offer import Offer
 from storage.domain.times import HOUR, YEAR
 
@@ -60,8 +60,16 @@ class _Attempt(NamedTuple):
     on_demand_usd_per_hour: float
 
 
+class Plays:
+    """What has been worked out for one job, which the batches of a wide query share."""
+
+    def __init__(self, job: Job) -> None:
+        self.simulator = simulator_for(job)
+        self.launch = cache(_launch)
+
+
 def all_in_costs(
-    offers: Sequence[Offer], windows: WindowCosts, job: Job, wanted: Iterable[Window]
+    offers: Sequence[Offer], windows: WindowCosts, job: Job, wanted: Iterable[Window], plays: Plays
 ) -> dict[Window, AllIn]:
     """For the wanted windows, and for the other pools of their regions. `windows` has a row for each offer."""
     if not job.risk.is_counted:
@@ -69,7 +77,7 @@ def all_in_costs(
     by_region: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
     for row, offer in enumerate(offers):
         by_region[offer.place[:4]].append(row)
-    pricer = _Pricer(offers, windows, job)
+    pricer = _Pricer(offers, windows, job, plays)
     for region, start in dict.fromkeys((offers[row].place[:4], start) for row, start in wanted):
         pricer.add(by_region[region], start)
     return pricer.price()
@@ -84,11 +92,11 @@ def fallback_price(offer: Offer, job: Job) -> float | None:
     return price if price and price <= (job.max_price or inf) else None
 
 
-def outcomes_of(launches: Sequence[Launch], job: Job, transfer_usd: float = 0) -> dict[Launch, Outcome]:
-    """Plays the job in each launch."""
+def simulator_for(job: Job, transfer_usd: float = 0) -> Simulator:
+    """`transfer_usd` is the cost of each move to another region."""
     assumed = job.risk.assumed
     lifetime = assumed.interrupt_every / HOUR if assumed and assumed.interrupt_every else inf
-    return simulate(launches, job.work(transfer_usd), job.first_start_is_paid, lifetime)
+    return Simulator(job.work(transfer_usd), job.first_start_is_paid, lifetime)
 
 
 def course_of(outcome: Outcome, job: Job, due: float, has_fallback: bool = False) -> Course:
@@ -108,7 +116,8 @@ def course_of(outcome: Outcome, job: Job, due: float, has_fallback: bool = False
 class _Pricer:
     """Plays a job in some regions, and prices the hours that it pays for."""
 
-    def __init__(self, offers: Sequence[Offer], windows: WindowCosts, job: Job) -> None:
+    def __init__(self, offers: Sequence[Offer], windows: WindowCosts, job: Job, plays: Plays) -> None:
+        self._plays = plays
         self._offers, self._windows, self._job, self._work = offers, windows, job, job.work()
         self._starts = windows.starts.tolist()
         self._transfers = np.array([job.transfer_usd(*offer.site) for offer in offers])
@@ -143,14 +152,14 @@ class _Pricer:
         if job.running_in is not None:
             held = next((n for n, row in enumerate(rows) if offers[row].pool_id == job.running_in), None)
         due = job.hours_to_deadline(time)
-        launch = _launch(in_order, steps, self._work, held, due)
-        waiting = None if due == inf else _launch(in_order, steps, self._work, held, inf)
+        launch = self._plays.launch(in_order, steps, self._work, held, due)
+        waiting = None if due == inf else self._plays.launch(in_order, steps, self._work, held, inf)
         self._attempts[launch, waiting].append(_Attempt(start, zones, rows, on_demand or 0))
 
     def price(self) -> dict[Window, AllIn]:
         """For all that was added."""
         job = self._job
-        outcomes = outcomes_of([launch for pair in self._attempts for launch in pair if launch], job)
+        outcomes = self._plays.simulator.outcomes(launch for pair in self._attempts for launch in pair if launch)
         for (launch, waiting), attempts in self._attempts.items():
             due = launch.player.due
             course = course_of(outcomes[launch], job, due, len(launch.player.regions) > launch.player.zones)
@@ -181,7 +190,6 @@ class _Pricer:
         return AllIn(cost, course, Basis.ASSUMED, None, zone)
 
 
-@lru_cache(maxsize=20_000)
 def _launch(zones: tuple[Zone, ...], price_steps: tuple[int, ...], work: Work, held: int | None, due: float) -> Launch:
     """For one region's zones, cheapest first. Any further price is that of on-demand."""
     prices = [_PRICE_STEP**step for step in price_steps]

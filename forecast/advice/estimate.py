@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forecast.advice import starts
-from forecast.advice.all_in import AllIn, all_in_costs
+from forecast.advice.all_in import AllIn, Plays, all_in_costs
 from forecast.advice.cost import Cost, job_cost, price_windows
 from forecast.advice.job import Job, node_hours
 from forecast.advice.starts import ROUNDING
@@ -144,9 +144,9 @@ class Starts(NamedTuple):
         return later._replace(all_in=now.all_in._replace(cost=cost))
 
 
-def estimate(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
+def estimate(offers: Sequence[Offer], job: Job, now: int, plays: Plays | None = None) -> list[Starts]:
     """The job on each offer. Pools are estimated together, since a job can restart in its region's other zones."""
-    on_spot = iter(_on_spot([offer for offer in offers if offer.pool], job, now))
+    on_spot = iter(_on_spot([offer for offer in offers if offer.pool], job, now, plays or Plays(job)))
     return [next(on_spot) if offer.pool else Starts(_at_fixed_price(offer, job, now)) for offer in offers]
 
 
@@ -162,7 +162,7 @@ def _at_fixed_price(offer: Offer, job: Job, now: int) -> Estimate:
     )
 
 
-def _on_spot(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
+def _on_spot(offers: Sequence[Offer], job: Job, now: int, plays: Plays) -> list[Starts]:
     if not offers:
         return []
     pools = forecasts_of([offer.pool for offer in offers if offer.pool])
@@ -173,7 +173,7 @@ def _on_spot(offers: Sequence[Offer], job: Job, now: int) -> list[Starts]:
     wanted += [(row, start) for row, start in enumerate(later) if start]
     mentioned = [(row, start) for row, start in enumerate(cheapest) if start and start != later[row]]
     # A start that is only mentioned needs no playing, unless it would use up time before a deadline.
-    all_in = all_in_costs(offers, windows, job, wanted if job.deadline is None else wanted + mentioned)
+    all_in = all_in_costs(offers, windows, job, wanted if job.deadline is None else wanted + mentioned, plays)
     wanted += mentioned
 
     cells = tuple(np.array(wanted).T)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
+from forecast.advice.all_in import Plays
 from forecast.advice.cost import last_useful_start
 from forecast.advice.estimate import Estimate, Starts, estimate
 from forecast.advice.job import Job
@@ -121,21 +122,21 @@ def rank(types: Iterable[TypeOffers], job: Job, now: int) -> Iterator[Ranking]:
     hours = (last_useful_start(job, now) + job.duration - now) // HOUR + 1
     most_pools = min(_POOL_HOURS_AT_ONCE // hours, _POOLS_AT_ONCE)
     batch: list[TypeOffers] = []
-    batch_job, pools = job, 0
+    batch_job, pools, plays_of = job, 0, cache(Plays)
     for of_type in types:
         sized = job.sized_for(of_type.spec)
         if sized is None:
             continue
         if sized != batch_job or pools >= most_pools:
-            yield from _rank_batch(batch, batch_job, now)
+            yield from _rank_batch(batch, batch_job, now, plays_of(batch_job))
             batch, batch_job, pools = [], sized, 0
         batch.append(of_type)
         pools += sum(offer.pool is not None for offer in of_type.offers)
-    yield from _rank_batch(batch, batch_job, now)
+    yield from _rank_batch(batch, batch_job, now, plays_of(batch_job))
 
 
-def _rank_batch(types: Sequence[TypeOffers], job: Job, now: int) -> Iterator[Ranking]:
-    starts = iter(estimate([offer for of_type in types for offer in of_type.offers], job, now))
+def _rank_batch(types: Sequence[TypeOffers], job: Job, now: int, plays: Plays) -> Iterator[Ranking]:
+    starts = iter(estimate([offer for of_type in types for offer in of_type.offers], job, now, plays))
     for of_type in types:
         yield Ranking(of_type, job, list(islice(starts, len(of_type.offers))), now)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecast.advice.all_in import AllIn, course_of, outcomes_of
+from forecast.advice.all_in import AllIn, course_of, simulator_for
 from forecast.advice.cost import costs_of_hours
 from forecast.advice.estimate import Estimate, estimate
 from forecast.advice.job import Job
@@ -88,7 +88,7 @@ class Places:
         sites = Sites(tuple(self.zones), tuple(option.region for option in self.options[:zones]), held)
         launches = [Launch(sites, player(self.options, way, self.start, due)) for way in ways]
         played = [launch for launch in launches if self._may_be_interrupted(launch)]
-        outcomes = outcomes_of(played, self.job, self.work.transfer_usd)
+        outcomes = simulator_for(self.job, self.work.transfer_usd).outcomes(played)
         return [self._priced(outcomes.get(launch) or self._without_losses(launch), launch) for launch in launches]
 
     def _may_be_interrupted(self, launch: Launch) -> bool:

@@ -61,10 +61,13 @@ class _Tables:
         self.zones = max(each.zones for each in players)
         self.options = self.zones + max(len(each.regions) - each.zones for each in players)
         self.count = sum(len(each.menus) for each in players)
-        # The second half of these two is for the last resort.
+        # By option and column: its place in the menu, or 0 if it has none, and the slack at which it is tried.
+        # A situation has two columns, of which the second is for its last resort.
         self.preference = np.zeros((self.options, 2 * self.count), np.int16)
         self.patience = np.zeros((self.options, 2 * self.count), np.float32)
-        self.by_preference = np.tile(np.arange(self.count)[:, None], (2, self.options + 1))  # where a launch leads
+        # By column and preference: the situation that a launch leads to. With preference 0, nothing is launched.
+        self.by_preference = np.tile(np.arange(self.count)[:, None], (2, self.options + 1))
+        # By situation: the option that is running and the data's region, or -1, and the situation after a loss.
         self.option, self.region, self.after_loss = np.full((3, self.count), -1)
         self.least_slack = np.zeros(self.count, np.float32)
         self.starts = np.zeros((len(players), 1), int)
@@ -124,12 +127,14 @@ def play(
         is_unfinished = left > _ROUNDING
         if number % _STEPS_BETWEEN_CHECKS == 0 and not is_unfinished.any():
             break
+        # First the losses, with any work that was not saved.
         is_lost = (is_in[: tables.zones] & ~kept).any(axis=0) & is_unfinished
         interruptions += is_lost
         if work.checkpoint:
             left += is_lost * (unsaved % work.checkpoint)
         before = np.where(is_lost, tables.after_loss[state], state)
 
+        # Then the launches: each job takes the first option on its menu that has capacity.
         can_launch[: tables.zones] = has_capacity
         if has_deadline:
             spare = slack(due - number * step_hours, np.maximum(left, _ROUNDING), reserve)
@@ -147,6 +152,7 @@ def play(
         if work.transfer_usd:
             moves += (tables.region[before] >= 0) & (tables.region[state] != tables.region[before])
 
+        # Last, the step passes. A restart is paid for, and does no work.
         restarting[has_launched] = work.restart
         is_paying = is_unfinished & (option >= 0)
         lost = np.minimum(restarting, step_hours) * is_paying

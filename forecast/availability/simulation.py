@@ -1,12 +1,10 @@
 """Plays a job through many futures of capacity, and gives the hours that it pays for and waits in each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
 from forecast.availability.futures import Array, Sites, draw
 from forecast.availability.play import Played, Player, play
@@ -48,28 +46,24 @@ class _Scale(NamedTuple):
     head_start: float
 
 
-# Most regions of a wide query look alike, in whichever batch of types they come.
-_outcomes: LRUCache[tuple[Launch, _Scale], Outcome] = LRUCache(maxsize=1500)
-_lock = Lock()
+class Simulator:
+    """Plays one job, and remembers the outcomes, since most regions of a wide query look alike."""
 
+    def __init__(self, work: Work, first_start_is_paid: bool, lifetime: float) -> None:
+        """Steps are kept short beside `lifetime`."""
+        self._scale = _scale(work, first_start_is_paid, lifetime)
+        self._outcomes: dict[Launch, Outcome] = {}
 
-def simulate(
-    launches: Sequence[Launch], work: Work, first_start_is_paid: bool, lifetime: float
-) -> dict[Launch, Outcome]:
-    """The outcome of each launch, which is always the same. Steps are kept short beside `lifetime`."""
-    scale = _scale(work, first_start_is_paid, lifetime)
-    with _lock:
-        known = {launch: _outcomes.get((launch, scale)) for launch in dict.fromkeys(launches)}
-    outcomes = {launch: outcome for launch, outcome in known.items() if outcome}
-    # Many at once take little longer than one, if they are of one size.
-    missing = sorted((launch for launch in known if launch not in outcomes), key=lambda each: -each.player.zones)
-    while missing:
-        count = max(1, _ZONES_AT_ONCE // missing[0].player.zones)
-        batch, missing = missing[:count], missing[count:]
-        for launch, outcome in zip(batch, _simulate_batch(batch, scale), strict=True):
-            with _lock:
-                outcomes[launch] = _outcomes[launch, scale] = outcome
-    return outcomes
+    def outcomes(self, launches: Iterable[Launch]) -> Mapping[Launch, Outcome]:
+        """They include those launches'. A launch's outcome is always the same."""
+        # Many at once take little longer than one, if they are of one size.
+        missing = [launch for launch in dict.fromkeys(launches) if launch not in self._outcomes]
+        missing.sort(key=lambda launch: -launch.player.zones)
+        while missing:
+            count = max(1, _ZONES_AT_ONCE // missing[0].player.zones)
+            batch, missing = missing[:count], missing[count:]
+            self._outcomes.update(zip(batch, _simulate_batch(batch, self._scale), strict=True))
+        return self._outcomes
 
 
 def _scale(work: Work, first_start_is_paid: bool, lifetime: float) -> _Scale:

@@ -19,6 +19,8 @@ from storage.domain.times import DAY, HOUR, MINUTE
 from tests import prices
 from tests.conftest import real_data
 
+pytestmark = pytest.mark.end_to_end
+
 HEADER = (
     "InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region,AvailabilityZone,Arch"
 )

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from storage.domain.times import DAY, HOUR
 from tests.prices import T0, flat, now, pool, together
 
+pytestmark = pytest.mark.end_to_end
+
 TARGETS = [("out.parquet",), ("out.csv",), ("out.jsonl",), ("out", "--partition")]
 
 

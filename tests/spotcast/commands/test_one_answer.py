@@ -21,6 +21,8 @@ from tests.exporter.samples import samples
 from tests.prices import P4D, T0, flat, pool, probes, ramping
 from tests.spotcast.pages.test_report import Read
 
+pytestmark = pytest.mark.end_to_end
+
 P5, P4DE = "p5.48xlarge", "p4de.24xlarge"
 ZONES = ["us-east-1a", "us-east-1b", "us-east-2a", "us-west-2a", "us-west-2b", "eu-west-1a"]
 ASSUMED = "--availability", "70%", "--interrupt-every", "3h"

@@ -6,6 +6,8 @@ import yaml
 from storage.domain import times
 from storage.domain.times import HOUR
 
+pytestmark = pytest.mark.end_to_end
+
 # As in January 2024, when it had no `Arch` column.
 CATALOGUE = """\
 InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region,AvailabilityZone

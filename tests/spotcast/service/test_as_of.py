@@ -6,6 +6,8 @@ import pytest
 from storage.domain.times import DAY, HOUR, iso, to_datetime
 from tests.prices import T0, busy_market, falling, flat, now, pool, ramping, together
 
+pytestmark = pytest.mark.end_to_end
+
 QUERIES = [
     ["best-window", "*"],
     ["predict", "*", "--horizon", "2d"],

@@ -15,6 +15,8 @@ from tests.conftest import real_data
 from tests.fake_aws.server import ADVISOR, SCORES
 from tests.prices import P4D, flat, now
 
+pytestmark = pytest.mark.end_to_end
+
 
 def calls(fake, action):
     return [call for call in fake.calls if call.action == action]

@@ -69,7 +69,7 @@ def test_collects_on_schedule_while_the_command_line_keeps_working(aws, serve, f
     assert len(forecast("history", "p4d", json=True).rows) >= 60
 
     fake.fail("UnauthorizedOperation", "us-east-1")
-    fake.market = Market.of(together(history, pool("us-west-2a", {now(): 5})))
+    fake.market = Market.of(together(history, pool("us-west-2a", {now() - 1: 5, now(): 5})))
     text = daemon.scrape_until(lambda text: winners(text) == ["usw2-az1"] and errors(text)["us-east-1"])
     assert errors(text)["us-west-2"] == 0
     assert promtool_complaints(text) == (0, "")
