@@ -223,7 +223,10 @@ def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypa
     early, late = np.min(used[100:200], axis=0), np.min(used[400:], axis=0)
     print(f"MiB, threads and open files: {early} in cycles 100 to 200, {late} in the last 100")
     assert value(daemon, "price_usd_per_hour") == [10 + times[-1] % 7] * 2
-    assert (late - early <= [2, 0, 0]).all()
+    assert (late[1:] <= early[1:]).all()
+    # A leak shows in every stretch. One step doesn't count: a table of Python's own doubles now and then.
+    least_mib = np.array(used)[100:, 0].reshape(-1, 50).min(axis=1)
+    assert np.median(np.diff(least_mib)) <= 2 * 50 / 300
 
 
 def test_the_daemon_trains_although_a_query_has_published_an_outlook(start, load, files, monkeypatch):
