@@ -31,6 +31,8 @@ _MARKET = rf"{_SPOT}(?:ible)?|(?:list )?(?:{_FIXED})(?: .{{1,12}})?|payg|pay as 
 _MARKET_HEADING = r"lifecycle|market|purchas|pricing|priority|provisioning|billing|tier|\b(?:term|mode|kind|type|sku)\b"
 # Under such a heading, these too are markets, though a spot flag outweighs them.
 _VAGUE_MARKET = rf"\b(?:payg|pay as you go|regular|normal|list|dedicated|consumption)\b|capacity ?block|{_TERM}"
+# Words of a price's heading that mean the price without a discount.
+_USUAL_PRICE = rf"{_VAGUE_MARKET}|standard|\b(?:retail|msrp|rrp|sticker|undiscounted|full price)"
 _UNIT_HEADING = r"(?:price|pricing|billing)?units?(?:ofmeasure)?|per"
 _CURRENCY = r"[€£¥₹]|\b(?:euros?|eur|gbp|cny|rmb|jpy|inr|chf|cad|aud|cents?)\b"
 _PERIOD_OR_PART = r"(?:sec|seconds?|minutes?|days?|weeks?|mo|months?|years?|v? ?cpu|core|gi? ?b)\b"
@@ -85,7 +87,7 @@ def other_unit(text: str) -> str | None:
 
 def other_kind(heading: str) -> str | None:
     """What a heading says that its prices are, if that is not a node's spot price."""
-    if is_fixed(heading) or (not is_spot(heading) and re.search(f"{_VAGUE_MARKET}|standard", words(heading))):
+    if is_fixed(heading) or (not is_spot(heading) and re.search(_USUAL_PRICE, words(heading))):
         return other_unit(heading) or "an on-demand or reserved price"
     return other_unit(heading)
 
