@@ -28,16 +28,20 @@ def read_sheet(content: bytes, hints: Hints) -> tuple[str, Text]:
         if not names:
             raise Refused(f"it has no sheet {named!r}. Its sheets are {some_of(map(repr, workbook.sheet_names))}.")
         if len(names) > 1:
-            tables = [name for name in names if _is_table(workbook.get_sheet_by_name(name).iter_rows(), hints)]
+            tables = [name for name in names if _is_table(_rows(workbook, name), hints)]
             if len(tables) > 1:
                 way_out = f"Choose one, as with {hints.option('table', min(tables, key=is_fixed))}."
                 if hints.is_card:
                     way_out = "Save the rate card's as a file of its own."
                 raise Refused(f"the sheets {some_of(map(repr, tables))} could each be the table. {way_out}")
             names = tables or names
-        return names[0], Text(_pieces(workbook.get_sheet_by_name(names[0]).iter_rows()))
+        return names[0], Text(_pieces(_rows(workbook, names[0])))
     except CalamineError as error:
         raise Refused(f"the workbook can't be read ({str(error)[:200]}). Save the sheet as CSV.") from error
+
+
+def _rows(workbook: CalamineWorkbook, sheet: str) -> Iterator[list[Any]]:
+    return workbook.get_sheet_by_name(sheet, load_merged_cells=False).iter_rows()
 
 
 def _is_table(rows: Iterator[list[Any]], hints: Hints) -> bool:
