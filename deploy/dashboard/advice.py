@@ -39,10 +39,11 @@ _BEST_COLOUR = "green"
 _CHOOSE_TYPE = "/d/spotcast?var-type=${__value.text:percentencode}&${daemon:queryparam}&${datasource:queryparam}"
 _JOB = "the job in the daemon's settings (`duration`, `nodes` and `within`)"
 _ALL_IN = "All in adds restarts and lost work, by evidence of availability or else as is typical."
+_SAVING = "Saving is all in, against on-demand in the same region."
 _NOT_CHEAPEST = "It need not have the lowest price now: forecasts, interruptions and your limits count too."
 _SPIKE = "Spike is the chance of a rise of 10% or more within 72 hours."
-_INTERRUPT = "Interrupt is AWS's monthly interruption rate, or Google's share of stops that were preemptions."
-_EVIDENCE = f"{_SPIKE} {_INTERRUPT} Score is AWS's, out of 10. Quota is your spot vCPUs. A dash is unknown, not low."
+_BAND = "Band is AWS's monthly interruption rate, or Google's share of stops that were preemptions."
+_EVIDENCE = f"{_SPIKE} {_BAND} Score is AWS's, out of 10. Quota is your spot vCPUs. A dash is unknown, not low."
 _TYPE_WIDTH, _WHERE_WIDTH, _MONEY_WIDTH = 200, 130, 90  # pixels; Azure's types have long names
 _CHARTED_ZONES = 8
 
@@ -53,6 +54,12 @@ def _of_window(name: str, windows: str, *matchers: str) -> str:
 
 def _all_in(bound: str, windows: str) -> str:
     return _of_window("all_in_usd", windows, f'bound="{bound}"')
+
+
+def _job_saving(windows: str) -> str:
+    """Only spot has an all-in cost. Any other purchase costs its price."""
+    price, cost = _of_window("usd_per_hour", windows), _of_window("cost_usd", windows)
+    return saving(f"({price}) * ({_all_in('expected', windows)}) / ({cost}) or ({price})")
 
 
 def _spike(pools: str) -> str:
@@ -66,7 +73,7 @@ def _place_columns(pools: str) -> list[Text]:
 def _evidence_columns(pools: str) -> list[Column]:
     return [
         Column("Spike", _spike(pools), CHANCE, LIKELY),
-        Column("Interrupt", interruption_band(pools), BAND, width=80),
+        Column("Band", interruption_band(pools), BAND, width=80),
         Column("Score", among(metric("placement_score"), pools), COUNT),
         Column("Quota", spread(metric("quota_vcpus"), MARKET, pools), COUNT),
     ]
@@ -116,9 +123,9 @@ def headline() -> Panels:
     yield figure("$/hour", "One node's expected mean price during the job.", best, RATE)
     yield figure("Cost", "Of the whole job, if it is never interrupted.", _of_window("cost_usd", best), DOLLARS)
     yield figure("All in", _ALL_IN, _all_in("expected", best), DOLLARS)
-    yield figure("Saving", "Of that price, against on-demand in the same region.", saving(best), SHARE, width=2)
+    yield figure("Saving", _SAVING, _job_saving(best), SHARE, width=2)
     yield figure("Spike", _SPIKE, _spike(best), CHANCE, LIKELY, width=2)
-    yield figure("Interrupt", _INTERRUPT, interruption_band(best), BAND, width=2)
+    yield figure("Band", _BAND, interruption_band(best), BAND, width=2)
 
 
 def price_chart() -> Panels:
@@ -166,7 +173,7 @@ def all_types() -> Panels:
     placements = by((*TYPE, "now"), placed(metric("best_placement_info"), "now"))
     yield table_of(
         "All types",
-        f"Where and when to run {_JOB}. Cost is if never interrupted. {_ALL_IN} "
+        f"Where and when to run {_JOB}. Cost is if never interrupted. {_ALL_IN} {_SAVING} "
         f"Best now is the pool for a job that can't wait. {_EVIDENCE}",
         POOL,
         windows,
@@ -178,7 +185,7 @@ def all_types() -> Panels:
             Column("$/hour", price, RATE, width=85),
             Column("Cost", _of_window("cost_usd", windows), DOLLARS, width=_MONEY_WIDTH),
             Column("All in", _all_in("expected", windows), DOLLARS, width=_MONEY_WIDTH),
-            Column("Saving", saving(price), SHARE),
+            Column("Saving", _job_saving(windows), SHARE),
             *_evidence_columns(windows),
             Text("Best now", "now", f"{ones(POOL, windows)} * {on(TYPE)} group_left (now) {placements}", _WHERE_WIDTH),
         ],

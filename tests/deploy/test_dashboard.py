@@ -73,4 +73,4 @@ def test_values_are_in_the_command_lines_words(dashboard):
 
     assert words("Start") == {"0": {"text": "now"}}
     assert words("Spike") == {"from": 0, "to": 0.005, "result": {"text": "<1%"}}
-    assert [band["text"] for band in words("Interrupt").values()] == ["10-15%", "15-20%", "<5%", ">20%", "5-10%"]
+    assert [band["text"] for band in words("Band").values()] == ["10-15%", "15-20%", "<5%", ">20%", "5-10%"]

@@ -226,9 +226,11 @@ def check_advice(server, real, daemon):
         "$/hour": pytest.approx(its("best_window_usd_per_hour"), rel=0.001),
         "Cost": pytest.approx(8 * its("best_window_usd_per_hour"), rel=0.001),
         "All in": pytest.approx(its("best_window_all_in_usd", bound="expected"), rel=0.05),
-        "Saving": pytest.approx(1 - its("best_window_usd_per_hour") / its("on_demand_usd_per_hour"), abs=0.001),
+        "Saving": pytest.approx(
+            1 - its("best_window_all_in_usd", bound="expected") / (8 * its("on_demand_usd_per_hour")), abs=0.005
+        ),
         "Spike": its("spike_probability"),
-        "Interrupt": pytest.approx(50 * sum(its("interruption_ratio", bound=bound) for bound in ("low", "high"))),
+        "Band": pytest.approx(50 * sum(its("interruption_ratio", bound=bound) for bound in ("low", "high"))),
     }
 
     [(where, _)] = server.target(PANELS["Where"]["targets"][0], chosen)
