@@ -10,7 +10,7 @@ from forecast.availability.rule import Work
 from storage.domain.blocks import Need
 from storage.domain.clouds.provider import MIB_PER_GIB, Spec
 from storage.domain.errors import BadInput, Hint, Remedy
-from storage.domain.times import HOUR, MINUTE, WEEK, iso, spell_duration
+from storage.domain.times import HOUR, MINUTE, WEEK, spell_duration
 
 
 def node_hours(nodes: int, seconds: float) -> float:
@@ -97,8 +97,8 @@ class Job:
             return now + self.within
         if now + self.duration > self.deadline:
             raise BadInput(
-                f"A job of {spell_duration(self.duration)} that starts now ends at {iso(now + self.duration)}, "
-                f"after the deadline of {iso(self.deadline)}.",
+                f"A job of {spell_duration(self.duration)} that starts now "
+                f"ends {spell_duration(now + self.duration - self.deadline)} after the deadline.",
                 Hint(Remedy.MOVE_DEADLINE),
             )
         slack = self.duration // 4 if self.slack is None else self.slack
