@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from forecast.availability.cycles import CYCLES, fit_cycles
-from forecast.availability.own_record import without_bias
+from forecast.availability.own_record import UNCLEAR_ENDS, count_unclear_ends, without_bias
 from storage.domain.evidence import INTERRUPTED, Evidence
 from storage.domain.times import DAY, HOUR, MINUTE, WEEK
 
@@ -46,6 +46,7 @@ class Seen(NamedTuple):
     sightings: pl.DataFrame = SIGHTINGS.to_frame()
     losses: pl.DataFrame = LOSSES.to_frame()
     cycles: pl.DataFrame = CYCLES.to_frame()  # those that held
+    unclear_ends: pl.DataFrame = UNCLEAR_ENDS.to_frame()
 
 
 def site_zone() -> pl.Expr:
@@ -65,11 +66,12 @@ def sum_up(evidence: Evidence) -> Seen:
     """For evidence from `recent`."""
     if evidence.probes.is_empty() and evidence.runs.is_empty():
         return Seen()
+    unclear_ends = count_unclear_ends(evidence.runs)
     evidence = without_bias(evidence)
     seen = observations(evidence)
     sizes = [2**exponent for exponent in range(max(seen["requested"].unique()).bit_length())]
     losses = pl.concat(_weighed_losses(spells(evidence, nodes), nodes) for nodes in sizes)
-    return Seen(_weighed(seen), losses, fit_cycles(evidence.probes).drop_nulls("cycle"))
+    return Seen(_weighed(seen), losses, fit_cycles(evidence.probes).drop_nulls("cycle"), unclear_ends)
 
 
 def observations(evidence: Evidence) -> pl.DataFrame:

@@ -81,7 +81,8 @@ class OfType(NamedTuple):
     @classmethod
     def of(cls, seen: Seen, provider: str, instance_type: str) -> "OfType":
         """From the evidence of all types."""
-        sightings, losses, cycles = (frame.filter(provider=provider, instance_type=instance_type) for frame in seen)
+        of_type = {"provider": provider, "instance_type": instance_type}
+        sightings, losses, cycles = (frame.filter(**of_type) for frame in (seen.sightings, seen.losses, seen.cycles))
         in_levels = cycles.select("region", pl.col("cycle") / _LOG_ODDS_PER_LEVEL)
         return cls(
             provider,

@@ -10,6 +10,7 @@ from storage.domain.evidence import GONE, INTERRUPTED, REPLACED, STOPPED, Eviden
 from storage.domain.times import HOUR, MINUTE, WEEK
 
 _MARKET = ["provider", "instance_type", "region"]
+UNCLEAR_ENDS = pl.Schema(dict.fromkeys(_MARKET, pl.String()) | {"runs": pl.Int64()})
 # A launch this close to a refusal or a stop belongs with it.
 _AT_ONCE = 5 * MINUTE
 # A week's lifetimes can't be told if this share of its ends is unknown, or if losses are under this share of the
@@ -33,11 +34,18 @@ def without_bias(evidence: Evidence) -> Evidence:
     return Evidence(pl.concat([probes, _outages(probes, evidence.runs)]), runs.select(evidence.runs.columns))
 
 
-def about_unclear_ends(runs: pl.DataFrame) -> Iterator[Notice]:
-    """A warning if some runs tell nothing of lifetimes."""
-    if (unclear := _marked(runs).filter("is_unclear")).height:
+def count_unclear_ends(runs: pl.DataFrame) -> pl.DataFrame:
+    """UNCLEAR_ENDS: how many runs of each type and region tell nothing of lifetimes."""
+    counts = _marked(runs).filter("is_unclear").group_by(_MARKET).agg(runs=pl.len())
+    return counts.cast(UNCLEAR_ENDS).sort(_MARKET)
+
+
+def about_unclear_ends(unclear: pl.DataFrame) -> Iterator[Notice]:
+    """A warning for some rows of UNCLEAR_ENDS."""
+    if unclear.height:
+        runs, types = plural(int(unclear["runs"].sum()), "run"), some_of(unclear["instance_type"], 3)
         message = (
-            f"For {plural(unclear.height, 'run')} of {some_of(unclear['instance_type'], 3)}, only the launch counts. "
+            f"For {runs} of {types}, only the launch counts. "
             "Too many of their ends were not seen, or came from a launcher that may have been warned of a loss."
         )
         yield Notice(Code.ENDS_UNCLEAR, message)

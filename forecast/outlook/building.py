@@ -40,9 +40,9 @@ def build_outlook(snapshot: Snapshot, now: int, models: Models, shows_models: bo
     pools = outlook.pools.with_columns(forecast_from=forecast_origin(snapshot.as_of))
     forecast = pl.concat(forecasts, how="diagonal")
     pools = pools.join(forecast, "pool_id", "left", maintain_order="left")
-    sightings, losses, cycles = sum_up(recent(snapshot.evidence))
+    seen = sum_up(recent(snapshot.evidence))
     pools = _with_unconfirmed_falls(pools, snapshot.records)
-    return replace(outlook, pools=pools, sightings=sightings, losses=losses, cycles=cycles)
+    return replace(outlook, pools=pools, **seen._asdict())
 
 
 def _with_unconfirmed_falls(pools: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:

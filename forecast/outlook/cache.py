@@ -18,7 +18,7 @@ from storage.db.engine.files import StoreFiles, replace_file
 from storage.domain.instance_types import family, select_types
 
 # Raise it with any change to the outlook's columns, or to the models that fill them, shipped ones included.
-VERSION = 30
+VERSION = 31
 _CHECKSUM_CHARACTERS = 8
 _BLOCK_POOLS = 500
 _KIND = ["provider", "instance_type", "product"]

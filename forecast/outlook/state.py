@@ -6,6 +6,7 @@ import polars as pl
 
 from forecast.availability.cycles import CYCLES
 from forecast.availability.evidence import LOSSES, SIGHTINGS, Seen
+from forecast.availability.own_record import UNCLEAR_ENDS
 from forecast.outlook.capacity import with_evidence, with_on_demand_use, with_quotas
 from forecast.outlook.runs import LONGEST_MONTH, recent_runs
 from forecast.outlook.specs import specs_of
@@ -41,11 +42,12 @@ class Outlook:
     sightings: pl.DataFrame = field(default_factory=SIGHTINGS.to_frame)
     losses: pl.DataFrame = field(default_factory=LOSSES.to_frame)
     cycles: pl.DataFrame = field(default_factory=CYCLES.to_frame)
+    unclear_ends: pl.DataFrame = field(default_factory=UNCLEAR_ENDS.to_frame)
 
     @property
     def seen(self) -> Seen:
         """The evidence of capacity, summed up."""
-        return Seen(self.sightings, self.losses, self.cycles)
+        return Seen(self.sightings, self.losses, self.cycles, self.unclear_ends)
 
 
 def priced_pools(prices: Prices) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from datetime import tzinfo
 import polars as pl
 
 from forecast.availability.evidence import HISTORY_NEEDED, recent
-from forecast.availability.own_record import about_unclear_ends
+from forecast.availability.own_record import about_unclear_ends, count_unclear_ends
 from forecast.offers.scope import Scope
 from forecast.outlook.availability_table import AVAILABILITY_FIELDS, availability_table
 from spotcast.commands.availability import Request
@@ -44,7 +44,7 @@ def run(request: Request, service: Service) -> Answer:
         if request.moment == "latest":
             now = max([*chosen.probes["time"].top_k(1), *chosen.runs["until"].top_k(1)])
         rows = availability_table(chosen, request.nodes, now)
-        notices += about_unclear_ends(recent(chosen).runs)
+        notices += about_unclear_ends(count_unclear_ends(recent(chosen).runs))
         allowed = rows.filter([_is_allowed(row, request.scope) for row in rows.iter_rows(named=True)])
         if allowed.is_empty():
             message = (

@@ -9,6 +9,7 @@ from forecast.advice.estimate import Estimate
 from forecast.advice.ranking import Ranking
 from forecast.advice.risks import better_evidenced, cheaper_over_quota, safest_alternative
 from forecast.advice.zones import Basis
+from forecast.availability.own_record import about_unclear_ends
 from forecast.offers.offer import Grade, Pool, forecasts_of
 from forecast.offers.rate_card import age_warnings
 from forecast.outlook import paths
@@ -145,6 +146,9 @@ def about_price_and_interruptions(advised: Advised) -> Iterator[Notice]:
             "Pools drift, so it counts for little."
         )
         yield Notice(Code.OLD_EVIDENCE, message)
+    if pool.offer.pool:
+        place, unclear = pool.offer.place, pool.offer.pool.forecasts.seen.unclear_ends
+        yield from about_unclear_ends(unclear.filter(instance_type=place.instance_type, region=place.region))
     if pool is not best:
         return
     if all_in.basis is Basis.ASSUMED and job.risk.assumed is None:

@@ -453,10 +453,11 @@ def test_instances_that_their_launcher_ended_may_have_been_interrupted(account, 
         account.ran(start, start + 5 * HOUR - pause - 30, nodes=1, end=caller)
 
     zones, codes = believed(account, forecast)
-    job = forecast("best-window", "p4d", "--zone", A, "--duration", "2d", "--offline", json=True).rows[0]
+    job = forecast("best-window", "p4d", "--zone", A, "--duration", "2d", "--offline", json=True)
 
     assert (zones[A]["hours_between_losses"], codes) == (None, ["ends_unclear"])
-    assert job["expected_interruptions"] > 2
+    assert job.rows[0]["expected_interruptions"] > 2
+    assert "ends_unclear" in job.codes
 
 
 def test_instances_that_their_owner_stopped_lasted_at_least_that_long(account, forecast):
