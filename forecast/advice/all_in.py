@@ -16,6 +16,7 @@ from forecast.advice.job import Job
 from forecast.advice.zones import Basis, Expectations
 from forecast.availability.futures import Sites, Zone
 from forecast.availability.play import player
+from forecast.availability.prior import Assumption
 from forecast.availability.rule import Menu, Option, Situation, Work, menu, paid_hours_per_hour
 from forecast.availability.simulation import Launch, Outcome, Simulator
 from forecast.offers.offer import Offer
@@ -81,6 +82,16 @@ def all_in_costs(
     for region, start in dict.fromkeys((offers[row].place[:4], start) for row, start in wanted):
         pricer.add(by_region[region], start)
     return pricer.price()
+
+
+def launches(offers: Sequence[Offer], job: Job) -> list[list[int]]:
+    """The rows that share an all-in cost: a region's, unless the job is never interrupted and so keeps to one zone."""
+    rows: dict[object, list[int]] = defaultdict(list)
+    for row, offer in enumerate(offers):
+        assert offer.pool
+        is_certain = job.risk.assumed == Assumption(1.0) and offer.place[:2] not in offer.pool.forecasts.types_seen
+        rows[offer.place[:4] if job.risk.is_counted and not is_certain else row].append(row)
+    return list(rows.values())
 
 
 def fallback_price(offer: Offer, job: Job) -> float | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forecast.advice import starts
-from forecast.advice.all_in import AllIn, Plays, all_in_costs
+from forecast.advice.all_in import AllIn, Plays, all_in_costs, launches
 from forecast.advice.cost import Cost, job_cost, price_windows
 from forecast.advice.job import Job, node_hours
 from forecast.advice.starts import ROUNDING
@@ -134,15 +134,6 @@ class Starts(NamedTuple):
     later: Estimate | None = None  # if a wait is worth its delay there, or the job's limits call for one
     cheapest: Estimate | None = None  # the later start that would be best if delay cost nothing
 
-    @property
-    def cheapest_all_in(self) -> Estimate | None:
-        """The same. If it was not played, interruptions are taken to add the same share as to a start now."""
-        later, now = self.cheapest, self.earliest
-        if later is None or later.all_in or now.all_in is None:
-            return later
-        cost = now.total.scaled(later.usd_per_hour / now.usd_per_hour, now.transfer_usd)
-        return later._replace(all_in=now.all_in._replace(cost=cost))
-
 
 def estimate(offers: Sequence[Offer], job: Job, now: int, plays: Plays | None = None) -> list[Starts]:
     """The job on each offer. Pools are estimated together, since a job can restart in its region's other zones."""
@@ -167,7 +158,8 @@ def _on_spot(offers: Sequence[Offer], job: Job, now: int, plays: Plays) -> list[
         return []
     pools = forecasts_of([offer.pool for offer in offers if offer.pool])
     windows = price_windows(pools, job, now)
-    later, cheapest = starts.worth_considering(windows, job)
+    by_launch = starts.in_cheapest_zones(windows, launches(offers, job), job)
+    later, cheapest = starts.worth_considering(by_launch, job)
     # By row and column: each pool's start now, and then the few later ones.
     wanted = [(row, 0) for row in range(len(offers))]
     wanted += [(row, start) for row, start in enumerate(later) if start]
@@ -185,6 +177,10 @@ def _on_spot(offers: Sequence[Offer], job: Job, now: int, plays: Plays) -> list[
         transfer = job.transfer_usd(*offers[row].site)
         cost = Cost(usd, None if isnan(low) else low, None if isnan(high) else high)
         price = (usd - transfer) / hours
+        if window not in all_in and (today := all_in.get((row, 0))):
+            # It was not played, so interruptions are taken to add the same share as to a start now.
+            change = (by_launch.cost[window] - transfer) / max(by_launch.cost[row, 0] - transfer, ROUNDING)
+            all_in[window] = today._replace(cost=today.cost.scaled(float(change), transfer))
         found[window] = Estimate(
             offers[row],
             job,

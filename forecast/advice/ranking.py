@@ -66,7 +66,7 @@ class Ranking:
         if not self.estimates or self.best.start > self.now:
             return None
         to_beat = (1 - LEAST_SAVING) * self.best.total.expected
-        later = filter(None, (each.cheapest_all_in for each in self._starts))
+        later = filter(None, (each.cheapest for each in self._starts))
         rivals = [each for each in later if each.fits and not any(obstacles(each)) and each.total.expected <= to_beat]
         return min(rivals, key=lambda each: each.total.expected, default=None)
 

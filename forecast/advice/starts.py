@@ -1,5 +1,6 @@
 """When a job should start: now, unless waiting saves enough to be worth the delay."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,21 @@ SAVING_PER_DAY = 0.01
 # The advice is the earliest start that gets this share of the best saving.
 MOST_OF_THE_SAVING = 0.8
 ROUNDING = 1e-9
+
+
+def in_cheapest_zones(windows: WindowCosts, launches: Sequence[list[int]], job: Job) -> WindowCosts:
+    """Gives each pool the costs of its launch's cheapest zone at each start, since a dearer zone's fall saves nothing.
+
+    `launches` has the rows among which a job can choose. So those get one start.
+    """
+    widest = max(map(len, launches))
+    zones = np.array([rows + rows[:1] * (widest - len(rows)) for rows in launches])
+    # A zone that is over the limit on price comes after all that are not.
+    usd = windows.cost + windows.cost.max() * (windows.peak > (job.max_price or np.inf))
+    cheapest = np.take_along_axis(zones, usd[zones].argmin(axis=1), axis=1)
+    chosen = np.empty(usd.shape, int)
+    chosen[zones] = cheapest[:, None]
+    return WindowCosts(windows.starts, *(np.take_along_axis(figures, chosen, axis=0) for figures in windows[1:]))
 
 
 def worth_considering(windows: WindowCosts, job: Job) -> tuple[list[int], list[int]]:

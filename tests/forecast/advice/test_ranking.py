@@ -228,3 +228,28 @@ def test_pools_over_quota_rank_last():
     pools = forecast_pools({0: 1}, {0: 2}, {0: 3}).with_columns(quota_vcpus=pl.Series([0, None, 96]))
 
     assert rows_of(rank(pools))["availability_zone"].to_list() == ["z1", "z2", "z0"]
+
+
+def in_one_region(*paths):
+    return forecast_pools(*paths).with_columns(region=pl.lit("r0"))
+
+
+@pytest.mark.parametrize("job", [{}, {"wait_cost": None}, {"deadline": T0 + 7 * DAY}, {"max_price": 19}])
+def test_a_dear_zones_fall_is_no_reason_to_wait(job):
+    ranking = rank(in_one_region({0: 7}, {0: 20, 72: 14}), **job)
+
+    assert summary(ranking)[0] == ("z0", "start_now", 0)
+    assert all(each.start == T0 for each in ranking.estimates)
+    assert ranking.cheaper_start is None
+
+
+def test_a_zone_that_becomes_the_cheapest_saves_only_against_the_cheapest_today():
+    ranking = rank(in_one_region({0: 10}, {0: 20, 24: 9.7}), wait_cost=None)
+
+    assert ranking.cheaper_start.total.expected == pytest.approx(0.97 * ranking.best.total.expected, rel=0.01)
+
+
+def test_a_regions_zones_wait_together():
+    ranking = rank(in_one_region({0: 10, 24: 8}, {0: 11, 24: 8.8}))
+
+    assert [(zone, advice) for zone, advice, _ in summary(ranking)] == [("z0", "wait"), ("z1", "wait")]
