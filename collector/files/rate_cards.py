@@ -1,7 +1,7 @@
 """Turns the rows of a rate card, as the importer reads them, into offers at fixed prices.
 
 A machine's tiers are named like "big (secure)", and different machines of one name like "n1 (2x T4)". A committed rate
-with no plain one beside it gets a provider like acme-1-year. A price per GPU with no count is for one GPU.
+from a seller with no plain one gets a provider like acme-1-year. A price per GPU with no count is for one GPU.
 """
 
 import re
@@ -85,9 +85,21 @@ def _offers(chunk: Chunk, hints: Hints) -> Iterator[tuple[object, ...]]:
         provider, name = _provider(row.get("provider") or hints.provider or ""), row.get("type")
         name = spelling_at(provider, name) if name and provider in PROVIDERS else name
         price = round(prices[at] * gpus.accelerator_count, 9) if is_per_gpu[at] else prices[at]
-        tier = " ".join(cell for field, cell in row.items() if re.fullmatch(r"tier|market(?: \d+)?", field)).lower()
+        tier = _tier(row, chunk)
         region = row.get("region", "").lower() or None
         yield provider, name, region, *gpus, price, dates[at], _description(row, gpus), tier, chunk.place_of(at)
+
+
+def _tier(row: Row, chunk: Chunk) -> str:
+    """All that a row says of how it is bought. Under a heading like term_months, 36 is 36 months."""
+    parts = []
+    for field, cell in row.items():
+        if re.fullmatch(r"tier|market(?: \d+)?", field):
+            unit = re.search(r"\b(?:years?|months?|weeks?)\b", qualifiers.words(chunk.sources.get(field, "")))
+            if unit and cell.isdecimal():
+                cell = f"{cell} {unit[0]}" if int(cell[:9]) else ""
+            parts.append(cell)
+    return " ".join(filter(None, parts)).lower()
 
 
 def _dates(written: pl.Series, chunk: Chunk, hints: Hints) -> list[int | None]:
@@ -182,8 +194,8 @@ def _told_apart(offers: pl.DataFrame, hints: Hints) -> pl.DataFrame:
         is_committed=qualifiers.says(offers, "tier", qualifiers.is_commitment),
         is_on_demand=qualifiers.says(offers, "tier", qualifiers.is_fixed) | (tier == ""),
     )
-    # A job can't buy at a three-year rate for a day. Where there is no other, it is the user's own, like aws-committed.
-    offers = offers.filter(~pl.col("is_committed") | pl.col("is_committed").all().over(_OFFER)).with_columns(
+    # A job can't buy at a three-year rate for a day. Where a seller has no other, it is the user's own contract.
+    offers = offers.filter(~pl.col("is_committed") | pl.col("is_committed").all().over("provider")).with_columns(
         pl.when("is_committed").then(pl.col("provider") + "-" + tier.str.replace_all(r"\W+", "-")).otherwise("provider")
     )
     is_tiered = (tier.n_unique().over(*_OFFER, day) > 1) & ~pl.col("is_on_demand")

@@ -77,6 +77,11 @@ _CARD_SPELLINGS = {
 } | {field: _SPELLINGS[field] for field in ("gpu", "currency")}
 _NAMEABLE = ["time", "price", "type", "zone", "zone-id", "region", "product", "on-demand", "requested", "available"]
 _CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?"
+_UTC = r"(?i)(?:z|(?:etc/)?(?:utc|gmt))?(?:[+-]?[0:]+)?"
+# As in "Time (UTC+8)", "Time (JST)", "Time [Europe/Paris]" and "Date (local)".
+_OTHER_CLOCK = (
+    r"(?i:(?:utc|gmt) ?[+-] ?0?[1-9]|\blocal\b)|\b(?!GMT)[A-Z]{1,3}T\b|\b[A-Z][a-z]{3,}/(?!Time|Hour)[A-Z][a-z]+"
+)
 COUNTS = {"requested", "available"}
 PRICES = {"price", "price-per-gpu"}
 OTHER_PRICE = "other-price"  # not read, but pointed out
@@ -218,6 +223,8 @@ def by_name(names: Sequence[str], hints: Hints, sample: Sample) -> dict[str, int
         if has_prices or not found.keys() >= _RUN_FIELDS:
             found = {field: at for field, at in found.items() if field not in _RUN_FIELDS}
         check_enough(found, hints, names)
+        if "time" in found and hints.zone is None:
+            _check_clock(found["time"], names, sample)
     if "price" in found and not PRICES & hints.columns.keys() and not _is_dollars_an_hour(names[found["price"]]):
         way_out = f"If it is, add {hints.option('column', 'price=' + str(found['price'] + 1))}. If not, convert it."
         raise Refused(f"{label(names, found['price'])} may not be in US dollars an hour. {way_out}")
@@ -303,10 +310,27 @@ def _name_clouds(cells: Sequence[str | None]) -> bool:
     return bool(named) and all(re.match(rf"(?:{spellings})\b", cell) for cell in named)
 
 
-def _states_its_clock(heading: str, cells: pl.Series) -> bool:
+def _lack_offsets(cells: pl.Series) -> bool:
     reader = values.TimeReader("dmy", None, times.now())
     reader.read(cells)
-    return "utc" in heading.lower() or not reader.saw_no_offset
+    return reader.saw_no_offset
+
+
+def _states_its_clock(heading: str, cells: pl.Series) -> bool:
+    return "utc" in heading.lower() or not _lack_offsets(cells)
+
+
+def _check_clock(time: int, names: Sequence[str], sample: Sample) -> None:
+    """Refuses to read times as UTC where their heading, or a column beside them, names another time zone."""
+    zones = [at for at, name in enumerate(names) if plain_name(name) in ("timezone", "tz", "utcoffset")]
+    naming = [at for at in zones if any(cell and not re.fullmatch(_UTC, cell.strip()) for cell in sample(at))]
+    if re.search(_OTHER_CLOCK, names[time]):
+        naming = [time]
+    if naming and _lack_offsets(pl.Series(sample(time), dtype=pl.String)):
+        raise Refused(
+            f"{label(names, naming[0])} names a time zone, and the times have no offset. "
+            "Give that zone with --file-tz, such as Asia/Tokyo or UTC+8."
+        )
 
 
 def _are_other_times(chosen: pl.Series, other: pl.Series, hints: Hints, is_surer: bool) -> bool:

@@ -28,11 +28,15 @@ _COMMITTED = r"(?<!no )(?<!un)(?:reserved|committed|commitment|contract|savings 
 _FIXED = rf"on ?demand|\bod\b|list price|{_COMMITTED}|{_NOT_SPOT}"
 _TERM = r"\d ?(?:y|yrs?|years?|mo|months?|weeks?)\b"
 _MARKET = rf"{_SPOT}(?:ible)?|(?:list )?(?:{_FIXED})(?: .{{1,12}})?|payg|pay as you go"
-_MARKET_HEADING = r"lifecycle|market|purchas|pricing|priority|provisioning|billing|tier|\b(?:term|mode|kind|type|sku)\b"
+_MARKET_HEADING = (
+    r"lifecycle|market|purchas|pricing|priority|provisioning|billing|tier|commitment|contract"
+    r"|\b(?:term|mode|kind|type|sku)\b"
+)
 # Under such a heading, these too are markets, though a spot flag outweighs them.
 _VAGUE_MARKET = rf"\b(?:payg|pay as you go|regular|normal|list|dedicated|consumption)\b|capacity ?block|{_TERM}"
 # Words of a price's heading that mean the price without a discount.
 _USUAL_PRICE = rf"{_VAGUE_MARKET}|standard|\b(?:retail|msrp|rrp|sticker|undiscounted|full price)"
+_SHARE = r"%|\b(?:pct|percent|percentage|ratio)\b|^(?!.*price).*\b(?:savings?|discount)\b(?! plan)"
 _UNIT_HEADING = r"(?:price|pricing|billing)?units?(?:ofmeasure)?|per"
 _CURRENCY = r"[€£¥₹]|\b(?:euros?|eur|gbp|cny|rmb|jpy|inr|chf|cad|aud|cents?)\b"
 _PERIOD_OR_PART = r"(?:sec|seconds?|minutes?|days?|weeks?|mo|months?|years?|v? ?cpu|core|gi? ?b)\b"
@@ -71,13 +75,6 @@ def is_other_unit(text: str) -> bool:
     return bool(re.search(rf"{_CURRENCY}|monthly|(?:per|/|^\d*) ?{_PERIOD_OR_PART}", words(text)))
 
 
-def title_kind(title: str) -> str | None:
-    """What a line above a table says of all its prices, if that makes them no spot prices of a node."""
-    if re.search(rf"(?:price|pricing|cost|rate|usd|\$)\w*(?: \w+){{0,3}} ?(?:{_PER_GPU})", words(title)):
-        return "per GPU"
-    return "on-demand" if is_fixed(title) and re.search("(?i)pric|cost|rate", title) else None
-
-
 def other_unit(text: str) -> str | None:
     """What it says that a price is, if that is not dollars for an hour of a whole machine."""
     if is_per_gpu(text) or re.search(r"gpu\b(?! (?:instance|machine|node|server|vm))", words(text)):
@@ -87,6 +84,8 @@ def other_unit(text: str) -> str | None:
 
 def other_kind(heading: str) -> str | None:
     """What a heading says that its prices are, if that is not a node's spot price."""
+    if re.search(_SHARE, words(heading)):
+        return "a share or a saving"
     if is_fixed(heading) or (not is_spot(heading) and re.search(_USUAL_PRICE, words(heading))):
         return other_unit(heading) or "an on-demand or reserved price"
     return other_unit(heading)

@@ -4,20 +4,30 @@ or in an availability file one with a time and an available count.
 
 import json
 import re
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, product
 from typing import Any
 
 import ijson
 import polars as pl
 
-from collector.files.columns import headings, qualifiers
+from collector.files.columns import headings, qualifiers, titles
 from collector.files.columns.values import DOLLAR_WORDS
-from collector.files.context import DEEPEST_JSON, LONGEST_LINE, MIB, MOST_COLUMNS, Chunk, Hints, NotPrices, Refused
+from collector.files.context import (
+    DEEPEST_JSON,
+    LONGEST_LINE,
+    MIB,
+    MOST_COLUMNS,
+    TABLE,
+    Chunk,
+    Hints,
+    NotPrices,
+    Refused,
+)
 from collector.files.formats import azure_pages, price_tables, records
 from collector.files.formats.records import Record
 from collector.files.formats.text import Text
@@ -80,7 +90,8 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
         yield from price_tables.chunks(Text(document.lists_as_csv()), hints, "row")
         return
     try:
-        for chunk in records.chunks(_in_table(document.records(is_record), hints.table), hints):
+        found = records.chunks(_in_table(document.records(is_record), hints.table), hints)
+        for chunk in _under_titles(found, document.titles, hints):
             yield _with_currency(chunk, head)
     except Refused:
         is_ours = price_keys or is_availability_file or re.search(_NO_RECORDS, head)
@@ -88,6 +99,28 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
             raise
     if not document.has_records and not re.search(_NO_RECORDS, head):
         raise NotPrices("its JSON has no records with a price or an available count under a key that we know")
+
+
+def _under_titles(found: Iterator[Chunk], by_list: Mapping[str, set[str]], hints: Hints) -> Iterator[Chunk]:
+    """Holds records to the fields around them. Those can come last, so `by_list` is whole only after all records."""
+    read: set[tuple[str, str]] = set()
+    card = []
+    for chunk in found:
+        if price := chunk.sources.get("price"):
+            read.update((name, price) for name in chunk.rows[TABLE].unique())
+        if hints.is_card:
+            card.append(chunk)
+        else:
+            yield chunk
+    markets = {}
+    for name, price in sorted(read):
+        for title in sorted(by_list.get(name, ())):
+            titles.check(title, price, hints)
+            if market := titles.market(title):
+                markets[name] = market
+    for chunk in card:
+        named = pl.col(TABLE).replace_strict(markets, default=None, return_dtype=pl.String)
+        yield replace(chunk, rows=chunk.rows.with_columns(named.alias(titles.MARKET)))
 
 
 def _with_currency(chunk: Chunk, head: str) -> Chunk:
@@ -161,6 +194,7 @@ class _Container:
     waiting: list[Record] = field(default_factory=list)  # a list's items, until one of them proves to be a record
     holds_records: bool = False
     table: str = ""  # its name, once it holds records
+    tables: set[str] = field(default_factory=set)  # the names of all the lists of records in it
 
 
 class _Document:
@@ -171,6 +205,7 @@ class _Document:
         self._line = text.head.first_line
         self._size_since_record = 0
         self.has_records = self.is_too_deep = False
+        self.titles: dict[str, set[str]] = defaultdict(set)  # by list: the fields around it that tell of its prices
 
     def _repaired(self) -> Iterator[str]:
         held = "\n"
@@ -228,7 +263,7 @@ class _Document:
 
     def records(self, is_record: Callable[[Any], bool]) -> Iterator[Record]:
         """The records at any depth, and their neighbours in a list, which count as bad rows."""
-        tree, key = _Tree(is_record), ""
+        tree, key = _Tree(is_record, self.titles), ""
         for event, value in self._parsed(ijson.basic_parse):
             if event == "map_key":
                 key = value
@@ -248,11 +283,19 @@ class _Document:
         yield from tree.found
 
 
+def _titles_in(fields: Mapping[str, Any]) -> Iterator[str]:
+    """Those of an object's fields that tell of its prices, like "unit: GPU-hour", also from one like `meta`."""
+    for key, value in fields.items():
+        inner = value if isinstance(value, dict) else {key: value}
+        lines = (f"{name}: {text}" for name, text in inner.items() if isinstance(text, str | bool))
+        yield from (line for line in lines if titles.kind(line) or titles.market(line))
+
+
 class _Tree:
     """The open objects and lists of a document, and the records that were found in it."""
 
-    def __init__(self, is_record: Callable[[Any], bool]) -> None:
-        self._is_record = is_record
+    def __init__(self, is_record: Callable[[Any], bool], titles_by_list: dict[str, set[str]]) -> None:
+        self._is_record, self._titles = is_record, titles_by_list
         self.stack: list[_Container] = []
         self.found: deque[Record] = deque()
         self.count = 0  # with those that were taken out of `found`
@@ -274,6 +317,10 @@ class _Tree:
         if not self._is_record(closed.values):
             if self.stack and self.count == closed.records_before:
                 self.add(closed.line, closed.key, [] if closed.values is None else closed.values)
+            elif self.stack:
+                self.stack[-1].tables |= closed.tables
+                for title, table in product(_titles_in(closed.values or {}), closed.tables):
+                    self._titles[table].add(title)
             return False
         # A price nested in a record makes no second record.
         while self.found and self.count > closed.records_before:
@@ -284,7 +331,9 @@ class _Tree:
             parent.table = self._path()
             parent.waiting = [record._replace(table=parent.table) for record in parent.waiting]
         is_market = parent.values is not None and qualifiers.are_markets([closed.key])  # as in "spot": {"price": 1}
-        self._keep([*parent.waiting, Record(closed.line, closed.values, closed.key if is_market else parent.table)])
+        table = closed.key if is_market else parent.table
+        self._keep([*parent.waiting, Record(closed.line, closed.values, table)])
+        parent.tables.add(table)
         parent.waiting, parent.holds_records = [], len(self.stack) > 1
         # {"Value": ...} can look like a record itself, and still be a field of the real one.
         if parent.values is not None and len(parent.values) < MOST_COLUMNS:

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from collector.files.columns import headings, qualifiers, shapes
+from collector.files.columns import headings, shapes, titles
 from collector.files.context import FAULT, Chunk, Hints, NotPrices, Refused, refusing_at
 from collector.files.formats.tables import Row, open_table
 from collector.files.formats.text import Text
@@ -50,14 +50,15 @@ def chunks(text: Text, hints: Hints, unit: str = "line") -> Iterator[Chunk]:
     fault = f"the row has more than {layout.width} cells. Is a decimal comma unquoted, or were unlike files joined?"
     counts_end = None
     sources = headings.sources(layout.header or [""] * layout.width, layout.fields)
-    if "price" in sources and "price-per-gpu" not in sources and layout.header:
-        titles = [" ".join(row.cells) for row in table.head if row.next_line < layout.first_line]
-        _check_titles(titles, sources["price"], hints)
+    above = [(row.line, " ".join(row.cells)) for row in table.head if row.next_line < layout.first_line]
+    sections = _Sections(sources.get("price"), hints)
+    sections.add(above if layout.header else [])
     for all_cells in table.read(layout.first_line, layout.width):
         # A card is edited by hand, and any row of it may be commented out.
         is_comment = pl.col("0").str.contains(r"^\s*#").fill_null(False) & hints.is_card
         cells, other_header = _without_decoration(all_cells.filter(~is_comment), layout)
         counts_end = counts_end or other_header
+        sections.add(_titles_among(cells, layout))
         rows = cells.select(
             *(pl.col(str(at)).alias(field) for field, at in layout.fields.items()),
             pl.when("is_too_wide").then(pl.lit(fault)).alias(FAULT),
@@ -65,17 +66,35 @@ def chunks(text: Text, hints: Hints, unit: str = "line") -> Iterator[Chunk]:
         if counts_end and "available" in layout.fields:
             is_below = pl.lit(cells["line"] > counts_end)
             rows = rows.with_columns(available=pl.when(is_below).then(pl.lit(_OTHER_HEADER)).otherwise("available"))
+        if hints.is_card and sections.markets:
+            rows = rows.with_columns(sections.markets_of(cells["line"]).alias(titles.MARKET))
         yield Chunk(rows, partial(_place, unit, cells["line"]), layout.place, spreadsheet_text=True, sources=sources)
 
 
-def _check_titles(lines: list[str], price: str, hints: Hints) -> None:
-    """A title can say what the price's own heading doesn't. A card's may be a mere remark, so the user is asked."""
-    for kind in filter(None, map(qualifiers.title_kind, lines)):
-        if not hints.is_card and (kind == "per GPU" or not qualifiers.is_spot(price)):
-            raise Refused(f"its title says that its prices are {kind}. Only a whole machine's spot price is imported.")
-        if hints.is_card and kind == "per GPU" and "price" not in hints.columns:
-            options = [hints.option("column", f"{field}={price}") for field in ("price-per-gpu", "price")]
-            raise Refused(f"its title speaks of prices per GPU. Add {', or else '.join(options)}.")
+class _Sections:
+    """The titles that a table has had so far. Each can say what the price's own heading doesn't."""
+
+    def __init__(self, price: str | None, hints: Hints) -> None:
+        self._price, self._hints = price, hints
+        self.markets: dict[int, str] = {}  # by the line that names each
+
+    def add(self, lines: Iterable[tuple[int, str]]) -> None:
+        for line, title in lines if self._price else ():
+            titles.check(title, self._price or "", self._hints, f"line {line}")
+            if market := titles.market(title):
+                self.markets[line] = market
+
+    def markets_of(self, lines: pl.Series) -> pl.Series:
+        """The last that was named above each line."""
+        return pl.Series([None, *self.markets.values()]).gather(pl.Series(list(self.markets)).search_sorted(lines))
+
+
+def _titles_among(cells: pl.DataFrame, layout: _Layout) -> Iterator[tuple[int, str]]:
+    """The lines that only name a market, or say that prices are per GPU. Other notes are no titles."""
+    lone = cells.filter(pl.all_horizontal(pl.col(str(at)).fill_null("") == "" for at in range(1, layout.width)))
+    for line, text in lone.select("line", "0").drop_nulls().iter_rows():
+        if titles.market(text) or titles.kind(text) == titles.PER_GPU:
+            yield line, text
 
 
 def _place(unit: str, lines: pl.Series, index: int) -> str:

@@ -148,11 +148,7 @@ def test_other_tiers_and_namesakes_are_named_apart(offers):
     tiers = "type,tier,price\nbig,Secure,3\nbig,Community,2\nhuge,1 year,9\n"
     namesakes = "type,gpu,gpus,price\nn1,V100,1,3\nn1,T4,2,2\n"
 
-    assert offers(tiers, **GIVEN) == [
-        ("acme", "big (secure)", 3),
-        ("acme", "big (community)", 2),
-        ("acme-1-year", "huge", 9),
-    ]
+    assert offers(tiers, **GIVEN) == [("acme", "big (secure)", 3), ("acme", "big (community)", 2)]
     assert offers(namesakes, "instance_type", **GIVEN) == [("n1 (1x V100)",), ("n1 (2x T4)",)]
 
 
@@ -228,3 +224,41 @@ def test_following_the_hints_of_compare(forecast, tmp_path):
 
     (row,) = forecast(*command, *shlex.split(" ".join(hints).replace("NAME", "Zed")), json=True).rows
     assert (row["provider"], row["purchase"], row["usd_per_hour"]) == ("zed", "fixed", 24)
+
+
+BIG = "name,gpu,gpus,price\nbig,H100,8,{}\n"
+
+
+@pytest.mark.parametrize("other", ["Spot", "Preemptible instances", "Reserved 1 year"])
+def test_a_sections_title_gives_its_rows_their_market(offers, other):
+    on_demand, cheaper = f"On-demand\n{BIG.format(24)}", f"{other}\n{BIG.format(8).replace('big', 'big-s')}"
+
+    for card in (f"{on_demand}\n{cheaper}", f"{cheaper}\n{on_demand}"):
+        assert offers(card, **GIVEN) == [("acme", "big", 24)]
+
+
+@pytest.mark.parametrize("remark", ["On-demand and spot prices", "Spot prices are given on request"])
+def test_a_remark_gives_no_market(offers, remark):
+    assert offers(f"{remark}\n{BIG.format(24)}", **GIVEN) == [("acme", "big", 24)]
+
+
+def test_fields_around_a_cards_records_are_its_title(offers):
+    rows = {"offers": [{"name": "big", "gpu": "H100", "gpus": 8, "price": 2.5}]}
+    per_gpu = json.dumps(rows | {"unit": "USD per GPU-hour"})
+
+    with pytest.raises(BadInput, match="none of its rows has a fixed price"):
+        offers(json.dumps(rows | {"pricing": "spot"}), **GIVEN)
+    with pytest.raises(BadInput, match="price-per-gpu=price"):
+        offers(per_gpu, **GIVEN)
+    assert offers(per_gpu, column="price-per-gpu=price", **GIVEN) == [("acme", "big", 20)]
+
+
+@pytest.mark.parametrize(
+    ("heading", "none", "term"),
+    [("contract", "", "36 months"), ("min_commitment", "", "36 months"), ("term_months", 0, 36)],
+)
+def test_a_rate_with_a_term_is_no_offer_for_a_day(offers, heading, none, term):
+    committed = f"name,gpu,gpus,price,{heading}\nbig,H100,8,9,{term}\n"
+
+    assert offers(f"{committed}small,H100,1,3,{none}\n", **GIVEN) == [("acme", "small", 3)]
+    assert offers(committed, **GIVEN) == [("acme-36-months", "big", 9)]

@@ -406,3 +406,22 @@ def test_replies_under_numbers_or_times_are_parts_of_one_list(keys):
 def test_a_nested_column_is_no_unit():
     pl.DataFrame([{"time": AT, "price": 0.4, "unit": [1]}]).write_parquet(file := io.BytesIO())
     assert read(file.getvalue(), "price", **POOL) == [(0.4,)]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [("Time (UTC+8)", ""), ("Time (JST)", ""), ("Time [Asia/Tokyo]", ""), ("time,timezone", ",Asia/Tokyo")],
+)
+def test_times_on_a_clock_that_the_file_names_are_not_taken_for_utc(heading, cells):
+    node = {"instance_type": "p5.48xlarge", "region": "us-east-1"}
+
+    with pytest.raises(Refused, match=r"names a time zone.*--file-tz"):
+        check(f"{heading},price\n2024-02-01 10:00{cells},6.5\n", **node)
+    assert read(f"{heading},price\n2024-02-01 10:00+09:00{cells},6.5\n", "price", **node) == [(6.5,)]
+
+
+@pytest.mark.parametrize(("heading", "cells"), [("Time (GMT)", ""), ("Date/Time", ""), ("time,tz", ",UTC+00:00")])
+def test_times_that_the_file_says_are_utc_are_read(heading, cells):
+    content = f"{heading},price\n2024-02-01 10:00{cells},6.5\n"
+
+    assert read(content, "price", instance_type="p5.48xlarge", region="us-east-1") == [(6.5,)]

@@ -110,10 +110,57 @@ def test_a_row_of_another_kind_is_never_imported(headings, cells, options):
         check(f"time,price,{headings}\n{AT},6.5,{cells}\n", skip_bad_rows=True, **NODE, **options)
 
 
-@pytest.mark.parametrize("title", ["On-demand prices", "# spot prices in USD per GPU-hour"])
+@pytest.mark.parametrize(
+    "title",
+    ["On-demand prices", "# spot prices in USD per GPU-hour", "On-demand", "Unit: GPU-hour", "Market: reserved"],
+)
 def test_a_title_that_names_another_kind(title):
     with pytest.raises(Refused, match="its title says"):
         check(f"{title}\ntime,price\n{AT},6.5\n", **NODE)
+
+
+def test_a_section_of_another_kind_is_no_bad_row_to_skip():
+    with pytest.raises(Refused, match="its title says that its prices are on-demand"):
+        check(f"time,price\n{AT},6.5\n\nOn-demand\ntime,price\n{AT},22\n", skip_bad_rows=True, **NODE)
+
+
+@pytest.mark.parametrize("count", [1, 1500])
+@pytest.mark.parametrize("comes_first", [True, False])
+@pytest.mark.parametrize(
+    "around",
+    [
+        {"pricing": "on-demand"},
+        {"unit": "USD per GPU-hour"},
+        {"meta": {"unit": "month"}},
+        {"is_spot": False},
+        {"note": "All prices are per GPU"},
+    ],
+)
+def test_fields_around_the_records_that_name_another_kind(around, comes_first, count):
+    prices = {"prices": [{"time": T0 - n, "price": 6.5} for n in range(count)]}
+
+    with pytest.raises(Refused, match="its title says"):
+        check(json.dumps(around | prices if comes_first else prices | around), **NODE)
+
+
+def test_fields_around_another_list_say_nothing_of_the_chosen_one():
+    lists = {
+        name: {"market": market, "unit": "USD per hour", "rows": [{"time": AT, "price": price}]}
+        for name, market, price in [("a", "on-demand", 22), ("b", "spot", 6.5)]
+    }
+
+    assert read(json.dumps(lists), "price", table="b.rows", **NODE) == [(6.5,)]
+
+
+@pytest.mark.parametrize("heading", ["spot_savings_pct", "Spot discount", "Spot price (% of on-demand)"])
+def test_a_share_is_never_offered_or_taken_as_the_price(heading):
+    content = f"time,{heading},od_price\n{AT},60,55\n"
+
+    with pytest.raises(Refused) as refusal:
+        check(content, **NODE)
+    assert "Name one of" not in str(refusal.value)
+    with pytest.raises(Refused, match="a share or a saving"):
+        check(content, columns={"price": heading}, **NODE)
 
 
 @pytest.mark.parametrize("heading", ["Linux Spot Minimum", "Spot cost/hr", "Preemptible"])
