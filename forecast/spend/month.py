@@ -107,6 +107,8 @@ class _Ledger:
             self.costs.append(JobCost(job, Origin.CONFIG, SPOT, job.is_running(self._now), lacks_price=True))
             return
         is_taken_on_trust = runs.is_empty() and not is_read(self._outlook, pools[0].place.region, self._month.period)
+        if is_taken_on_trust:
+            job = job.ended_if_done(self._month.risk.restart_time, self._now)
         if runs.is_empty():
             runs = self._as_described(job, pools[0], runs, is_taken_on_trust)
             if not is_taken_on_trust and job.overlaps(self._so_far):

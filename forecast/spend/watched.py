@@ -35,6 +35,13 @@ class WatchedJob:
         """Whether it runs at some moment of a period."""
         return (self.start or 0) < period[1] and (self.end is None or self.end > period[0])
 
+    def ended_if_done(self, restart_time: int, now: int) -> "WatchedJob":
+        """For a job of which nothing can be seen. With no end of its own, it ends once its work is done."""
+        if self.end is not None or self.start is None or not self.work:
+            return self
+        done_at = self.start + restart_time + self.work
+        return replace(self, end=done_at) if done_at <= now else self
+
     def narrow(self, scope: Scope) -> Scope:
         """The scope, within the job's own areas."""
         if not self.areas:

@@ -130,6 +130,16 @@ def test_a_wrong_job_stops_the_start(old, new, complaint, forecast, tmp_path):
     assert complaint in forecast("serve", "--config", tmp_path / "c.toml", status=2).err
 
 
+def test_a_job_that_cannot_be_seen_ends_with_its_work(market, forecast, tmp_path):
+    job = f'[[job]]\nname = "a"\ntype = "p4d"\nzone = "us-west-2a"\nwork = "48h"\nstart = {iso(TODAY - 5 * DAY)}\n'
+    (config := tmp_path / "one.toml").write_text(job)
+
+    (row,) = forecast("jobs", "--offline", "--config", config, json=True).rows
+
+    assert row["month_estimated_usd"] == row["month_projected_usd"] == pytest.approx(5 * (48 + 1 / 6))
+    assert (row["remaining_hours"], row["advice"]) == (0, None)
+
+
 def test_instances_that_were_seen_need_no_config(market, forecast, files, store):
     assert "--own-usage" in forecast("jobs", "--offline", status=2).err
     store.add_evidence("aws", Evidence(runs=runs_of("a", TODAY - DAY, TODAY, nodes=2)), TODAY)
