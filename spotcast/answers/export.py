@@ -50,7 +50,7 @@ def run(request: Request, service: Service) -> Answer:
         if has_evidence:
             check_target(companion)
             parts.append((companion, _with_progress(export.evidence.batches(), progress, export.records, total)))
-        sizes = write_export(parts)
+        sizes = write_export(parts, like=service.files.database)
 
     if others := export.evidence.accounts_left_out:
         message = (

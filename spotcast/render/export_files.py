@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from spotcast.render.formats import ISO_TIME, guard_formulas
 from storage.db.engine.drafts import put_in_place, scratch_folder
+from storage.db.engine.files import narrow_access
 from storage.db.engine.guard import refuse_database_files
 from storage.domain.errors import BadInput, SpotcastError
 
@@ -148,14 +149,18 @@ def _column_names(path: Path) -> list[str]:
             return []
 
 
-def write_export(parts: Sequence[tuple[Target, Batches]]) -> list[int]:
-    """Returns the bytes written to each. None replaces an earlier file until all are written."""
+def write_export(parts: Sequence[tuple[Target, Batches]], like: Path) -> list[int]:
+    """Returns the bytes written to each. None replaces an earlier file until all are written.
+
+    They are no more open than the file `like`, since they can hold what an account ran.
+    """
     sizes = []
     with ExitStack() as drafts:
         for target, batches in parts:
             draft = drafts.enter_context(_draft_of(target.path))
             write = _write_partitions if target.partition else _WRITERS[target.path.suffix.lower()]
             write(batches, draft)
+            narrow_access(draft, like)
             sizes.append(sum(file.stat().st_size for file in [draft, *draft.rglob("*")] if file.is_file()))
     return sizes
 

@@ -131,3 +131,13 @@ def test_a_small_export_is_not_said_to_be_empty(load, forecast, tmp_path):
     said = forecast("export", tmp_path / "out.csv").text
 
     assert f"({(tmp_path / 'out.csv').stat().st_size} bytes)" in said
+
+
+@pytest.mark.parametrize("target", [["out.csv"], ["out", "--partition"]])
+def test_an_export_is_no_more_open_than_its_store(load, forecast, files, tmp_path, target):
+    load(flat("us-east-1a", 10))
+    files.database.chmod(0o600)
+
+    forecast("export", tmp_path / target[0], *target[1:])
+
+    assert (tmp_path / target[0]).stat().st_mode & 0o077 == 0
