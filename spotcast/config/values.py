@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +17,7 @@ _DURATION_PART = r"(\d+(?:\.\d+)?)\s*([smhdw])\s*"
 _MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _GB_IN = {"m": 1 / 1024, "g": 1.0, "t": 1024.0, "p": 1024.0**2}
 _YEARS = range(1971, 2200)
+_WIDEST_OFFSET = timedelta(hours=14)
 
 
 def parse_choice(text: str, choices: Sequence[str]) -> str:
@@ -51,6 +52,8 @@ def parse_time(text: str, zone: tzinfo) -> int:
         moment = datetime.fromisoformat(written)
     except ValueError:
         raise ValueError(f"{text!r} is not a time. Write it like 2026-03-01T18:00 or 2026-03-01T18:00Z.") from None
+    if abs(moment.utcoffset() or timedelta()) > _WIDEST_OFFSET:  # as in 18:00-20:00
+        raise ValueError(f"{text!r} has an offset from UTC that no place uses. Give one time, like 2026-03-01T18:00.")
     if moment.year not in _YEARS:
         raise ValueError(f"{text!r} is out of range. Give a year from {_YEARS[0]} to {_YEARS[-1]}.")
     return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp())

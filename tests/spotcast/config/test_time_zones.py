@@ -109,3 +109,8 @@ def test_a_machines_zone_with_no_name_is_not_taken_for_utc(written, load, foreca
     assert f"TZ={written!r} is not a name" in forecast(*question, status=2).err
     assert "09:00 UTC+08:00" in forecast(*question, "--tz", "UTC+8").text
     assert ["Give --tz" in problem for problem in salvage_settings({})[1]] == [True]
+
+
+def test_a_range_of_hours_is_no_offset():
+    with pytest.raises(ValueError, match="no place uses"):
+        parse_time("2024-03-01 18:00-20:00", UTC)
