@@ -103,6 +103,11 @@ class Estimate(NamedTuple):
         return self.job.deadline is not None and self.expected_end > self.job.deadline
 
     @property
+    def ends_too_late(self) -> bool:
+        """Whether it misses the deadline even if it is never interrupted."""
+        return self.job.deadline is not None and self.end > self.job.deadline
+
+    @property
     def share_of_limits(self) -> float:
         """How much it uses of the tighter of the job's limits on price and budget."""
         job = self.job

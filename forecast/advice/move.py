@@ -54,6 +54,7 @@ def stay_or_move(home: Home, allowed: Sequence[Offer], job: Job, move: Move, now
 
     # The job's own pool is no move, but one that has moved within the region can come back to it.
     others = [offer for offer in allowed if offer.purchase in _WAYS_TO_MOVE and offer.pool_id != home.offer.pool_id]
+    others.sort(key=lambda offer: offer.pool is None and offer.site != home.offer.site)  # a tie on demand stays here
     offers = [with_own_vcpus_back(offer, home, job) for offer in (home.offer, *others)]
     of_type = TypeOffers(place.provider, place.instance_type, home.offer.spec, offers)
     ranking = rank_from(now, of_type, moving, job.duration + move.time)
@@ -66,13 +67,13 @@ def stay_or_move(home: Home, allowed: Sequence[Offer], job: Job, move: Move, now
     position = Position(home.offer, home.offer.site, transfer.gb if transfer else 0, move.usd_per_gb)
     places = places_for(offers, job, position, now)
     assert places
-    wanted = {(each.purchase, each.place) for each in moves_by_the_rule(places)}
+    wanted = {each.pool_id for each in moves_by_the_rule(places)}  # on demand, that is None in any region
     is_urgent = must_leave_spot(places.work, job.hours_to_deadline(now))
     advised: list[Choice] = []
     not_advised: list[Choice] = []
     for each, tomorrow in zip(moves, elsewhere, strict=True):
         saving = _saving(each, stay, tomorrow.earliest.usd_per_hour / at_home.earliest.usd_per_hour)
-        if (each.offer.purchase, each.offer.place) not in wanted:
+        if each.offer.pool_id not in wanted:
             saving = saving._replace(stay_reason=saving.stay_reason or _why_not_by_the_rule(places))
         if each.is_spot and saving.stay_reason:
             not_advised.append(Choice(each, Advice.STAY, 0, ranking, stay, saving))
@@ -113,18 +114,22 @@ def _saving(move: Estimate, stay: Estimate, next_day_ratio: float) -> Saving:
     """`next_day_ratio` is the move's price over the job's present one, for the next day."""
     saving, extra_wait = stay.total.expected - move.total.expected, cost_of_waiting(move) - cost_of_waiting(stay)
     costs = move.total, stay.total
-    if move.offer.site == stay.offer.site:
+    if move.is_spot and move.offer.site == stay.offer.site:
         # Both share the region's losses, after any of which a job that stays gets the cheaper zone too. Nobody knows
         # when that will be, so what must be worth a move and likely is the gap in price.
         costs, extra_wait = (move.cost, stay.cost), 0
+    elif not move.transfer_usd:
+        # With no data to follow it, the job can change regions again at any loss. So it is not stuck with a region's
+        # bad luck, and what is unsure is only the prices.
+        costs = move.cost.scaled(_overhead(move)), stay.cost.scaled(_overhead(stay))
     is_thin = any(each.offer.pool and each.offer.pool.thin for each in (move, stay))
     share, chance = 1 - costs[0].expected / costs[1].expected, None if is_thin else _chance_of_saving(*costs)
     gains_soon = next_day_ratio < 1 or next_day_ratio * _overhead(move) < _overhead(stay)
     reasons = {
+        StayReason.TOO_LATE: move.ends_too_late,
         StayReason.SAVES_LITTLE: share < WORTH_MOVING or saving <= 0,
         StayReason.TOO_SLOW: extra_wait >= saving or _is_later(move, stay),
         StayReason.UNLIKELY: share < _WIDE_GAP if chance is None else chance < LIKELY,
-        StayReason.TOO_LATE: move.job.deadline is not None and move.end > move.job.deadline,
         StayReason.OVER_QUOTA: bool(move.exceeds_quota),
         StayReason.TOO_EARLY: not gains_soon,
     }
@@ -137,7 +142,7 @@ def _overhead(estimate: Estimate) -> float:
 
 def _is_later(move: Estimate, stay: Estimate) -> bool:
     """Whether waiting for capacity would make the job miss a deadline that it meets by staying."""
-    return move.is_late and not stay.is_late and move.end <= (move.job.deadline or 0)
+    return move.is_late and not stay.is_late
 
 
 def _chance_of_saving(move: Cost, stay: Cost) -> float | None:

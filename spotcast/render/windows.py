@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from typing import NamedTuple
 
-from forecast.advice.choice import Advice, Choice
+from forecast.advice.choice import Advice, Choice, Saving
 from forecast.advice.estimate import Estimate
 from forecast.advice.order import cost_of_waiting
 from forecast.offers.offer import Place, Purchase
@@ -50,6 +50,16 @@ def _of(heading: str, cell: Callable[[Estimate], str], use: Use = Use.USUAL, is_
     return Column(heading, lambda line: cell(line.estimate), is_number, use)
 
 
+def _of_saving(heading: str, cell: Callable[[Saving], str], use: Use) -> Column[Line]:
+    """A move that ends too late saves nothing, however little it costs."""
+
+    def shown(line: Line) -> str:
+        saving = line.choice.saving
+        return cell(saving) if saving and not line.estimate.ends_too_late else UNKNOWN
+
+    return Column(heading, shown, use=use)
+
+
 def columns(lines: Sequence[Line], now: int, tz: tzinfo, *, across_types: bool) -> list[Column[Line]]:
     """Those that have something to show. `across_types` is for one table of all types."""
     estimates, is_running = [line.estimate for line in lines], lines[0].choice.staying is not None
@@ -78,12 +88,8 @@ def columns(lines: Sequence[Line], now: int, tz: tzinfo, *, across_types: bool) 
         )
     shown += _cost_columns(estimates, is_all_in)
     if is_running:
-        shown.append(
-            Column("Saving", lambda line: dollars(line.choice.saving and line.choice.saving.usd), use=Use.NEEDED)
-        )
-        shown.append(
-            Column("Chance", lambda line: chance(line.choice.saving and line.choice.saving.probability), use=Use.HIGH)
-        )
+        shown.append(_of_saving("Saving", lambda saving: dollars(saving.usd), Use.NEEDED))
+        shown.append(_of_saving("Chance", lambda saving: chance(saving.probability), Use.HIGH))
     else:
         shown.append(_of("Saving", lambda each: costs.saving(each) if each.is_spot else UNKNOWN, Use.LOW))
     shown.append(_of("Spike", lambda each: chance(each.offer.pool.spike_probability if each.offer.pool else None)))
@@ -147,7 +153,9 @@ def _available(line: Line) -> str:
 def _move(line: Line) -> str:
     if line.choice.saving is None:
         return "here"
-    return "" if line.choice.advice is Advice.STAY else "move"
+    if line.choice.advice is not Advice.STAY:
+        return "move"
+    return "late" if line.estimate.ends_too_late else ""
 
 
 def footnote(shown: Sequence[Estimate], now: int, tz: tzinfo) -> str:

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from forecast.advice.job import Job
+from forecast.advice.job import Job, Risk
 from forecast.advice.move import Move
 from storage.domain.times import DAY, HOUR
 from tests.forecast.pools import forecast_pools, moves
@@ -104,3 +104,20 @@ def test_on_demand_is_a_move_like_any_other():
 
 def test_a_quota_does_not_block_a_move_within_the_region():
     assert advice({0: 10}, {0: 5}, quota_vcpus=96, region=pl.lit("r0"))["advice"][0] == "move"
+
+
+def test_a_job_leaves_for_a_third_of_the_price_though_that_region_may_be_short():
+    pools = forecast_pools({0: 10.5}, {0: 10.5}, {0: 3.3}, on_demand=[33] * 3, spread=0.05)
+    pools = pools.with_columns(region=pl.Series(["r0", "r0", "r1"]))
+
+    rows = moves(pools, Job(2 * DAY, deadline=T0 + 3 * DAY), Move(HOUR // 2))
+
+    assert rows.select("advice", "region").row(0) == ("move", "r1")
+
+
+def test_a_job_that_would_lose_most_of_its_work_goes_on_demand_where_it_is():
+    pools = forecast_pools({0: 3.3}, {0: 3.3}, on_demand=[33, 33]).with_columns(region=pl.Series(["r1", "r0"]))
+
+    rows = moves(pools, Job(2 * DAY, risk=Risk(checkpoint_every=12 * HOUR)), Move(HOUR // 2))
+
+    assert rows.select("advice", "region").row(0) == ("on_demand", "r1")
