@@ -17,7 +17,7 @@ from forecast.advice.zones import Basis, Expectations
 from forecast.availability.futures import Sites, Zone
 from forecast.availability.play import player
 from forecast.availability.prior import Assumption
-from forecast.availability.rule import Menu, Option, Situation, Work, menu, paid_hours_per_hour
+from forecast.availability.rule import Menu, Option, Situation, Work, menu, paid_hours_per_hour, slack
 from forecast.availability.simulation import Launch, Outcome, Simulator
 from forecast.offers.offer import Offer
 from storage.domain.times import HOUR, YEAR
@@ -50,6 +50,7 @@ class AllIn(NamedTuple):
     basis: Basis
     evidence_at: int | None = None
     zone: Zone | None = None  # of this pool
+    is_tried: bool = True  # False for a pool so dear that the rule would rather wait for its region's others
 
 
 class _Attempt(NamedTuple):
@@ -178,10 +179,12 @@ class _Pricer:
                 course = course._replace(
                     spot_finish_probability=course_of(outcomes[waiting], job, due).finish_probability
                 )
+            at_first = launch.player.menus[-1].at(slack(due, self._work.hours, self._work.reserve))
             for attempt, cost in zip(attempts, self._costs(attempts, outcomes[launch]), strict=True):
                 basis = self._expectations.basis(self._offers[attempt.rows[0]], self._starts[attempt.start])
+                tried = [row for option, row in enumerate(attempt.rows) if option in at_first]
                 for row, zones in attempt.zones.items():
-                    self._found[row, attempt.start] = AllIn(cost, course, *basis, zones[0])
+                    self._found[row, attempt.start] = AllIn(cost, course, *basis, zones[0], row in tried)
         return self._found
 
     def _costs(self, attempts: Sequence[_Attempt], outcome: Outcome) -> list[Cost]:

@@ -92,7 +92,7 @@ def what_next(
 def cost_across_regions(ranking: Ranking, closed_regions: Collection[str]) -> Cost | None:
     """What a job that starts now costs by following `next`. Only a deadline makes that less than in its best region."""
     job = ranking.job
-    if job.deadline is None or not ranking.pools:
+    if job.deadline is None or not any(each.is_spot for each in ranking.all_earliest):
         return None
     offers = [each.offer for each in ranking.all_earliest if each.offer.place.region not in closed_regions]
     places = places_for(offers, job, Position.before_start(job), ranking.now)

@@ -58,7 +58,9 @@ class Ranking:
     def misses(self) -> list[Estimate]:
         """The estimates that break the job's limits, the closest first."""
         every = (each for starts in self._starts for each in (starts.earliest, starts.later) if each)
-        return sorted((each for each in every if not each.fits), key=lambda each: each.share_of_limits)
+        return sorted(
+            (each for each in every if not each.fits), key=lambda each: (each.share_of_limits, each.cost.expected)
+        )
 
     @cached_property
     def cheaper_start(self) -> Estimate | None:

@@ -151,4 +151,7 @@ def places_for(offers: Iterable[Offer], job: Job, position: Position, now: int) 
     on_demand = sorted((each for each in usable if not each.is_spot), key=hourly)
     cheapest = min(on_demand, key=lambda each: each.usd_per_hour, default=None)
     kept = [each for each in on_demand if each.offer.site in (*regions, position.data_site) or each is cheapest]
-    return Places([*sorted(on_spot[:_MOST_ZONES], key=lambda each: hourly(each)[1]), *kept], job, position, now)
+    # Where prices tie, as at their floor, a region with more zones is less often short, and so less often left.
+    zones_in = Counter(each.offer.site for each in on_spot)
+    in_order = sorted(on_spot[:_MOST_ZONES], key=lambda each: (hourly(each)[1], -zones_in[each.offer.site]))
+    return Places([*in_order, *kept], job, position, now)

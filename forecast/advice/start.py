@@ -41,6 +41,29 @@ def where_to_start(types: Sequence[TypeOffers], job: Job, now: int) -> Placement
     return Placements(by_type, _across_types(by_type, now), [each for each in rankings if not each.estimates])
 
 
+def where_to_launch(types: Sequence[TypeOffers], job: Job, now: int) -> Placements:
+    """The candidates for a launcher's document.
+
+    A budget is for the document as a whole, which can keep to one that none of its regions would alone. So here it
+    rules out only what would break it even if never interrupted.
+    """
+    if not job.budget:
+        return where_to_start(types, job, now)
+
+    def affordable(rows: Sequence[Choice]) -> list[Choice]:
+        within = [row for row in rows if row.to_buy.cost.highest <= (job.budget or 0)]
+        return [row._replace(estimate=_with_budget(row.estimate, job.budget)) for row in within]
+
+    by_type, overall, unmet = where_to_start(types, replace(job, budget=None), now)
+    if not (overall := affordable(overall)):
+        return where_to_start(types, job, now)
+    return Placements(list(filter(None, map(affordable, by_type))), overall, unmet)
+
+
+def _with_budget(estimate: Estimate, budget: float | None) -> Estimate:
+    return estimate._replace(job=replace(estimate.job, budget=budget))
+
+
 def choices(ranking: Ranking) -> list[Choice]:
     """A row for each pool, and one for the best of each other seller and way to buy.
 

@@ -66,14 +66,12 @@ def best_document(
 
     The entries are in the ranking's order, and `on_demand` is best first.
     """
-    regions = list(dict.fromkeys(entry[0].offer.site for entry in entries))[:MOST_REGIONS]
-    entries = [entry for entry in entries if entry[0].offer.site in regions]
     first = entries[0][0]
     is_needed = fallback is Fallback.AT_ONCE or (fallback is Fallback.AUTO and first.job.deadline is not None)
-    sketches = list(_sketches(entries, on_demand if is_needed else [], fallback, can_fall_back))
-    quoted = quote(sketches)
-    if fallback is Fallback.AT_ONCE and not any(each.estimate.fits for each in quoted):  # the budget comes first
-        quoted = quote(list(_sketches(entries, [], fallback, can_fall_back)))
+    quoted = quote(list(_sketches(entries, on_demand if is_needed else [], fallback, can_fall_back)))
+    if not any(each.estimate.fits for each in quoted):  # the budget comes first, before on-demand or the best region
+        alone = [Sketch([entry for entry in entries if entry[0].offer.site == site]) for site in _regions(entries)]
+        quoted += quote([*_sketches(entries, [], fallback, can_fall_back), *alone])
     merits = [_merit(each) for each in quoted]
     *faults, least = min(merits)
     return next(
@@ -83,11 +81,15 @@ def best_document(
     )
 
 
+def _regions(entries: Sequence[Entry]) -> list[tuple[str, str]]:
+    return list(dict.fromkeys(entry[0].offer.site for entry in entries))[:MOST_REGIONS]
+
+
 def _sketches(
     entries: Sequence[Entry], on_demand: Sequence[Estimate], fallback: Fallback, can_fall_back: bool
 ) -> Iterator[Sketch]:
     """The best region, the best two, and so on, in the ranking's order and by price, with and without on-demand."""
-    regions = list(dict.fromkeys(entry[0].offer.site for entry in entries))
+    regions = _regions(entries)
     last_resort = on_demand[0] if on_demand and can_fall_back else None
     for count in range(1, len(regions) + 1):
         ranked = [entry for entry in entries if entry[0].offer.site in regions[:count]]

@@ -10,7 +10,7 @@ from forecast.advice.compare import unsized_warnings
 from forecast.advice.job import Job
 from forecast.advice.move import Move, stay_or_move
 from forecast.advice.next import cost_across_regions
-from forecast.advice.start import cheaper_larger_size, where_to_start
+from forecast.advice.start import cheaper_larger_size, where_to_launch, where_to_start
 from forecast.advice.transfer import BETWEEN_REGIONS, TO_THE_INTERNET
 from forecast.advice.unattended import Fallback
 from forecast.offers.blocks import Status
@@ -137,14 +137,16 @@ def _answer(request: Request, service: Service, view: View) -> Answer:
 
 
 def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market) -> _Found:
-    by_type, overall, unmet = where_to_start(market.types, job, inquiry.now)
+    place = where_to_launch if request.launch else where_to_start
+    by_type, overall, unmet = place(market.types, job, inquiry.now)
+    closed = opt_in_regions(inquiry.outlook, request.scope)
     unsized = [each for each in market.types if job.sized_for(each.spec) is None]
     notices = list(unsized_warnings(unsized, market.types, request.scope.names))
     is_one_answer = bool(request.scope.requirement or request.memory or request.launch)
-    if not is_one_answer:
-        notices += map(near_miss, unmet)
-    elif unmet and not overall:
-        notices.append(near_miss(min(unmet, key=lambda ranking: ranking.best.total.expected)))
+    missed = unmet
+    if is_one_answer:
+        missed = [] if overall else sorted(unmet, key=lambda ranking: ranking.best.total.expected)[:1]
+    notices += (near_miss(each, cost_across_regions(each, closed) if job.budget else None) for each in missed)
     if not overall:
         raise _no_answer(request, market, notices)
 
@@ -152,7 +154,6 @@ def _where_to_start(request: Request, job: Job, inquiry: Inquiry, market: Market
     own = next(choices for choices in by_type if choices[0].ranking is first.ranking)
     words, opening = advise_on_starting(own, request.tz), []
     if not request.launch:
-        closed = opt_in_regions(inquiry.outlook, request.scope)
         words += about_following(first.to_buy, cost_across_regions(first.ranking, closed))
     compared = len(by_type) + len(unmet)
     if is_one_answer and (request.scope.requirement or request.memory or compared > 1):

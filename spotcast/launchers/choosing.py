@@ -1,6 +1,7 @@
 """Which of the advised offers a launcher can buy, and the best document that can be made of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from forecast.advice.choice import Advice, Choice
@@ -97,6 +98,12 @@ def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tup
     for pool in pools:
         if _runs_the_same(pool, best) and pool.offer.place.region not in closed:
             by_target.setdefault(target_of(pool, rules), []).append(pool)
+    if rules.launcher != "fleet":  # which alone can cap the price, and so keeps out of an entry's dearer zones
+        listed = {id(pool.offer) for pool in pools}
+        rankings = {id(choice.ranking): choice.ranking for choice in choices}.values()
+        for pool in (each for ranking in rankings for each in ranking.all_earliest):
+            if pool.is_spot and id(pool.offer) not in listed:
+                by_target.get(target_of(pool, rules), []).append(pool)
     return [sorted(entry, key=lambda pool: pool.cost.expected) for entry in by_target.values()], notes
 
 
@@ -123,6 +130,7 @@ def _on_demand(choices: Sequence[Choice], entries: Sequence[Entry], rules: Rules
     ]
     closed = rules.opt_in_regions - {best.offer.place.region}
     reachable = [each for each in every if _can_reach(each, best, rules) and each.offer.place.region not in closed]
+    reachable = [each._replace(job=replace(each.job, budget=best.job.budget)) for each in reachable]
     return sorted(reachable, key=lambda each: (each.cost.expected, each.offer.site != best.offer.site))
 
 

@@ -34,7 +34,7 @@ _WHY_STAY = {
     StayReason.SAVES_LITTLE: "would save under 1%",
     StayReason.UNLIKELY: "may be cheaper, but the saving is not likely enough",
     StayReason.TOO_SLOW: "is cheaper, but the job would spend much of its time waiting for capacity there",
-    StayReason.TOO_LATE: "is cheaper, but the deadline leaves too little time for a move",
+    StayReason.TOO_LATE: "is ruled out, since the deadline leaves too little time for a move",
     StayReason.OVER_QUOTA: "is cheaper, but the job exceeds your quota there",
     StayReason.AFTER_A_LOSS: "is cheaper, but not by enough to pay for a restart now, so try it after the next loss",
     StayReason.TOO_EARLY: "should become cheaper, but not within a day, so ask again tomorrow",
@@ -197,11 +197,18 @@ def _about_slower(ranking: Ranking, best: Estimate) -> Iterator[str]:
 
 def _about_zones(best: Estimate, ranking: Ranking) -> Iterator[str]:
     region = best.offer.place.region
-    others = [each.offer.place for each in ranking.pools if each.offer.place.region == region and each is not best]
-    if best.counts_interruptions and others and not best.job.waits_for_the_cheapest:
-        names = [place.availability_zone or place.availability_zone_id or place.label for place in others]
-        more = [f"the rest of {region}"] if len(names) > _MOST_ZONES_NAMED else []
-        yield f"Whenever that zone has no capacity, try {', then '.join([*names[:_MOST_ZONES_NAMED], *more])}."
+    others = [each for each in ranking.pools if each.offer.place.region == region and each is not best]
+    if not best.counts_interruptions or not others or best.job.waits_for_the_cheapest:
+        return
+    tried = [each.offer.place for each in others if each.all_in and each.all_in.is_tried]
+    names = [place.availability_zone or place.availability_zone_id or place.label for place in tried]
+    more = [f"the rest of {region}"] if len(names) > _MOST_ZONES_NAMED else []
+    steps = [*names[:_MOST_ZONES_NAMED], *more]
+    if len(tried) == len(others):
+        yield f"Whenever that zone has no capacity, try {', then '.join(steps)}."
+    else:
+        first = f"try {', then '.join(names)}, and else " if names else ""
+        yield f"Whenever that zone has no capacity, {first}wait: the rest of {region} costs too much."
 
 
 def _about_checkpoints(pool: Estimate) -> Iterator[str]:
@@ -283,7 +290,7 @@ def advise_on_moving(choices: Sequence[Choice], tz: tzinfo) -> list[str]:
     return [opening, f"The best other pool, {choices[1].estimate.offer.place.label}, {why}."]
 
 
-def near_miss(ranking: Ranking) -> Notice:
+def near_miss(ranking: Ranking, across_regions: Cost | None) -> Notice:
     """For a type with nothing within the job's limits: what comes closest, and the on-demand price."""
     job = ranking.job
     closest = next((each for each in ranking.misses if each.is_spot), ranking.misses[0])
@@ -307,4 +314,7 @@ def near_miss(ranking: Ranking) -> Notice:
     elif (on_demand := ranking.on_demand) is not closest:
         price, region = on_demand.usd_per_hour, on_demand.offer.place.region
         words.append(f"On-demand costs ${price:,.2f} an hour in {region}, {dollars(on_demand.cost.expected)} in all.")
+    if job.budget and across_regions and across_regions.highest <= job.budget:
+        total = dollars(across_regions.expected) + in_brackets(across_regions)
+        words.append(f"Following `forecast next` across regions would cost {total}.")
     return Notice(Code.OVER_LIMIT, " ".join(words))

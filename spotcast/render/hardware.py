@@ -43,7 +43,10 @@ def _with_hardware(choice: Choice) -> str:
 def about_the_winner(best: Choice, types_compared: int, requirement: Requirement | None) -> Iterator[str]:
     """Opens an answer across types, with what code for x86 and a whole NVIDIA GPU would trip over."""
     among = f"the best of {types_compared} types" if types_compared > 1 else "the only type"
-    yield f"Use {_with_hardware(best)}, {among} that will do."
+    if best.to_buy.offer.stands_in_for:  # the advice names the seller
+        yield f"The best buy has the hardware of {_with_hardware(best)}, {among} that will do."
+    else:
+        yield f"Use {_with_hardware(best)}, {among} that will do."
     spec = best.ranking.spec
     yield from (_SURPRISES[catch].format(spec=spec) for catch in catches(spec, 1, requirement))
 

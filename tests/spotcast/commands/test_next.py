@@ -186,3 +186,27 @@ def test_only_the_flag_asks_for_a_document_in_json(forecast, monkeypatch):
     monkeypatch.setenv("SPOTCAST_FORMAT", "json")
 
     assert forecast("best-window", "p4d", "--launch", "skypilot", *AS_OF).out.startswith("# From spotcast")
+
+
+def test_a_budget_is_for_the_whole_document_and_not_for_each_region(forecast):
+    job = ("best-window", "p4d", "--duration", "2d", "--deadline", "3d", *AS_OF)
+    free = forecast(*job, "--launch", "skypilot", json=True).rows[0]
+    budget = ("--budget", free["all_in_high_usd"] + 1)
+
+    limited = forecast(*job, *budget, "--launch", "skypilot", json=True).rows[0]
+
+    assert limited["all_in_cost_usd"] == free["all_in_cost_usd"]
+    assert "Following `forecast next` across regions" in forecast(*job, *budget, status=3).err
+
+
+def test_the_zones_to_try_are_those_that_the_rule_takes(forecast):
+    result = forecast("best-window", "p4d", "--region", "us-east-1", *AS_OF)
+
+    assert "has no capacity, wait: the rest of us-east-1 costs too much" in " ".join(result.out.split())
+
+
+def test_a_move_that_ends_too_late_shows_no_saving(forecast):
+    result = forecast("best-window", "p4d", "--deadline", "8h20m", "--running-in", "us-east-1b", *AS_OF)
+
+    assert "the deadline leaves too little time for a move" in " ".join(result.out.split())
+    assert [line for line in result.out.splitlines() if "us-west-2" in line and " late " in line]

@@ -75,13 +75,27 @@ def test_much_data_keeps_skypilot_in_one_region(market, forecast):
     assert tried(result) == [("aws/us-west-2", "spot"), ("aws/us-west-2", "on-demand")]
 
 
-@pytest.mark.parametrize("limit", [("--max-price", 9.5), ("--budget", 150)])
-def test_no_fallback_breaks_the_jobs_limits(market, forecast, limit):
+@pytest.mark.parametrize(
+    ("limit", "regions"),
+    [
+        (("--max-price", 9.5), ["us-east-2", "us-west-2"]),
+        (("--budget", 150), ["us-west-2"]),  # in us-east-2, SkyPilot could take a zone that breaks it
+    ],
+)
+def test_no_fallback_breaks_the_jobs_limits(market, forecast, limit, regions):
     result = launch(forecast, "skypilot", *limit, "--region", "us-*", *AT_ONCE, "--availability", "20%")
 
-    assert tried(result) == [("aws/us-east-2", "spot"), ("aws/us-west-2", "spot")]
+    assert tried(result) == [(f"aws/{region}", "spot") for region in regions]
     reason = "its $30.00 an hour is over --max-price" if "--max-price" in limit else "it would break --budget"
     assert f"no fallback to on-demand, since {reason}" in result.err
+
+
+def test_a_limit_does_not_hide_the_dear_zones_that_a_launcher_may_take(market, forecast):
+    def quote(*limit):
+        result = launch(forecast, "skypilot", *limit, "--region", "us-east-2", "--availability", "20%", json=True)
+        return result.rows[0]["all_in_cost_usd"]
+
+    assert quote("--max-price", 9.5) == quote("--budget", 1000) == quote()
 
 
 def test_a_fleet_is_for_the_advised_region_and_all_nodes_or_none(market, forecast):
