@@ -11,11 +11,9 @@ from functools import lru_cache
 
 import polars as pl
 
-from collector.files.columns import qualifiers, values
+from collector.files.columns import clocks, qualifiers, values
 from collector.files.context import Hints, Refused
-from storage.domain import times
 from storage.domain.errors import did_you_mean, some_of
-from storage.domain.times import DAY, HOUR
 
 # The first cells of the column at a position.
 Sample = Callable[[int], Sequence[str | None]]
@@ -76,12 +74,6 @@ _CARD_SPELLINGS = {
     "total-gpu-memory": ["totalvram totalgpumemory"],
 } | {field: _SPELLINGS[field] for field in ("gpu", "currency")}
 _NAMEABLE = ["time", "price", "type", "zone", "zone-id", "region", "product", "on-demand", "requested", "available"]
-_CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?"
-_UTC = r"(?i)(?:z|(?:etc/)?(?:utc|gmt))?(?:[+-]?[0:]+)?"
-# As in "Time (UTC+8)", "Time (JST)", "Time [Europe/Paris]" and "Date (local)".
-_OTHER_CLOCK = (
-    r"(?i:(?:utc|gmt) ?[+-] ?0?[1-9]|\blocal\b)|\b(?!GMT)[A-Z]{1,3}T\b|\b[A-Z][a-z]{3,}/(?!Time|Hour)[A-Z][a-z]+"
-)
 COUNTS = {"requested", "available"}
 PRICES = {"price", "price-per-gpu"}
 OTHER_PRICE = "other-price"  # not read, but pointed out
@@ -104,8 +96,6 @@ _NO_PRICE = r"sav|discount|%|pct|percent|ratio|score|count|num|freq|interruption
 _CARD_PRICE_WORDS = r"(?:price|cost|usd|per|hour|hourly|rate|dollars?|hr?|ondemand|list|total|instance|node|gpu)+"
 # With these very names, the time and the price are those of AWS's API.
 _AWS_KEYS = {"Timestamp", "SpotPrice", "InstanceType", "AvailabilityZone"}
-# How far a clock can be from UTC.
-_WIDEST_OFFSET = 14 * HOUR
 
 
 def plain_name(name: str) -> str:
@@ -257,10 +247,10 @@ def _add_implied(found: dict[str, int], names: Sequence[str], hints: Hints, samp
             found["date"] = plain.index("date")
         elif "hour" in plain and "time" not in named and plain.index("hour") not in found.values():
             found |= {"date": found["time"], "time": plain.index("hour")}
-        elif "time" not in named and (clocks := _times_of_day(len(names), found, sample)):
-            if len(clocks) > 1:
-                raise could_each_be("time", names, clocks, hints)
-            found |= {"date": found["time"], "time": clocks[0]}
+        elif "time" not in named and (of_day := clocks.times_of_day(len(names), found, sample)):
+            if len(of_day) > 1:
+                raise could_each_be("time", names, of_day, hints)
+            found |= {"date": found["time"], "time": of_day[0]}
 
 
 def _plain_prices(names: Sequence[str]) -> list[int]:
@@ -282,11 +272,13 @@ def _rivals(field: str, candidates: list[int], names: Sequence[str], hints: Hint
         if is_from_aws and cells[first].n_unique() > 1:  # one time on every row is when the history was saved
             others = [at for at in others if cells[at].n_unique() > 1]
         # Times with no offset would be read as UTC, though another column has them in UTC and differs.
-        is_unsure = hints.zone is None and not _states_its_clock(names[first], cells[first])
+        is_unsure = hints.zone is None and not clocks.is_stated(names[first], cells[first])
         return [
             at
             for at in others
-            if _are_other_times(cells[first], cells[at], hints, is_unsure and _states_its_clock(names[at], cells[at]))
+            if clocks.are_other_times(
+                cells[first], cells[at], hints, is_unsure and clocks.is_stated(names[at], cells[at])
+            )
         ]
     if is_from_aws:
         return []
@@ -296,61 +288,21 @@ def _rivals(field: str, candidates: list[int], names: Sequence[str], hints: Hint
     return [at for at in others if (values.read_prices(cells[at]) != values.read_prices(cells[first])).any()]
 
 
-def _times_of_day(width: int, found: Mapping[str, int], sample: Sample) -> list[int]:
-    """The unused columns that hold only clock times, beside a date that has none."""
-    if any(":" in (cell or "") for cell in sample(found["time"])):
-        return []
-    unused = {at: list(filter(None, sample(at))) for at in range(width) if at not in found.values()}
-    return [at for at, cells in unused.items() if cells and all(re.fullmatch(_CLOCK, cell.strip()) for cell in cells)]
-
-
 def _name_clouds(cells: Sequence[str | None]) -> bool:
     spellings = "|".join(values.PROVIDER_SPELLINGS)
     named = [cell.strip().lower() for cell in cells if cell]
     return bool(named) and all(re.match(rf"(?:{spellings})\b", cell) for cell in named)
 
 
-def _lack_offsets(cells: pl.Series) -> bool:
-    reader = values.TimeReader("dmy", None, times.now())
-    reader.read(cells)
-    return reader.saw_no_offset
-
-
-def _states_its_clock(heading: str, cells: pl.Series) -> bool:
-    return "utc" in heading.lower() or not _lack_offsets(cells)
-
-
 def _check_clock(time: int, names: Sequence[str], sample: Sample) -> None:
     """Refuses to read times as UTC where their heading, or a column beside them, names another time zone."""
     zones = [at for at, name in enumerate(names) if plain_name(name) in ("timezone", "tz", "utcoffset")]
-    naming = [at for at in zones if any(cell and not re.fullmatch(_UTC, cell.strip()) for cell in sample(at))]
-    if re.search(_OTHER_CLOCK, names[time]):
-        naming = [time]
-    if naming and _lack_offsets(pl.Series(sample(time), dtype=pl.String)):
+    naming = [time] if clocks.is_named_in(names[time]) else [at for at in zones if not clocks.are_utc(sample(at))]
+    if naming and clocks.lack_offsets(pl.Series(sample(time), dtype=pl.String)):
         raise Refused(
             f"{label(names, naming[0])} names a time zone, and the times have no offset. "
             "Give that zone with --file-tz, such as Asia/Tokyo or UTC+8."
         )
-
-
-def _are_other_times(chosen: pl.Series, other: pl.Series, hints: Hints, is_surer: bool) -> bool:
-    """A column of only the days or hours is no rival. Nor is one on another clock, unless that clock `is_surer`."""
-    differs = False
-    for order in [hints.date_order] if hints.date_order else ["dmy", "mdy", "ymd"]:
-        read = values.TimeReader(order, None, times.now()).read
-        theirs = read(other)
-        ahead = (read(chosen) - theirs).drop_nulls()
-        if ahead.is_empty():  # such as a time of day beside its date
-            continue
-        is_day = (theirs % DAY == 0).all() and ahead.is_between(-_WIDEST_OFFSET, DAY + _WIDEST_OFFSET).all()
-        is_hour = (theirs % HOUR == 0).all() and ahead.is_between(0, HOUR - 1).all()
-        is_offset = (ahead.abs() <= _WIDEST_OFFSET) & (ahead % (HOUR // 4) == 0)
-        if is_surer:
-            is_offset = ahead == 0
-        if is_day or is_hour or (is_offset.all() and ahead.n_unique() <= 2):  # summer time makes two
-            return False
-        differs = True
-    return differs
 
 
 def check_enough(found: Mapping[str, int], hints: Hints, names: Sequence[str]) -> None:

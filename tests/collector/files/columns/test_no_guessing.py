@@ -420,7 +420,9 @@ def test_times_on_a_clock_that_the_file_names_are_not_taken_for_utc(heading, cel
     assert read(f"{heading},price\n2024-02-01 10:00+09:00{cells},6.5\n", "price", **node) == [(6.5,)]
 
 
-@pytest.mark.parametrize(("heading", "cells"), [("Time (GMT)", ""), ("Date/Time", ""), ("time,tz", ",UTC+00:00")])
+@pytest.mark.parametrize(
+    ("heading", "cells"), [("Time (GMT)", ""), ("RECORDED AT", ""), ("Date/Time", ""), ("time,tz", ",UTC+00:00")]
+)
 def test_times_that_the_file_says_are_utc_are_read(heading, cells):
     content = f"{heading},price\n2024-02-01 10:00{cells},6.5\n"
 
