@@ -9,7 +9,6 @@ from collector.files.context import Hints, Refused
 PER_GPU = "per GPU"
 MARKET = "market 0"  # the field in which a rate card's rows get the market that their title names
 
-_LONGEST = 200  # characters; anything longer is prose
 _PRICED_PER_GPU = r"(?:price|pricing|cost|rate|usd|\$)\w*(?: \w+){0,3} ?(?:per|/| gpu ?/? ?h)"
 _UNIT = r"(?:price |pricing |billing )?units?(?: of measure)? (.+)"
 _NOT_SPOT_FLAG = r"(?:is |use )?spot (?:false|no)"
@@ -22,7 +21,7 @@ _ONE_MARKET = (
 
 def market(title: str) -> str | None:
     """The market of the prices under it, if it names one and says nothing else. A remark names none."""
-    text = words(title[:_LONGEST])
+    text = words(title)
     if re.fullmatch(_NOT_SPOT_FLAG, text):
         return "not spot"
     names_both = qualifiers.is_spot(text) and qualifiers.is_fixed(text.replace("spot", ""))
@@ -31,7 +30,7 @@ def market(title: str) -> str | None:
 
 def kind(title: str) -> str | None:
     """What it says that the prices are, if that makes them no spot prices of a node."""
-    text = words(title[:_LONGEST])
+    text = words(title)
     unit = re.fullmatch(_UNIT, text)
     if qualifiers.is_per_gpu(unit[1] if unit else text) and (unit or re.search(_PRICED_PER_GPU, text)):
         return PER_GPU

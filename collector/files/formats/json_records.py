@@ -15,6 +15,7 @@ from typing import Any
 import ijson
 import polars as pl
 
+from collector.files import context
 from collector.files.columns import headings, qualifiers, titles
 from collector.files.columns.values import DOLLAR_WORDS
 from collector.files.context import (
@@ -43,6 +44,7 @@ _REPAIRS = {",": "", "]": "],", "}": "},", ":": ":null"}  # by the first charact
 # A key that only counts the parts of one list, as "page2" and "2024-01" do.
 _PART = r"(?i)(?:page|part|batch|chunk|run|response|result)?[\W\d_]*|\d{4}-?\d\d-?\d\dT[\d:.+-]+Z?"
 _UP_TO_LAST_STRING = re.compile(rf'(?:[^"]++|{_STRING}(?=[^"]*+"))*+')
+_LONGEST_TITLE = 1000  # characters of a field
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 
@@ -104,21 +106,22 @@ def chunks(text: Text, hints: Hints) -> Iterator[Chunk]:
 def _under_titles(found: Iterator[Chunk], by_list: Mapping[str, set[str]], hints: Hints) -> Iterator[Chunk]:
     """Holds records to the fields around them. Those can come last, so `by_list` is whole only after all records."""
     read: set[tuple[str, str]] = set()
-    card = []
+    held: list[Chunk] = []
     for chunk in found:
         if price := chunk.sources.get("price"):
             read.update((name, price) for name in chunk.rows[TABLE].unique())
-        if hints.is_card:
-            card.append(chunk)
-        else:
-            yield chunk
+        held.append(chunk)
+        # Only a card's rows wait for their market, and one past the limit must be refused without reading on.
+        if not hints.is_card or sum(each.rows.height for each in held) > context.MOST_CARD_ROWS:
+            yield from held
+            held = []
     markets = {}
     for name, price in sorted(read):
         for title in sorted(by_list.get(name, ())):
             titles.check(title, price, hints)
             if market := titles.market(title):
                 markets[name] = market
-    for chunk in card:
+    for chunk in held:
         named = pl.col(TABLE).replace_strict(markets, default=None, return_dtype=pl.String)
         yield replace(chunk, rows=chunk.rows.with_columns(named.alias(titles.MARKET)))
 
@@ -287,7 +290,7 @@ def _titles_in(fields: Mapping[str, Any]) -> Iterator[str]:
     """Those of an object's fields that tell of its prices, like "unit: GPU-hour", also from one like `meta`."""
     for key, value in fields.items():
         inner = value if isinstance(value, dict) else {key: value}
-        lines = (f"{name}: {text}" for name, text in inner.items() if isinstance(text, str | bool))
+        lines = (f"{name}: {text}"[:_LONGEST_TITLE] for name, text in inner.items() if isinstance(text, str | bool))
         yield from (line for line in lines if titles.kind(line) or titles.market(line))
 
 

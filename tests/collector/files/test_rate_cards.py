@@ -262,3 +262,17 @@ def test_a_rate_with_a_term_is_no_offer_for_a_day(offers, heading, none, term):
 
     assert offers(f"{committed}small,H100,1,3,{none}\n", **GIVEN) == [("acme", "small", 3)]
     assert offers(committed, **GIVEN) == [("acme-36-months", "big", 9)]
+
+
+def test_a_json_card_past_the_limit_is_refused_before_its_end_is_read(offers, monkeypatch):
+    monkeypatch.setattr("collector.files.context.MOST_CARD_ROWS", 10)
+    monkeypatch.setattr("collector.files.formats.records.CHUNK_RECORDS", 20)
+    whole = json.dumps({"offers": [{"name": f"m{n}", "price": 2} for n in range(5000)]}, indent=1)
+
+    with pytest.raises(BadInput, match="over 10 rows"):
+        offers(whole[:-20], **GIVEN)
+
+
+def test_a_long_title_is_read_to_its_end(offers):
+    with pytest.raises(BadInput, match="prices per GPU"):
+        offers(f"{'Terms apply. ' * 20}Prices are per GPU\n{BIG.format(3)}", **GIVEN)
