@@ -1,6 +1,7 @@
 """An estimate: what a job costs on an offer, and when it ends. Every figure for a job comes from `estimate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf, isnan
 from typing import NamedTuple
 
@@ -120,6 +121,10 @@ class Estimate(NamedTuple):
     def fits(self) -> bool:
         """Whether it keeps to those limits."""
         return not (self.job.budget or self.job.max_price) or self.share_of_limits <= 1 + ROUNDING
+
+    def with_budget(self, budget: float | None) -> "Estimate":
+        """The same figures, held to another budget."""
+        return self._replace(job=replace(self.job, budget=budget))
 
     def for_seconds(self, seconds: float) -> "Estimate":
         """The estimate for more or less of the same work, at the same rates."""

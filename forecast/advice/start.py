@@ -52,16 +52,12 @@ def where_to_launch(types: Sequence[TypeOffers], job: Job, now: int) -> Placemen
 
     def affordable(rows: Sequence[Choice]) -> list[Choice]:
         within = [row for row in rows if row.to_buy.cost.highest <= (job.budget or 0)]
-        return [row._replace(estimate=_with_budget(row.estimate, job.budget)) for row in within]
+        return [row._replace(estimate=row.estimate.with_budget(job.budget)) for row in within]
 
     by_type, overall, unmet = where_to_start(types, replace(job, budget=None), now)
     if not (overall := affordable(overall)):
         return where_to_start(types, job, now)
     return Placements(list(filter(None, map(affordable, by_type))), overall, unmet)
-
-
-def _with_budget(estimate: Estimate, budget: float | None) -> Estimate:
-    return estimate._replace(job=replace(estimate.job, budget=budget))
 
 
 def choices(ranking: Ranking) -> list[Choice]:

@@ -1,7 +1,6 @@
 """Which of the advised offers a launcher can buy, and the best document that can be made of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from forecast.advice.choice import Advice, Choice
@@ -103,7 +102,7 @@ def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tup
         rankings = {id(choice.ranking): choice.ranking for choice in choices}.values()
         for pool in (each for ranking in rankings for each in ranking.all_earliest):
             if pool.is_spot and id(pool.offer) not in listed:
-                by_target.get(target_of(pool, rules), []).append(pool)
+                by_target.get(target_of(pool, rules), []).append(pool.with_budget(best.job.budget))
     return [sorted(entry, key=lambda pool: pool.cost.expected) for entry in by_target.values()], notes
 
 
@@ -130,7 +129,7 @@ def _on_demand(choices: Sequence[Choice], entries: Sequence[Entry], rules: Rules
     ]
     closed = rules.opt_in_regions - {best.offer.place.region}
     reachable = [each for each in every if _can_reach(each, best, rules) and each.offer.place.region not in closed]
-    reachable = [each._replace(job=replace(each.job, budget=best.job.budget)) for each in reachable]
+    reachable = [each.with_budget(best.job.budget) for each in reachable]
     return sorted(reachable, key=lambda each: (each.cost.expected, each.offer.site != best.offer.site))
 
 
