@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from spotcast.config.time_zones import split_time_zone
-from storage.domain.times import DAY, HOUR, MINUTE, WEEK, spell_duration
+from storage.domain.times import DAY, HOUR, MINUTE, WEEK, WIDEST_OFFSET, spell_duration
 
 CENTURY = 36_500 * DAY
 _SECONDS_IN = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
@@ -17,7 +17,6 @@ _DURATION_PART = r"(\d+(?:\.\d+)?)\s*([smhdw])\s*"
 _MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _GB_IN = {"m": 1 / 1024, "g": 1.0, "t": 1024.0, "p": 1024.0**2}
 _YEARS = range(1971, 2200)
-_WIDEST_OFFSET = timedelta(hours=14)
 
 
 def parse_choice(text: str, choices: Sequence[str]) -> str:
@@ -52,7 +51,7 @@ def parse_time(text: str, zone: tzinfo) -> int:
         moment = datetime.fromisoformat(written)
     except ValueError:
         raise ValueError(f"{text!r} is not a time. Write it like 2026-03-01T18:00 or 2026-03-01T18:00Z.") from None
-    if abs(moment.utcoffset() or timedelta()) > _WIDEST_OFFSET:  # as in 18:00-20:00
+    if abs(moment.utcoffset() or timedelta()).total_seconds() > WIDEST_OFFSET:  # as in 18:00-20:00
         raise ValueError(f"{text!r} has an offset from UTC that no place uses. Give one time, like 2026-03-01T18:00.")
     if moment.year not in _YEARS:
         raise ValueError(f"{text!r} is out of range. Give a year from {_YEARS[0]} to {_YEARS[-1]}.")

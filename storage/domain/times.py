@@ -13,6 +13,9 @@ YEAR = 365 * DAY
 DAY_HOURS = DAY // HOUR
 WEEK_HOURS = WEEK // HOUR
 
+# How far a clock can be from UTC.
+WIDEST_OFFSET = 14 * HOUR
+
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 # From the first time up to the second.

@@ -8,7 +8,7 @@ import polars as pl
 from collector.files.columns import values
 from collector.files.context import Hints
 from storage.domain import times
-from storage.domain.times import DAY, HOUR
+from storage.domain.times import DAY, HOUR, WIDEST_OFFSET
 
 _CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?"
 _UTC = r"(?i)(?:z|(?:etc/)?(?:utc|gmt))?(?:[+-]?[0:]+)?"
@@ -16,8 +16,6 @@ _UTC = r"(?i)(?:z|(?:etc/)?(?:utc|gmt))?(?:[+-]?[0:]+)?"
 _OTHER_CLOCK = (
     r"(?i:(?:utc|gmt) ?[+-] ?0?[1-9]|\blocal\b)|\b(?!GMT|AT)[A-Z]{1,3}T\b|\b[A-Z][a-z]{3,}/(?!Time|Hour)[A-Z][a-z]+"
 )
-# How far a clock can be from UTC.
-_WIDEST_OFFSET = 14 * HOUR
 
 
 def is_named_in(heading: str) -> bool:
@@ -59,9 +57,9 @@ def are_other_times(chosen: pl.Series, other: pl.Series, hints: Hints, is_surer:
         ahead = (read(chosen) - theirs).drop_nulls()
         if ahead.is_empty():  # such as a time of day beside its date
             continue
-        is_day = (theirs % DAY == 0).all() and ahead.is_between(-_WIDEST_OFFSET, DAY + _WIDEST_OFFSET).all()
+        is_day = (theirs % DAY == 0).all() and ahead.is_between(-WIDEST_OFFSET, DAY + WIDEST_OFFSET).all()
         is_hour = (theirs % HOUR == 0).all() and ahead.is_between(0, HOUR - 1).all()
-        is_offset = (ahead.abs() <= _WIDEST_OFFSET) & (ahead % (HOUR // 4) == 0)
+        is_offset = (ahead.abs() <= WIDEST_OFFSET) & (ahead % (HOUR // 4) == 0)
         if is_surer:
             is_offset = ahead == 0
         if is_day or is_hour or (is_offset.all() and ahead.n_unique() <= 2):  # summer time makes two
