@@ -208,7 +208,9 @@ def _about_zones(best: Estimate, ranking: Ranking) -> Iterator[str]:
         yield f"Whenever that zone has no capacity, try {', then '.join(steps)}."
     else:
         first = f"try {', then '.join(names)}, and else " if names else ""
-        yield f"Whenever that zone has no capacity, {first}wait: the rest of {region} costs too much."
+        # With a deadline, the rule may go on demand instead of waiting.
+        last = "wait" if best.job.deadline is None else "ask `forecast next`"
+        yield f"Whenever that zone has no capacity, {first}{last}: the rest of {region} costs too much."
 
 
 def _about_checkpoints(pool: Estimate) -> Iterator[str]:

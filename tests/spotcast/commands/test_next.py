@@ -205,6 +205,13 @@ def test_the_zones_to_try_are_those_that_the_rule_takes(forecast):
     assert "has no capacity, wait: the rest of us-east-1 costs too much" in " ".join(result.out.split())
 
 
+def test_a_job_that_has_no_time_to_wait_is_not_told_to(ask, forecast):
+    result = forecast("best-window", "p4d", "--region", "us-east-1", "--duration", "24h", *due(26), *AS_OF)
+
+    assert steps(ask("--region", "us-east-1", *due(26)))[-1] == ("launch", "us-east-1")
+    assert "try us-east-1b, and else ask `forecast next`" in " ".join(result.out.split())
+
+
 def test_a_move_that_ends_too_late_shows_no_saving(forecast):
     result = forecast("best-window", "p4d", "--deadline", "8h20m", "--running-in", "us-east-1b", *AS_OF)
 
