@@ -6,11 +6,14 @@ import os
 import subprocess
 
 from tests.conftest import program
+from tests.spotcast.server.conftest import soon
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --remote-debugging-pipe"
 )
+# Loaded is too early to look at a page: `autofocus` takes effect with the next frame, which may come later.
+MARK_WHEN_DRAWN = "addEventListener('load', () => requestAnimationFrame(() => { window.isDrawn = true }))"
 
 
 class Browser:
@@ -19,10 +22,11 @@ class Browser:
         # Chromium reads commands from descriptor 3, and replies on 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "-", program("chromium"), *flags]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self._session, self._unread, self._has_loaded = {}, b"", False
+        self._session, self._unread = {}, b""
         tab = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", **tab, flatten=True)
         self.call("Page.enable")
+        self.call("Page.addScriptToEvaluateOnNewDocument", source=MARK_WHEN_DRAWN)
 
     def _read(self):
         while b"\0" not in self._unread:
@@ -30,11 +34,9 @@ class Browser:
             assert piece, "Chromium has ended"
             self._unread += piece
         text, _, self._unread = self._unread.partition(b"\0")
-        message = json.loads(text)
-        self._has_loaded |= message.get("method") == "Page.loadEventFired"
-        return message
+        return json.loads(text)
 
-    def call(self, method, **parameters):
+    def _reply_to(self, method, **parameters):
         self.process.stdin.write(
             json.dumps({"id": 1, "method": method, "params": parameters, **self._session}).encode()
         )
@@ -42,6 +44,10 @@ class Browser:
         self.process.stdin.flush()
         while "id" not in (reply := self._read()):
             pass
+        return reply
+
+    def call(self, method, **parameters):
+        reply = self._reply_to(method, **parameters)
         assert "error" not in reply, reply
         return reply["result"]
 
@@ -53,19 +59,26 @@ class Browser:
     def of(self, selector, what):
         return self.value(f"document.querySelector({json.dumps(selector)}).{what}")
 
-    def wait_for_next_page(self):
-        while not self._has_loaded:
-            self._read()
+    def wait_for(self, selector):
+        """Waits, through any refreshes, until a page that has such an element is loaded and drawn."""
+        script = f"!!(window.isDrawn && document.querySelector({json.dumps(selector)}))"
+
+        def is_there():
+            # While one page replaces another, the reply can be an error.
+            reply = self._reply_to("Runtime.evaluate", expression=script)
+            return "error" not in reply and reply["result"]["result"].get("value")
+
+        assert soon(is_there, 120), f"no page with {selector} was drawn"
 
     def open(self, url):
-        self._has_loaded = False
+        self.value("window.isDrawn = false")
         self.call("Page.navigate", url=url)
-        self.wait_for_next_page()
+        self.wait_for("body")
 
     def follow(self, selector):
-        self._has_loaded = False
+        self.value("window.isDrawn = false")
         self.of(selector, "click()")
-        self.wait_for_next_page()
+        self.wait_for("body")
 
     def submit(self, **fields):
         for name, text in fields.items():

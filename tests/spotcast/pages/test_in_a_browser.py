@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from tests.spotcast.pages.browser import Browser
-from tests.spotcast.server.conftest import soon
 from tests.spotcast.server.daemon.test_daemon import Served
 
 pytestmark = pytest.mark.slow
@@ -29,7 +28,7 @@ def test_from_signing_in_on_a_phone_to_a_document_and_the_api(browser, spawn, tm
 
     browser.open(daemon.url.replace("//", "//me:s3cret@"))
     browser.open(f"{daemon.url}/?from=chat")
-    assert soon(lambda: browser.value("!!document.querySelector('footer dl')"), 120)  # it refreshes until it is ready
+    browser.wait_for("footer dl")  # it refreshes until it is ready
     assert "over by $" in browser.of("#answers", "innerText")
     assert browser.of("#answers a[href='#type-1']", "closest('tr').getBoundingClientRect().bottom") < PHONE[1]
     assert browser.value(FITS)

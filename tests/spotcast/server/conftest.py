@@ -16,9 +16,9 @@ METRICS = b"spotcast_simulated 0.0\n"
 def soon(holds, seconds=20):
     """Whether something that another thread or process brings about comes true."""
     deadline = time.monotonic() + seconds
-    while not holds() and time.monotonic() < deadline:
+    while not (result := holds()) and time.monotonic() < deadline:
         time.sleep(0.05)
-    return holds()
+    return result
 
 
 class Quiet(WSGIRequestHandler):
