@@ -9,7 +9,7 @@ from forecast.prices.history.series import Floats, Ints
 from forecast.prices.model.output import KNOTS, REACH
 from storage.domain.codes import Code
 from storage.domain.errors import Notice, plural, some_of
-from storage.domain.frames import POOL_FIELDS
+from storage.domain.frames import LOWEST_PRICE, POOL_FIELDS
 from storage.domain.times import HOUR, WEEK, WEEK_HOURS
 
 _JUMPS_NAMED = 3
@@ -34,6 +34,7 @@ def prices_at(pools: pl.DataFrame, times: Ints) -> Band:
     share_of_gap = (position - knot_before)[origin_of_pool]
     cells = knot_before[origin_of_pool] + len(KNOTS) * np.arange(pools.height)[:, None]
     current, floor, cap = (pools[name].to_numpy()[:, None] for name in ("usd_per_hour", "floor", "cap"))
+    floor = np.maximum(floor, LOWEST_PRICE)  # a lower price would be rounded to nothing
     season = _season_at(pools["season"], times) - _season_at(pools["season"], origin)
     floor_holds = (times <= origins[:, None] + REACH)[origin_of_pool]
 

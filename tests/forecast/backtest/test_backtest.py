@@ -79,5 +79,6 @@ def test_in_the_auction_market_the_shipped_models_give_way_to_the_stores_own(for
     for horizon in ("1d", "3d", "7d"):
         ours, last_price, _ = found["error_vs_last_price", horizon]
         assert ours < last_price
+        assert last_price < found["error_of_regression", horizon][0] < np.inf
     ours, by_the_base_rate, _ = found["spike_brier", "3d"]
     assert ours < 0.8 * by_the_base_rate
