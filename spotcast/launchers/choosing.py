@@ -101,8 +101,8 @@ def _entries(choices: Sequence[Choice], rules: Rules, fallback: Fallback) -> tup
         listed = {id(pool.offer) for pool in pools}
         rankings = {id(choice.ranking): choice.ranking for choice in choices}.values()
         for pool in (each for ranking in rankings for each in ranking.all_earliest):
-            if pool.is_spot and id(pool.offer) not in listed:
-                by_target.get(target_of(pool, rules), []).append(pool.with_budget(best.job.budget))
+            if pool.is_spot and id(pool.offer) not in listed and (target := target_of(pool, rules)) in by_target:
+                by_target[target].append(pool.with_budget(best.job.budget))
     return [sorted(entry, key=lambda pool: pool.cost.expected) for entry in by_target.values()], notes
 
 

@@ -79,8 +79,10 @@ class _Sections:
         self.markets: dict[int, str] = {}  # by the line that names each
 
     def add(self, lines: Iterable[tuple[int, str]]) -> None:
-        for line, title in lines if self._price else ():
-            titles.check(title, self._price or "", self._hints, f"line {line}")
+        if not self._price:  # as in an availability file
+            return
+        for line, title in lines:
+            titles.check(title, self._price, self._hints, f"line {line}")
             if market := titles.market(title):
                 self.markets[line] = market
 
