@@ -203,7 +203,17 @@ def allocated_mib():
     return (counts[4] + counts[7] + 100 * sys.getallocatedblocks()) / 2**20
 
 
+@pytest.fixture
+def quick_collections():
+    """Leaves what is loaded already out of each garbage collection, so that one after every cycle is affordable."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_collections")
 def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypatch, caplog):
     times = now() - 15 * MINUTE * np.arange(500)[::-1]
     history = together(
@@ -216,8 +226,7 @@ def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypa
         fake.forget()
         caplog.clear()
         daemon.cycle()
-        if len(used) % 25 == 0:
-            gc.collect()
+        gc.collect()  # a cycle leaves megabytes of garbage, which would hide a slow leak
         used.append((allocated_mib(), threading.active_count(), len(list(Path("/proc/self/fd").iterdir()))))
 
     early, late = np.min(used[100:200], axis=0), np.min(used[400:], axis=0)
@@ -225,8 +234,9 @@ def test_memory_threads_and_files_stay_flat_over_500_cycles(aws, start, monkeypa
     assert value(daemon, "price_usd_per_hour") == [10 + times[-1] % 7] * 2
     assert (late[1:] <= early[1:]).all()
     # A leak shows in every stretch. One step doesn't count: a table of Python's own doubles now and then.
-    least_mib = np.array(used)[100:, 0].reshape(-1, 50).min(axis=1)
-    assert np.median(np.diff(least_mib)) <= 2 * 50 / 300
+    # Nor does the dip when a cycle happens to end between one DuckDB instance and the next.
+    usual_mib = np.median(np.array(used)[100:, 0].reshape(-1, 50), axis=1)
+    assert np.median(np.diff(usual_mib)) <= 2 * 50 / 300
 
 
 def test_the_daemon_trains_although_a_query_has_published_an_outlook(start, load, files, monkeypatch):
